@@ -1,0 +1,68 @@
+"""A document to a tree, by way of LibCST."""
+
+from __future__ import annotations
+
+import re
+
+from memlint.source.document import Document, Segment, SourceError
+from memlint.source.limits import refuse_depth
+from memlint.source.nodes import Scope, Statement, Tree
+
+_PYTHON_2 = re.compile(r"""\b(?:print|exec)\s+[\w"'>]|\braise\s+\w+\s*,|\bexcept\b.*,\s*\w+:|\b\d+L\b|<>|\bur["']|`""")
+
+
+def parse(document: Document) -> tuple[Tree, list[SourceError]]:
+    """The tree of every segment that parses, and an error for each that does not."""
+    tree, errors = Tree([], Scope(None)), []
+    for segment in document.segments:
+        try:
+            tree.body += _parse_segment(document, segment, tree.scope)
+        except SourceError as error:
+            error.cell = segment.cell
+            errors.append(error.with_traceback(None))
+    return tree, errors
+
+
+def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[Statement]:
+    # Importing LibCST takes a quarter of a second, which a run served from the cache does not pay.
+    import libcst
+
+    from memlint.source.lower_statements import StatementLowering
+
+    text = document.text[segment.start : segment.end]
+    if (stray := re.search("[\0\ud800-\udfff]", text)) is not None:
+        _, line, column = document.position(segment.start + stray.start())
+        cause = "a NUL byte, so it is not Python source" if stray[0] == "\0" else "half of a surrogate pair"
+        raise SourceError("encoding", f"the file holds {cause}", line, column)
+    refuse_depth(text)
+    if segment.cell is not None:
+        text = _runnable_cell(text)
+    try:
+        module = libcst.parse_module(text)
+        body = module.body[0].body.body if text.startswith(_INDENTED_CELL) else module.body
+        return StatementLowering(document.text, segment.start, scope).statements(body)  # type: ignore[arg-type]
+    except libcst.ParserSyntaxError as error:
+        raise _syntax_error(text, error.message, error.raw_line, error.raw_column) from None
+    except (libcst.CSTValidationError, SyntaxError) as error:
+        raise SourceError("syntax", str(error)) from None
+    except RecursionError:
+        raise SourceError("limit", "too deep to check: blocks nest too far") from None
+
+
+_INDENTED_CELL = "if 'indented cell':\n"
+
+
+def _runnable_cell(text: str) -> str:
+    """IPython runs a cell that is indented as a whole."""
+    first = re.search(r"^([ \t]*)[^ \t\n#]", text, re.MULTILINE)
+    return _INDENTED_CELL + text if first and first[1] else text
+
+
+def _syntax_error(text: str, message: str, line: int, column: int) -> SourceError:
+    lines = text.split("\n")
+    line = min(line, len(lines))
+    cause = re.sub(r"^\w+ error: | at byte range .*", "", message, flags=re.DOTALL).strip()
+    cause = cause[:1].lower() + cause[1:]
+    if _PYTHON_2.search(lines[line - 1]):
+        cause = f"this looks like Python 2, which memlint does not read ({cause})"
+    return SourceError("syntax", cause, line - text.startswith(_INDENTED_CELL), column + 1)
