@@ -1,0 +1,115 @@
+"""What the interpreter saw happen. Facts are derived from these once the run is over."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from memlint.analysis.context import Context, Loop, Root, Site
+from memlint.analysis.values import Carried, Value
+from memlint.source import nodes as n
+
+
+@dataclass(eq=False, slots=True)
+class Event:
+    node: n.Node
+    context: Context
+    time: int
+
+    @property
+    def site(self) -> Site:
+        return Site(self.node, self.context)
+
+
+@dataclass(eq=False, slots=True)
+class Call(Event):
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    spread: list[Value]
+    """`*` and `**` arguments whose elements are unknown."""
+    name: str = ""
+    """The dotted name of a library function."""
+    method: str = ""
+    receiver: Value | None = None
+    """The object whose method is called, or the object that is itself called."""
+    result: Value | None = None
+    eval_call: Site | None = None
+    """Where the called module was put in eval mode, if it is in it."""
+    followed: n.Function | None = None
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self.arguments, *self.keywords.values(), *self.spread]
+
+    def argument(self, position: int | None, *keywords: str) -> Value | None:
+        if position is not None and position < len(self.arguments):
+            return self.arguments[position]
+        return next((self.keywords[each] for each in keywords if each in self.keywords), None)
+
+    def with_arguments(self, arguments: list[Value], keywords: dict[str, Value] | None = None) -> Call:
+        return Call(self.node, self.context, self.time, arguments, keywords or {}, [])
+
+
+@dataclass(eq=False, slots=True)
+class Backward(Event):
+    objectives: list[Value]
+    call: Call | None
+    """None where a framework differentiates what a hook returns."""
+    retains_graph: bool = False
+    fills_grad: bool = True
+    """False for `autograd.grad`, which returns the gradients instead."""
+
+
+class Insertion(Enum):
+    APPEND = auto()
+    UNDER_KEY = auto()
+    IN_PLACE = auto()
+    SUM = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Insert(Event):
+    """A value goes into a container or a tensor, beside what is there."""
+
+    how: Insertion
+    holder: Value
+    holder_node: n.Node
+    value: Value
+    key: Value | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Touch(Event):
+    """Something was done to a value that only matters as evidence about it."""
+
+    value: Value
+
+
+@dataclass
+class Trace:
+    roots: list[Root] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+    """Those that may carry a graph, in order of creation."""
+    carried: list[Carried] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
+    calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
+    """Calls of libraries and of methods that were not followed, by their last name."""
+    followed: list[Call] = field(default_factory=list)
+    applications: list[Call] = field(default_factory=list)
+    """Calls of objects that are or may be modules."""
+    backwards: list[Backward] = field(default_factory=list)
+    inserts: list[Insert] = field(default_factory=list)
+    attribute_writes: list[Insert] = field(default_factory=list)
+    removals: list[Touch] = field(default_factory=list)
+    """Containers that were emptied or shortened, and variables that were deleted."""
+    escapes: list[Touch] = field(default_factory=list)
+    """Values handed to code that we cannot see."""
+    returns: list[Touch] = field(default_factory=list)
+    """What roots return, to callers that we cannot see."""
+    grad_requests: list[Touch] = field(default_factory=list)
+    grad_reads: list[Touch] = field(default_factory=list)
+    detached: list[Value] = field(default_factory=list)
+    indexed: list[Value] = field(default_factory=list)
+    """Results of indexing with something other than a literal."""
+    reached: dict[n.Function, list[Root]] = field(default_factory=dict)

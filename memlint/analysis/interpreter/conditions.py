@@ -1,0 +1,67 @@
+"""Decides the tests that can be decided, so that a flag or a type selects its branch."""
+
+from __future__ import annotations
+
+from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value
+from memlint.knowledge.libraries import Kind
+
+_BUILTIN_TYPES = {
+    "dict": ("dict", "Mapping", "MutableMapping", "Dict"),
+    "list": ("list", "Sequence", "List", "Iterable"),
+    "tuple": ("tuple", "Sequence", "Tuple", "Iterable"),
+}
+
+
+def truth(value: Value) -> bool | None:
+    if isinstance(value, Constant) and value.is_sure:
+        return bool(value.value)
+    return None
+
+
+def compare(left: Value, operator: str, right: Value) -> bool | None:
+    if operator in ("in", "not in"):
+        found = _contains(right, left)
+        return None if found is None else found == (operator == "in")
+    if operator not in ("==", "!=", "is", "is not") or not (isinstance(right, Constant) and right.is_sure):
+        return None
+    if isinstance(left, Constant):
+        same = left.value == right.value if left.is_sure else None
+    else:
+        is_object = left.kind in (Kind.TENSOR, Kind.CONTAINER, Kind.MODULE, Kind.OPTIMIZER, Kind.CALLABLE)
+        same = False if is_object and right.value is None else None
+    return None if same is None else same == (operator in ("==", "is"))
+
+
+def _contains(holder: Value, sought: Value) -> bool | None:
+    if not (isinstance(sought, Constant) and sought.is_sure):
+        return None
+    if isinstance(holder, Constant) and holder.is_sure:
+        return sought.value in holder.value if isinstance(holder.value, str) and isinstance(sought.value, str) else None
+    if isinstance(holder, Container) and holder.length and holder.homes is None:
+        constants = [each.value for each in holder.inputs if isinstance(each, Constant) and each.is_sure]
+        return sought.value in constants if len(constants) == holder.length else None
+    return None
+
+
+def is_instance(value: Value, types: Value) -> bool | None:
+    candidates = types.inputs if isinstance(types, Container) else [types]
+    names = [each.name.rpartition(".")[2] if isinstance(each, Reference) else None for each in candidates]
+    if isinstance(value, Container) and value.shape in _BUILTIN_TYPES:
+        matching = _BUILTIN_TYPES[value.shape]
+    elif is_tensor(value):
+        matching = ("Tensor", "Variable")
+    else:
+        return None
+    if any(name in matching for name in names):
+        return True
+    return None if None in names or "OrderedDict" in names or "Parameter" in names else False
+
+
+def is_tensor(value: Value) -> bool | None:
+    if isinstance(value, Container | Instance) or value.kind is Kind.PLAIN:
+        return False
+    if value.kind is Kind.TENSOR:
+        return True
+    if value.link is Link.APPLIED and value.call and value.call.receiver and value.call.receiver.kind is Kind.LOSS:
+        return True
+    return None

@@ -1,0 +1,210 @@
+"""Branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from memlint.analysis.context import Branch, Frame, Grad, Loop, Repetition
+from memlint.analysis.interpreter import conditions, expressions, items, statements
+from memlint.analysis.interpreter.machine import Flow, Machine
+from memlint.analysis.module import guards_an_import
+from memlint.analysis.values import Carried, Cell, Constant, Container, Item, Value, plain
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+_MOST_UNROLLED_PASSES = 4
+_MOST_UNROLLED_LOOPS = 2
+_SHORT_BODY = 200
+"""Characters. A loop this short over literal objects is set-up, such as `for net in (a, b): net.eval()`."""
+
+
+def branch(m: Machine, node: n.Node, arms: Sequence[Callable[[], Flow]], handlers: Sequence[n.Arm] = ()) -> Flow:
+    """Run each arm from the same state, and merge what they leave. The last arms may be exception handlers."""
+    outer = m.context
+    outcomes: list[tuple[Flow, dict[Cell, Value], Grad]] = []
+    for index, arm in enumerate(arms):
+        handler = index - (len(arms) - len(handlers))
+        taken = Branch(handlers[handler] if handler >= 0 else node, index, outer.branch, handler >= 0)
+        with m.undone(outer._replace(branch=taken)) as changes:
+            flow = arm()
+            outcomes.append((flow, changes, m.context.grad))
+    _merge(m, node, outcomes)
+    modes = {grad for flow, _, grad in outcomes if flow is not Flow.RAISE}
+    if modes - {outer.grad}:
+        m.switch_grad(modes.pop() if len(modes) == 1 else Grad.UNKNOWN)
+    flows = [flow for flow, _, _ in outcomes]
+    return next(flow for flow in Flow if flow in flows)
+
+
+def _merge(m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value], Grad]]) -> None:
+    frame, loop = m.context.frame, m.context.loop
+    if loop is not None:
+        loop.exits += [changes for flow, changes, _ in outcomes if flow in (Flow.BREAK, Flow.CONTINUE)]
+    going_on = [changes for flow, changes, _ in outcomes if flow is Flow.NEXT]
+    # A `return` ends this frame's variables, but what it did to objects stays.
+    lasting = going_on + [changes for flow, changes, _ in outcomes if flow is Flow.RETURN]
+    for cell in dict.fromkeys(cell for changes in lasting for cell in changes):
+        arms = going_on if cell.holder is frame else lasting
+        if any(cell in changes for changes in arms):
+            m.set(cell, m.join([changes[cell] if cell in changes else m.read(cell) for changes in arms], node))
+
+
+def either(m: Machine, node: n.Node, arms: Sequence[Callable[[], Value]]) -> Value:
+    if len(arms) == 1:
+        return arms[0]()
+    results: list[Value] = []
+
+    def run(arm: Callable[[], Value]) -> Flow:
+        results.append(arm())
+        return Flow.NEXT
+
+    branch(m, node, [partial(run, arm) for arm in arms])
+    return m.join(results, node)
+
+
+def execute_if(m: Machine, statement: n.If) -> Flow:
+    known = conditions.truth(expressions.evaluate(m, statement.test))
+    if known is not None:
+        return statements.execute_block(m, statement.body if known else statement.orelse)
+    return branch(m, statement, [partial(statements.execute_block, m, block) for block in statement.blocks()])
+
+
+def execute_match(m: Machine, statement: n.Match) -> Flow:
+    expressions.evaluate(m, statement.subject)
+    arms = [partial(statements.execute_block, m, block) for arm in statement.body for block in arm.blocks()]
+    return branch(m, statement, [*arms, lambda: Flow.NEXT])
+
+
+def execute_try(m: Machine, statement: n.Try) -> Flow:
+    flow = statements.execute_block(m, statement.body)
+    handlers = [] if guards_an_import(statement) else statement.handlers
+
+    def succeed() -> Flow:
+        return statements.execute_block(m, statement.orelse) if flow is Flow.NEXT else flow
+
+    arms = [succeed, *(partial(statements.execute_block, m, each.body) for each in handlers)]
+    outcome = branch(m, statement, arms, handlers) if handlers else succeed()
+    final = statements.execute_block(m, statement.final)
+    return outcome if final is Flow.NEXT else final
+
+
+def repeat(m: Machine, loop: Loop, body: Callable[[], object]) -> None:
+    outer = m.context
+    m.trace.loops.append(loop)
+    m.context = outer._replace(loop=loop)
+    if body() in (Flow.BREAK, Flow.RETURN) and loop.repetition is Repetition.WRITTEN:
+        loop.repetition = Repetition.UNROLLED
+    _merge_exits(m, loop)
+    for cell, carried in list(loop.carried.items()):
+        if loop.encloses(cell.written_in):
+            tie(m, carried, cell.value)
+    loop.is_closed = True
+    m.leave(outer)
+
+
+def _merge_exits(m: Machine, loop: Loop) -> None:
+    for changes in loop.exits:
+        for cell, value in changes.items():
+            m.set(cell, m.join([m.read(cell), value], loop.node, "merge"))
+    loop.exits.clear()
+
+
+def tie(m: Machine, carried: Carried, back: Value) -> None:
+    carried.back = back
+    carried.inputs.append(back)
+    for key, part in list(carried.parts.items()):
+        if key is ...:
+            tie(m, part, items.element(m, back, carried.loop.node))
+        else:
+            tie(m, part, items.part(m, back, key, carried.loop.node))
+
+
+def execute_loop(m: Machine, statement: n.Repeat) -> Flow:
+    loop = Loop(Repetition.WRITTEN, statement, m.context, statement.rebinds)
+    if statement.target is None:
+
+        def body() -> Flow:
+            expressions.evaluate(m, statement.subject)
+            return statements.execute_block(m, statement.body)
+
+        repeat(m, loop, body)
+    else:
+        loop.iterable = expressions.evaluate(m, statement.subject)
+        loop.context = m.context
+        is_short = statement.end - statement.header_end < _SHORT_BODY
+        _iterate(m, loop, statement.target, partial(statements.execute_block, m, statement.body), is_short)
+    if statement.orelse:
+        branch(m, statement, [partial(statements.execute_block, m, statement.orelse), lambda: Flow.NEXT])
+    return Flow.NEXT
+
+
+def _iterate(m: Machine, loop: Loop, target: n.Expression, body: Callable[[], object], is_short: bool) -> None:
+    assert loop.iterable is not None
+    iterable = loop.iterable
+    passes = _literal_passes(iterable, is_short) if m.unrolling < _MOST_UNROLLED_LOOPS else None
+
+    def once() -> object:
+        loop.element = items.element(m, iterable, target)
+        statements.assign(m, target, loop.element)
+        return body()
+
+    def each_pass() -> None:
+        m.unrolling += 1
+        for value in passes or ():
+            statements.assign(m, target, value)
+            body()
+            _merge_exits(m, loop)
+        m.unrolling -= 1
+
+    if passes:
+        loop.repetition = Repetition.UNROLLED
+    repeat(m, loop, each_pass if passes else once)
+
+
+def _literal_passes(iterable: Value, is_short: bool) -> list[Value] | None:
+    if not isinstance(iterable, Container) or not iterable.length or iterable.length > _MOST_UNROLLED_PASSES:
+        return None
+    if any(not isinstance(home.holder, Frame) for home in iterable.homes or ()):
+        return None
+    values = [(iterable.cells or {})[Item(index)].value for index in range(iterable.length)]
+    are_flags = all(isinstance(each, Constant) and isinstance(each.value, str | bool) for each in values)
+    return values if are_flags or (is_short and any(plain(each).kind is not Kind.PLAIN for each in values)) else None
+
+
+def comprehension(m: Machine, node: n.Comprehension) -> Value:
+    result = m.container(node.shape, node)
+    frame = m.context.frame
+    # Its variables are its own: the frame's cells of the same names are put aside meanwhile.
+    own = [each.name for clause in node.clauses for each in _names_in(clause.target)]
+    hidden = {name: frame.cells.pop(name) for name in own if name in frame.cells}
+    for name in own:
+        m.variable(frame, name).written_in = m.context
+
+    def run(clauses: list[n.Clause]) -> None:
+        if not clauses:
+            key = expressions.evaluate(m, node.key) if node.key else None
+            items.collect(m, result, key, expressions.evaluate(m, node.element), node)
+            return
+        iterable = expressions.evaluate(m, clauses[0].iterable)
+
+        def body() -> None:
+            for condition in clauses[0].conditions:
+                expressions.evaluate(m, condition)
+            run(clauses[1:])
+
+        _iterate(m, Loop(Repetition.WRITTEN, node, m.context, iterable=iterable), clauses[0].target, body, False)
+
+    run(node.clauses)
+    for name in own:
+        frame.cells.pop(name, None)
+    frame.cells.update(hidden)
+    return result
+
+
+def _names_in(target: n.Expression) -> list[n.Name]:
+    if isinstance(target, n.Display):
+        return [name for element in target.elements for name in _names_in(element)]
+    if isinstance(target, n.Starred):
+        return _names_in(target.value)
+    return [target] if isinstance(target, n.Name) else []

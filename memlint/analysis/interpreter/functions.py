@@ -1,0 +1,186 @@
+"""Follows a call into a function of the project."""
+
+from __future__ import annotations
+
+from memlint.analysis.classes import ClassValue
+from memlint.analysis.context import Frame, Loop, Repetition
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
+from memlint.analysis.interpreter.machine import Flow, Machine
+from memlint.analysis.values import Closure, Link, Value, identity
+from memlint.knowledge import hints
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+MAX_DEPTH = 10
+FUEL_FOR_ROOT = 6000
+"""Statements. All limits count work, never time, so that results repeat."""
+_FUEL_FOR_FOREIGN_CALL = 250
+_MOST_TIMES_FOLLOWED = 16
+_SMALL_FUNCTION = 500
+"""Characters. Meters, buffers and converters are this small, and are followed however often they are called."""
+_ANNOTATED_KINDS = {
+    "Tensor": Kind.TENSOR,
+    "ndarray": Kind.ARRAY,
+    "DataLoader": Kind.LOADER,
+    "Dataset": Kind.DATASET,
+    "Optimizer": Kind.OPTIMIZER,
+    "PreTrainedModel": Kind.MODULE,
+    "LightningModule": Kind.MODULE,
+    **dict.fromkeys(("int", "float", "str", "bool"), Kind.PLAIN),
+}
+
+
+def can_follow(m: Machine, closure: Closure) -> bool:
+    function, frame = closure.function, m.context.frame
+    if frame.depth >= MAX_DEPTH or any(each.scope is function.scope for each in m.context.frames()):
+        return False
+    if function in m.homes_of_wanted:
+        return m.fuel > -FUEL_FOR_ROOT
+    is_small = function.end - function.header_end < _SMALL_FUNCTION
+    if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
+        return False
+    return _is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL
+
+
+def _is_central(m: Machine, frame: Frame) -> bool:
+    return frame.module is m.project.home or frame.caller is None or frame.function in m.homes_of_wanted
+
+
+def follow(m: Machine, closure: Closure, call: Call) -> Value:
+    if not can_follow(m, closure) or is_abstract(closure.function):
+        return not_followed(m, closure, call)
+    if _is_central(m, m.context.frame):
+        m.allowance = m.fuel - _FUEL_FOR_FOREIGN_CALL
+    m.times_followed[closure.function] += 1
+    call.followed = closure.function
+    m.trace.followed.append(call)
+    frame = _new_frame(m, closure)
+    frame.caller, frame.call, frame.depth = m.context, call.node, m.context.frame.depth + 1
+    call.result = _run(m, closure, frame, call)
+    return call.result
+
+
+def is_abstract(function: n.Function) -> bool:
+    """It stands for the subclasses' versions, which are not in view."""
+    last = function.body[-1]
+    raises = isinstance(last, n.Jump) and last.keyword == "raise"
+    is_marked = any(n.last_name(each) == "abstractmethod" for each in function.decorators)
+    return is_marked or (raises and len(function.body) <= 2)
+
+
+def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
+    call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, "call", call.values, call.node)
+    call.result.call, call.method = call, closure.function.name.name
+    call.receiver = closure.receiver
+    m.trace.calls[call.method].append(call)
+    for value in call.values:
+        m.touch(m.trace.escapes, value, call.node)
+        if hints.suggests(call.method, hints.FREEZING):
+            identity(value).is_frozen = True
+    return call.result
+
+
+def enter_without_caller(m: Machine, closure: Closure, arguments: list[Value] | None = None) -> Frame:
+    """Run a function on the given first arguments, and unknown ones for the rest."""
+    frame = _new_frame(m, closure)
+    frame.depth = m.context.frame.depth + 1
+    call = Call(closure.function, m.context, m.tick(), arguments or [], {}, [])
+    _run(m, closure, frame, call, has_caller=False)
+    return frame
+
+
+def call_back(m: Machine, closure: Closure, call: Call, arguments: list[Value]) -> Value:
+    """Follow a function that a library will call again and again."""
+    results: list[Value] = []
+    loop = Loop(Repetition.CALLBACK, call.node, m.context, iterable=closure)
+    control.repeat(m, loop, lambda: results.append(follow(m, closure, call.with_arguments(arguments))))
+    return results[0]
+
+
+def _new_frame(m: Machine, closure: Closure) -> Frame:
+    return Frame(closure.frame.module, closure.function.scope, closure.frame, receiver=closure.receiver)
+
+
+def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: bool = True) -> Value:
+    function, outer = closure.function, m.context
+    if outer.root.counts:
+        m.trace.reached.setdefault(function, []).append(outer.root)
+    decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
+    m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
+    _bind_parameters(m, closure, frame, call, has_caller)
+    if function.scope.yields:
+        frame.yielded = m.container("iterator", function.name)
+    if statements.execute_block(m, function.body) is Flow.NEXT:
+        frame.returns.append(m.constant(None, function.name))
+    frame.result = frame.yielded or m.join(frame.returns, function.name)
+    if frame.yielded is not None and frame.yielded.grad_at_yield is outer.grad:
+        frame.yielded.grad_at_yield = None
+    if decorated is not None or frame.yielded is not None:
+        m.switch_grad(outer.grad)
+    m.leave(outer)
+    return frame.result
+
+
+def _bind_parameters(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: bool) -> None:
+    positional = [closure.receiver, *call.arguments] if closure.receiver is not None else list(call.arguments)
+    keywords = dict(call.keywords)
+    for parameter in closure.function.parameters:
+        value: Value
+        if parameter.star:
+            value = _variadic(m, parameter, positional, keywords, call.spread) if has_caller else m.unknown(parameter)
+            positional = []
+        elif positional and not parameter.keyword_only:
+            value = positional.pop(0)
+        elif parameter.name in keywords:
+            value = keywords.pop(parameter.name)
+        elif has_caller and parameter.default is not None and not call.spread:
+            value = _default(m, closure, parameter.default)
+        else:
+            value = m.make(Kind.UNKNOWN, Link.OPAQUE if call.spread else Link.CUT, "parameter", call.spread, parameter)
+            if parameter.default is not None:
+                value.default = _default(m, closure, parameter.default)
+        if parameter.annotation is not None and value.op in ("parameter", "part", "unknown", "call"):
+            value = apply_annotation(m, value, parameter.annotation)
+        m.variable(frame, parameter.name).value = value
+
+
+def _variadic(
+    m: Machine, parameter: n.Parameter, positional: list[Value], keywords: dict[str, Value], spread: list[Value]
+) -> Value:
+    if parameter.star == "*":
+        container = items.sequence(m, "tuple", positional, parameter)
+    else:
+        container = m.container("dict", parameter)
+        for name, value in keywords.items():
+            items.put(m, container, name, value, parameter)
+    for value in spread:
+        items.add(m, container, m.make(Kind.UNKNOWN, Link.OPAQUE, "unknown", (value,), parameter))
+    return container
+
+
+def _default(m: Machine, closure: Closure, node: n.Expression) -> Value:
+    if isinstance(node, n.Literal):
+        return m.constant(node.value, node)
+    with m.back_in(m.context._replace(frame=closure.frame)):
+        return expressions.evaluate(m, node)
+
+
+def apply_annotation(m: Machine, value: Value, annotation: n.Expression) -> Value:
+    """Take an annotation's word for a value that is otherwise unknown."""
+    if isinstance(annotation, n.Binary):  # `Tensor | None`
+        annotation = annotation.left
+    elif isinstance(annotation, n.Subscript) and n.last_name(annotation.base) == "Optional":
+        annotation = annotation.index
+    if value.kind is not Kind.UNKNOWN or value.link not in (Link.CUT, Link.OPAQUE, Link.PART):
+        return value
+    name = n.last_name(annotation)
+    if name == "Module":
+        value.may_be_module = True
+    elif name in _ANNOTATED_KINDS and (value.op == "parameter" or _ANNOTATED_KINDS[name] is not Kind.PLAIN):
+        value.kind = _ANNOTATED_KINDS[name]
+    elif value.op == "parameter" and isinstance(annotation, n.Name):
+        is_defined_here = isinstance(m.context.frame.module.top_level_bindings.get(name), n.Class)
+        if is_defined_here and isinstance(of := names.load(m, annotation), ClassValue):
+            return instances.typical_instance(m, of)
+    return value

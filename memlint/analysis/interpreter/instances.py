@@ -1,0 +1,153 @@
+"""Objects of the project's classes: construction, methods and attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from memlint.analysis.classes import ClassValue
+from memlint.analysis.context import Branch, Root
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import attributes, expressions, functions
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.values import Closure, Constant, Instance, Value, literal, options
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+_PROPERTIES = frozenset({"property", "cached_property"})
+_LASTING_KINDS = frozenset(Kind) - {Kind.PLAIN, Kind.TENSOR, Kind.ARRAY, Kind.UNKNOWN}
+_MOST_SETTERS = 2
+
+
+def construct(m: Machine, of: ClassValue, call: Call) -> Value:
+    instance = Instance(of, of.instance_kind, call.node, m.context)
+    instance.call, call.result = call, instance
+    initializer = class_member(m, of, "__init__", call.node, instance)
+    if not isinstance(initializer, Closure):
+        _fill_fields(m, instance, call)
+    elif instance.kind is Kind.MODULE:
+        # Building a model builds all its layers, which few findings need.
+        def catch_up() -> None:
+            with m.back_in(call.context):
+                functions.follow(m, initializer, call)
+
+        instance.construction = catch_up
+    else:
+        functions.follow(m, initializer, call)
+    return instance
+
+
+def _fill_fields(m: Machine, instance: Instance, call: Call) -> None:
+    """Data classes and named tuples take their annotated fields, in order."""
+    body = [statement for each in reversed(instance.of.lineage) for statement in each.definition.body]
+    fields = [n.last_name(each.targets[0]) for each in body if isinstance(each, n.Assign) and each.annotation]
+    for name, value in (*zip(fields, call.arguments, strict=False), *call.keywords.items()):
+        attributes.store(m, instance, name, value, call.node)
+    instance.inputs = call.values
+    m.trace.values.append(instance)
+
+
+def finish_construction(instance: Instance) -> None:
+    if (construction := instance.construction) is not None:
+        instance.construction = None
+        construction()
+
+
+def typical_instance(m: Machine, of: ClassValue) -> Instance:
+    """The object that a class's methods work on when no caller is in view, built from unknown arguments."""
+    if of not in m.typical_instances:
+        born = of.context._replace(loop=None, branch=None, forward=None)
+        instance = m.typical_instances[of] = Instance(of, of.instance_kind, of.definition.name, born)
+        initializer = class_member(m, of, "__init__", of.definition, instance)
+        if isinstance(initializer, Closure):
+
+            def build() -> None:
+                root = Root(initializer.frame.module, initializer.function)
+                root.counts = root.module is m.project.home and initializer.function not in m.trace.reached
+                m.trace.roots.append(root)
+                with m.back_in(born._replace(root=root, frame=initializer.frame)):
+                    functions.enter_without_caller(m, initializer)
+
+            instance.construction = build
+    return m.typical_instances[of]
+
+
+def class_member(
+    m: Machine, of: ClassValue, name: str, node: n.Node, instance: Value | None, after: n.Class | None = None
+) -> Value | None:
+    found = of.find(name, after)
+    if found is None:
+        return None
+    owner, statement = found
+    if isinstance(statement, n.Function):
+        decorators = {n.last_name(each) for each in statement.decorators}
+        receiver = of if "classmethod" in decorators else None if "staticmethod" in decorators else instance
+        method = Closure(statement, owner.frame, owner.context, receiver)
+        if instance is not None and decorators & _PROPERTIES:
+            return functions.follow(m, method, Call(node, m.context, m.tick(), [], {}, []))
+        return method
+    cell = m.slot(owner, name)
+    if cell.value is m.unbound and isinstance(statement, n.Assign) and statement.value is not None:
+        cell.value = m.unknown(node)
+        with m.back_in(owner.context._replace(root=m.set_up_root)):
+            value = statement.value
+            factory = value.argument("default_factory") if isinstance(value, n.Call) else None
+            made = n.Call(value.start, value.end, factory.value, []) if factory else value
+            attributes.store(m, owner, name, expressions.evaluate(m, made), statement)
+    return None if cell.value is m.unbound else cell.value
+
+
+def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:
+    if not _has_set(m, instance, name):
+        found = instance.of.find(name)
+        if found is None or not isinstance(found[1], n.Function):
+            finish_construction(instance)
+        if found is not None and not _has_set(m, instance, name):
+            member = class_member(m, instance.of, name, node, instance)
+            if isinstance(found[1], n.Function) and member is not None:
+                return member
+            if member is not None:
+                m.slot(instance, name).value = member
+        if name == "module" and instance.kind is Kind.MODULE and not _has_set(m, instance, name):
+            return instance
+    cell = m.slot(instance, name)
+    is_placeholder = cell.value is m.unbound or (literal(cell.value) is None and cell.written_in.loop is None)
+    if is_placeholder and (set_up := _set_up_elsewhere(m, instance, name)) is not None:
+        cell.value = set_up
+    return attributes.opaque_part(m, instance, name, node)
+
+
+def _has_set(m: Machine, instance: Instance, name: str) -> bool:
+    cell = instance.cells.get(name) if instance.cells else None
+    return cell is not None and cell.value is not m.unbound
+
+
+def _set_up_elsewhere(m: Machine, instance: Instance, name: str) -> Value | None:
+    """The model, loader or list that a method such as `setup` gives the attribute, in a call that was not seen."""
+    if name not in m.rebound_attributes or m.context.root.is_set_up:
+        return None
+    running = {frame.function for frame in m.context.frames()}
+    setters = [
+        (owner, method)
+        for owner, method in instance.of.methods()
+        if name in method.scope.assigned_attributes
+        and method.name.name not in ("__init__", "forward")
+        and method not in running
+        and not method.scope.mentions("backward")
+    ]
+    for owner, method in setters[:_MOST_SETTERS]:
+        if method not in instance.set_up_by:
+            instance.set_up_by[method] = {}
+            instance.set_up_by[method] = _attributes_set_by(m, instance, owner, method)
+        value = instance.set_up_by[method].get(name)
+        if value is not None and any(each.kind in _LASTING_KINDS or each.may_be_module for each in options(value)):
+            return value
+    return None
+
+
+def _attributes_set_by(m: Machine, instance: Instance, owner: ClassValue, method: n.Function) -> dict[Hashable, Value]:
+    root = Root(owner.frame.module, method, counts=False, is_set_up=True)
+    context = instance.context._replace(root=root, frame=owner.frame, branch=Branch(method, 0, None))
+    with m.undone(context) as changes:
+        functions.enter_without_caller(m, Closure(method, owner.frame, owner.context, instance))
+    own = {cell.key: value for cell, value in changes.items() if cell.holder is instance}
+    return {key: value for key, value in own.items() if not isinstance(value, Constant)}

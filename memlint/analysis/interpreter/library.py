@@ -1,0 +1,294 @@
+"""Calls of builtins and library functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import (
+    attributes,
+    calls,
+    conditions,
+    grad_mode,
+    items,
+    modules,
+    tensors,
+)
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.values import (
+    Closure,
+    Constant,
+    Container,
+    Instance,
+    Link,
+    Partial,
+    Reference,
+    Value,
+    literal,
+    plain,
+)
+from memlint.knowledge import hints, libraries, operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+
+Handler = Callable[[Machine, Call], "Value | None"]
+_PLAIN_BUILTINS = frozenset(
+    {"len", "int", "float", "str", "bool", "print", "repr", "format", "round", "id", "hasattr", "any", "all", "open"}
+)
+
+
+def call(m: Machine, call: Call) -> Value:
+    m.trace.calls[call.name.rpartition(".")[2]].append(call)
+    handler = _HANDLERS.get(call.name)
+    result = (handler(m, call) if handler else None) or _tensor_function(m, call) or _other(m, call)
+    call.result = result
+    if result.call is None and result.node is call.node:
+        result.call = call
+    return result
+
+
+def _tensor_function(m: Machine, call: Call) -> Value | None:
+    namespace, _, name = call.name.rpartition(".")
+    if name in operations.TYPED_CONSTRUCTORS and namespace in ("torch", "torch.cuda"):
+        keeps_graph = name in ("Tensor", "FloatTensor") and bool(call.arguments) and conditions.is_tensor(call.arguments[0])
+        return m.make(Kind.TENSOR, Link.SAME if keeps_graph else Link.CUT, "tensor", call.arguments[:1], call.node)
+    if namespace not in operations.FUNCTION_NAMESPACES or not call.values:
+        return None
+    effect = operations.EFFECTS.get(name)
+    if effect is None and namespace in operations.ALWAYS_DIFFERENTIABLE_NAMESPACES:
+        effect = Effect.COMPUTE
+    return None if effect is None else tensors.operate(m, name, effect, call.arguments, call)
+
+
+def _other(m: Machine, call: Call) -> Value:
+    name, node = call.name, call.node
+    if name in _PLAIN_BUILTINS:
+        return m.plain_value(node, name, call.values)
+    kind = libraries.kind_made_by(name)
+    if kind is Kind.DISTRIBUTION:
+        return m.make(kind, Link.SAME, name, call.values, node)
+    if kind is Kind.OBJECT and name.startswith("torch") and name.rpartition(".")[2].islower():
+        kind = Kind.UNKNOWN
+    if kind in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("torch."):
+        if hints.suggests(name.rpartition(".")[2], hints.DIFFERENTIATING):
+            for value in call.values:
+                m.touch(m.trace.escapes, value, node)
+        if hints.suggests(name.rpartition(".")[2], hints.FREEZING) and call.arguments:
+            for each in modules.identities(call.arguments[0]):
+                each.is_frozen = True
+    is_cut = kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random.")
+    kind = Kind.UNKNOWN if name in ("random.sample", "random.choice", "random.choices", "json.load") else kind
+    return m.make(kind, Link.CUT if is_cut else Link.OPAQUE, name, call.values, node)
+
+
+def _first(m: Machine, call: Call) -> Value | None:
+    return call.argument(1 if call.name == "typing.cast" else 0, "iterable", "model", "module")
+
+
+def _wrap_module(m: Machine, call: Call) -> Value | None:
+    if (module := _first(m, call)) is not None:
+        modules.mark_as_module(module)
+    return module
+
+
+def _grad_switch(m: Machine, call: Call) -> Value:
+    first = call.argument(0)
+    return first if isinstance(first, Closure) else grad_mode.switch(m, call)
+
+
+def _variable(m: Machine, call: Call) -> Value:
+    data = call.argument(0, "data")
+    result = m.make(Kind.TENSOR, Link.CUT, "detach", [data] if data else [], call.node)
+    if (flag := call.argument(1, "requires_grad")) is not None:
+        tensors.set_requires_grad(m, result, flag, call.node)
+    return result
+
+
+def _parameter(m: Machine, call: Call) -> Value:
+    result = m.make(Kind.TENSOR, Link.SAME, "weights", (), call.node)
+    flag = call.argument(1, "requires_grad")
+    result.requires_grad = flag is None or literal(flag) is True
+    return result
+
+
+def _backward(m: Machine, call: Call) -> Value:
+    tensors.backward(m, call.values[:1], call)
+    return m.constant(None, call.node)
+
+
+def _gradients(m: Machine, call: Call) -> Value:
+    objectives = [each for each in [call.argument(0, "outputs")] if each is not None]
+    tensors.backward(m, objectives, call, fills_grad=False)
+    if (inputs := call.argument(1, "inputs")) is not None:
+        m.touch(m.trace.grad_reads, inputs, call.node)
+    records = literal(call.keywords.get("create_graph", m.constant(False, call.node))) is not False
+    result = m.container("tuple", call.node)
+    items.add(m, result, m.make(Kind.TENSOR, Link.COMPUTED if records else Link.CUT, "grad", objectives, call.node))
+    return result
+
+
+def _checkpoint(m: Machine, call: Call) -> Value | None:
+    if not call.arguments:
+        return None
+    inner = call.with_arguments(call.arguments[2 if call.name.endswith("sequential") else 1 :])
+    return calls.call_value(m, call.arguments[0], inner)
+
+
+def _deep_copy(m: Machine, call: Call) -> Value | None:
+    original = plain(call.arguments[0]) if call.arguments else None
+    if isinstance(original, Instance):
+        copy = Instance(original.of, original.kind, call.node, m.context)
+        copy.is_frozen = original.is_frozen
+        return copy
+    if original is None:
+        return None
+    kind = Kind.UNKNOWN if original.kind in (Kind.CONTAINER, Kind.CALLABLE) else original.kind
+    result = m.make(kind, Link.CUT, "deepcopy", (original,), call.node)
+    result.is_frozen, result.may_be_module = original.is_frozen, original.may_be_module
+    return result
+
+
+def _range(m: Machine, call: Call) -> Value:
+    return m.plain_value(call.node, "range", call.arguments)
+
+
+def _zip(m: Machine, call: Call) -> Value | None:
+    if call.spread:
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, "unzip", call.values, call.node)
+    return m.make(Kind.CONTAINER, Link.SAME, call.name, call.arguments, call.node) if call.arguments else None
+
+
+def _next(m: Machine, call: Call) -> Value | None:
+    return items.element(m, call.arguments[0], call.node) if call.arguments else None
+
+
+def _collection(m: Machine, call: Call) -> Value:
+    name = call.name.rpartition(".")[2]
+    shape = name if name in ("tuple", "set", "deque") else "list"
+    source = call.argument(0, "iterable")
+    result = items.sequence(m, shape, [], call.node) if source is None else items.copy_of(m, shape, source, call.node)
+    if shape == "deque":
+        result.capacity = call.argument(1, "maxlen")
+    return result
+
+
+def _mapping(m: Machine, call: Call) -> Value:
+    result, first = m.container("dict", call.node), call.argument(0)
+    if first is not None and call.name == "collections.defaultdict":
+        context = m.context
+
+        def make_default() -> Value:
+            with m.back_in(context):
+                return calls.call_value(m, first, call.with_arguments([]))
+
+        result.make_default = make_default
+    elif first is not None and plain(first).op in ("zip", "list", "iterator", "items"):
+        items.add(m, result, items.part(m, items.element(m, first, call.node), 1, call.node))
+    elif first is not None:
+        items.merge(m, result, first, call.node)
+    for key, value in call.keywords.items():
+        items.put(m, result, key, value, call.node)
+    return result
+
+
+def _aggregate(m: Machine, call: Call) -> Value | None:
+    """`sum`, `max`, `min`, `abs` and `reduce`, which do to tensors what they do to numbers."""
+    operands = call.arguments[1:] if call.name == "functools.reduce" else call.arguments
+    if not operands:
+        return None
+    if call.name != "abs" and (len(operands) == 1 or call.name not in ("max", "min")):
+        operands = [items.element(m, operands[0], call.node), *operands[1:]]
+    if all(each.kind is Kind.PLAIN for each in operands):
+        return m.plain_value(call.node, call.name, operands)
+    if call.name in ("max", "min"):
+        return m.make(Kind.UNKNOWN, Link.SAME, "extreme", operands, call.node)
+    return m.make(Kind.UNKNOWN, Link.COMPUTED, "abs" if call.name == "abs" else "add", operands, call.node)
+
+
+def _map(m: Machine, call: Call) -> Value | None:
+    if len(call.arguments) < 2:
+        return None
+    result = m.container("iterator", call.node)
+    elements = [items.element(m, each, call.node) for each in call.arguments[1:]]
+    items.add(m, result, calls.call_value(m, call.arguments[0], call.with_arguments(elements)))
+    return result
+
+
+def _decided(m: Machine, call: Call, answer: bool | None) -> Value:
+    return m.plain_value(call.node, "mask") if answer is None else m.constant(answer, call.node)
+
+
+def _is_instance(m: Machine, call: Call) -> Value:
+    return _decided(m, call, conditions.is_instance(*call.arguments) if len(call.arguments) == 2 else None)
+
+
+def _is_tensor(m: Machine, call: Call) -> Value:
+    return _decided(m, call, conditions.is_tensor(call.arguments[0]) if call.arguments else None)
+
+
+def _get_attribute(m: Machine, call: Call) -> Value | None:
+    if len(call.arguments) < 2:
+        return None
+    base, name = call.arguments[0], literal(call.arguments[1])
+    if isinstance(name, str):
+        return attributes.load(m, base, name, call.node)
+    holder = plain(base)
+    if holder.kind is Kind.CALLABLE:
+        is_model_zoo = isinstance(holder, Reference) and holder.name == "torchvision.models"
+        return Reference("torchvision.models.any", call.node, m.context) if is_model_zoo else m.unknown(call.node)
+    # Any attribute may be the one, so what was stored in the object can flow out here.
+    stored = [cell.value for cell in (holder.cells or {}).values() if not isinstance(cell.value, Constant)]
+    result = m.make(Kind.UNKNOWN, Link.OPAQUE, "part", stored, call.node)
+    result.owner = holder
+    return result
+
+
+def _set_attribute(m: Machine, call: Call) -> Value:
+    if len(call.arguments) == 3:
+        base, name, value = call.arguments
+        if isinstance(attribute := literal(name), str):
+            attributes.store(m, base, attribute, value, call.node)
+        else:
+            m.touch(m.trace.escapes, value, call.node)
+    return m.constant(None, call.node)
+
+
+def _partial(m: Machine, call: Call) -> Value | None:
+    return Partial(call) if call.arguments else None
+
+
+def _module_container(m: Machine, call: Call) -> Value:
+    layers = [each for value in call.arguments for each in (value.inputs if isinstance(value, Container) else [value])]
+    has_no_weights = bool(layers) and not call.spread and all(each.kind is Kind.LAYER for each in layers)
+    return m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, call.name, call.values, call.node)
+
+
+def _scaled_loss(m: Machine, call: Call) -> Value | None:
+    return m.make(Kind.TENSOR, Link.COMPUTED, "mul", call.arguments[:1], call.node)
+
+
+_HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(libraries.TRANSPARENT, _first),
+    **dict.fromkeys(libraries.MODULE_WRAPPERS, _wrap_module),
+    **dict.fromkeys(libraries.GRAD_SWITCHES, _grad_switch),
+    **dict.fromkeys(libraries.CHECKPOINTS, _checkpoint),
+    **dict.fromkeys(libraries.RANGES, _range),
+    **dict.fromkeys(libraries.MODULE_CONTAINERS, _module_container),
+    **dict.fromkeys(("zip", "enumerate"), _zip),
+    **dict.fromkeys(("list", "tuple", "set", "sorted", "collections.deque"), _collection),
+    **dict.fromkeys(("dict", "collections.OrderedDict", "collections.defaultdict", "collections.Counter"), _mapping),
+    **dict.fromkeys(("sum", "max", "min", "abs", "functools.reduce"), _aggregate),
+    libraries.VARIABLE: _variable,
+    "torch.nn.Parameter": _parameter,
+    "torch.autograd.backward": _backward,
+    "torch.autograd.grad": _gradients,
+    "torch.is_tensor": _is_tensor,
+    "apex.amp.scale_loss": _scaled_loss,
+    "copy.deepcopy": _deep_copy,
+    "functools.partial": _partial,
+    "next": _next,
+    "map": _map,
+    "isinstance": _is_instance,
+    "getattr": _get_attribute,
+    "setattr": _set_attribute,
+}

@@ -1,0 +1,134 @@
+"""Methods of objects that are not the project's: containers, tensors, optimizers, and the unknown."""
+
+from __future__ import annotations
+
+from memlint.analysis.events import Call, Insert, Insertion
+from memlint.analysis.interpreter import attributes, calls, functions, grad_mode, items, modules, tensors
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.values import Closure, Constant, Container, Instance, Link, Value, birth, literal, options, plain
+from memlint.knowledge import hints, libraries
+from memlint.knowledge.libraries import Kind
+
+_APPENDS = frozenset({"append", "appendleft", "insert", "put"})
+_EXTENDS = frozenset({"extend", "extendleft"})
+_REMOVALS = frozenset({"pop", "popleft", "popitem", "clear"})
+_VIEWS = frozenset({"items", "values", "keys"})
+
+
+def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bool = True) -> Value:
+    call.method, call.receiver = name, base
+    m.trace.calls[name].append(call)
+    holder = plain(base)
+    if holder.kind is Kind.PLAIN and not isinstance(holder, Constant) and holder is base:
+        result: Value | None = m.plain_value(call.node, "text", [base, *call.values])
+    elif isinstance(literal(base), str):
+        result = m.plain_value(call.node, "text", call.values)
+    elif isinstance(holder, Container):
+        result = _container_method(m, base, name, call)
+    else:
+        result = (
+            _training_method(m, base, name, call)
+            or modules.call_method(m, base, name, call)
+            or (None if holder.kind is Kind.OBJECT else tensors.call_method(m, base, name, call))
+            or (None if holder.kind in (Kind.MODULE, Kind.ARRAY) else _container_method(m, base, name, call))
+        )
+    if result is None:
+        result = _unknown_method(m, base, name, call, may_be_attribute)
+    if call.result is None:
+        call.result = result
+    if result.call is None and result.node is call.node:
+        result.call = call
+    return result
+
+
+def _training_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
+    first = call.argument(0, "loss", "closure")
+    if name in libraries.BACKWARD_METHODS:
+        # `loss.backward(gradient)`, or `accelerator.backward(loss)`: which one is told by what has a graph.
+        is_tensor = first is None or base.kind is Kind.TENSOR or base.link in (Link.COMPUTED, Link.APPLIED)
+        tensors.backward(m, [base] if is_tensor or first is None else [first, base], call)
+        return m.constant(None, call.node)
+    if name == "step" and isinstance(first, Closure) and not first.function.parameters:
+        return functions.call_back(m, first, call, [])
+    if name in ("enter_context", "__enter__"):
+        if (mode := grad_mode.inside(m, first or base, call.node)) is not None:
+            m.switch_grad(mode)
+        return first or base
+    is_helper = plain(base).kind is Kind.OBJECT or name in ("unwrap_model", "gather_for_metrics", "prepare")
+    if name in libraries.SAME_VALUE_METHODS and is_helper and call.arguments:
+        return call.arguments[0] if len(call.arguments) == 1 else items.sequence(m, "tuple", call.arguments, call.node)
+    made_by = plain(base).call
+    if name == "update" and made_by is not None and made_by.name in libraries.SUMMING_METERS and first is not None:
+        added = m.make(Kind.UNKNOWN, Link.COMPUTED, "add", (first,), call.node)
+        node = tensors.receiver_node(call)
+        m.trace.inserts.append(Insert(call.node, m.context, call.time, Insertion.SUM, plain(base), node, added))
+        return m.constant(None, call.node)
+    if name == "reset" and not call.values:
+        m.touch(m.trace.removals, plain(base), call.node)
+    return None
+
+
+def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
+    node, first = call.node, call.argument(0)
+    is_container = any(isinstance(each, Container) for each in options(base))
+    if first is not None and (name in _APPENDS or (name == "add" and is_container)):
+        if len(call.arguments) > 1 + (name == "insert") and not is_container:
+            return None  # a buffer class of its own
+        items.append(m, base, call.arguments[name == "insert" and -1], node, tensors.receiver_node(call))
+        return m.constant(None, node)
+    if first is not None and name in _EXTENDS:
+        items.append(m, base, items.element(m, first, node), node, tensors.receiver_node(call))
+        return m.constant(None, node)
+    if name in _VIEWS and first is None:
+        return m.make(Kind.CONTAINER, Link.CUT if name == "keys" else Link.SAME, name, (base,), node)
+    if name in _REMOVALS:
+        result = items.load(m, base, first, node) if first is not None else items.contents(m, base, node)
+        items.remove(m, base, first, node)
+        return result
+    if first is not None and (name == "get" or name == "setdefault"):
+        return _get(m, base, first, name == "setdefault", call)
+    if not is_container:
+        return None
+    if name == "update":
+        for holder in options(base):
+            if first is not None:
+                items.merge(m, holder, first, node)
+            for key, value in call.keywords.items():
+                items.put(m, holder, key, value, node)
+        return m.constant(None, node)
+    if name == "copy" and isinstance(holder := plain(base), Container):
+        if holder.shape != "dict":
+            return items.copy_of(m, holder.shape, base, node)
+        items.merge(m, copy := m.container("dict", node), base, node)
+        return copy
+    return m.make(Kind.UNKNOWN, Link.OPAQUE, name, [base, *call.values], node)
+
+
+def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -> Value:
+    default, holder = call.argument(1), plain(base)
+    if keeps_default and isinstance(default, Container):
+        default.node, default.context = holder.node, birth(holder)  # it is made once, and lives as long
+        items.add(m, holder, default)
+        return default
+    return items.load(m, base, key, call.node)
+
+
+def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attribute: bool) -> Value:
+    holder = plain(base)
+    is_attribute = holder.cells is not None and name in holder.cells and bool(holder.cells[name].writes)
+    if name in libraries.REPORTING_METHODS and not is_attribute:
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, name, [base], call.node)
+    is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
+    if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
+        if hints.suggests(name, hints.DIFFERENTIATING) and holder.kind in (Kind.OPTIMIZER, Kind.OBJECT):
+            for value in call.values if holder.op.partition(".")[0] not in ("gym", "gymnasium") else ():
+                m.touch(m.trace.escapes, value, call.node)
+        kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
+        return m.make(kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, name, [base, *call.values], call.node)
+    if not may_be_attribute:
+        return modules.apply(m, m.unknown(call.node), call, base)
+    callee = attributes.load(m, base, name, call.node)
+    if any(each.op == "part" for each in options(callee)):
+        return modules.apply(m, callee, call, base)
+    own = Call(call.node, m.context, call.time, call.arguments, call.keywords, call.spread)
+    return calls.call_value(m, callee, own)

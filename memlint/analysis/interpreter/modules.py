@@ -1,0 +1,147 @@
+"""Calls of modules, and the methods that every module has."""
+
+from __future__ import annotations
+
+from memlint.analysis.context import Site
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import attributes, conditions, functions, items
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.values import (
+    Choice,
+    Closure,
+    Constant,
+    Instance,
+    Link,
+    Value,
+    identity,
+    literal,
+    options,
+    owners,
+)
+from memlint.knowledge import libraries
+from memlint.knowledge.libraries import Kind
+
+
+def identities(value: Value) -> list[Value]:
+    found = [identity(each) for option in options(identity(value)) for each in options(identity(option))]
+    return [each for each in dict.fromkeys([identity(value), *found]) if not isinstance(each, Constant)]
+
+
+def mark_as_module(value: Value) -> None:
+    for each in identities(value):
+        if each.kind is Kind.UNKNOWN:
+            each.kind = Kind.MODULE
+
+
+def apply(m: Machine, callee: Value, call: Call, base: Value | None = None) -> Value:
+    """Call something whose code is not followed. Whether it is a module is settled when all evidence is in."""
+    call.receiver = callee
+    call.result = m.make(Kind.UNKNOWN, Link.APPLIED, "call", [*call.values, base or callee], call.node)
+    call.result.call = call
+    _record(m, call, callee)
+    return call.result
+
+
+def run_forward(m: Machine, module: Instance, forward: Closure, call: Call) -> Value:
+    """Only the outermost module is followed: that shows the shape of its result, and costs little."""
+    if m.context.forward is not None or module.kind is not Kind.MODULE:
+        is_own = module.kind is not Kind.MODULE or m.context.frame.receiver is module
+        return functions.follow(m, forward, call) if is_own else apply(m, module, call)
+    if not functions.can_follow(m, forward) or functions.is_abstract(forward.function):
+        return apply(m, module, call)
+    call.receiver = module
+    _record(m, call, module)
+    outer = m.context
+    m.context = outer._replace(forward=call)
+    result = functions.follow(m, forward, call)
+    m.leave(outer)
+    return result
+
+
+def _record(m: Machine, call: Call, callee: Value) -> None:
+    m.trace.applications.append(call)
+    if m.context.forward is None:
+        call.eval_call = eval_call(callee)
+
+
+def eval_call(module: Value) -> Site | None:
+    """Where the module, or one that holds it, was last put in eval mode."""
+    for each in (owner for option in identities(module) for owner in owners(option)):
+        if each.cells and (cell := each.cells.get("training")) and cell.writes:
+            modes = cell.value.inputs if isinstance(cell.value, Choice) else [cell.value]
+            if all(literal(mode) is False for mode in modes):
+                return modes[0].site
+            if any(isinstance(literal(mode), bool) for mode in modes):
+                return None
+    return None
+
+
+def hand_over_mode(m: Machine, unknown: Value, methods: list[Closure]) -> None:
+    """An unknown object is taken for one of ours, which so inherits its eval mode."""
+    if (site := eval_call(unknown)) is not None:
+        for receiver in (each.receiver for each in methods if each.receiver is not None):
+            m.write(m.slot(receiver, "training"), Constant(False, *site), site.node)
+
+
+def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
+    """None where it is not one of a module's methods, or `base` may be a tensor."""
+    first = call.argument(0, "mode", "requires_grad")
+    sets_mode = (name == "eval" and first is None) or (name == "train" and _is_flag(first) and len(call.values) < 2)
+    if base.kind is Kind.UNKNOWN and "tensorflow" not in m.context.frame.module.imported_packages:
+        if name == "train" and sets_mode:
+            for each in identities(base):  # trainers have `train()` too
+                each.may_be_module = True
+        elif name in libraries.MODULE_EVIDENCE and (sets_mode or name != "eval"):
+            mark_as_module(base)
+    if sets_mode:
+        training = name == "train" and (first is None or conditions.truth(first))
+        mode = m.unknown(call.node) if training is None else m.constant(training, call.node)
+        for each in identities(base):
+            m.write(m.slot(each, "training"), mode, call.node)
+        return base
+    if name in libraries.MODULE_HOOKS:
+        return _register_hook(m, name, call)
+    if not any(each.kind in (Kind.MODULE, Kind.LAYER, Kind.LOSS) for each in identities(base)):
+        return None
+    if name == "freeze" or (name == "requires_grad_" and first is not None and literal(first) is not True):
+        for each in identities(base):
+            each.is_frozen = True
+    if name in libraries.PARAMETER_LISTS:
+        return _parameters(m, base, name, call)
+    if name in ("register_buffer", "register_parameter", "add_module") and len(call.arguments) >= 2:
+        if isinstance(attribute := literal(call.arguments[0]), str):
+            attributes.store(m, base, attribute, call.arguments[1], call.node)
+        return m.constant(None, call.node)
+    if name in libraries.MODULE_RETURNS_SELF:
+        return base
+    if name in libraries.MODULE_HOUSEKEEPING:
+        result = m.make(Kind.UNKNOWN, Link.CUT, name, call.values, call.node)
+        result.owner = base
+        return result
+    return apply(m, base, call) if name in libraries.FORWARD_METHODS else None
+
+
+def _is_flag(value: Value | None) -> bool:
+    return value is None or isinstance(literal(value), bool) or value.op in ("mask", "not", "parameter")
+
+
+def _parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
+    parameter = m.make(Kind.TENSOR, Link.SAME, "weights", (), call.node)
+    parameter.owner, parameter.requires_grad = module, True
+    pair = [m.plain_value(call.node, "key"), parameter]
+    found = m.container("iterator", call.node)
+    items.add(m, found, items.sequence(m, "tuple", pair, call.node) if name == "named_parameters" else parameter)
+    return found
+
+
+def _register_hook(m: Machine, name: str, call: Call) -> Value:
+    hook = call.argument(0, "hook")
+    if hook is not None and name in libraries.FORWARD_HOOKS:
+        closures = [each for each in options(hook) if isinstance(each, Closure)]
+        if isinstance(hook, Instance):
+            closures += [each for each in [attributes.load(m, hook, "__call__", call.node)] if isinstance(each, Closure)]
+        for closure in closures[:1]:
+            seen = [m.make(Kind.TENSOR, Link.SAME, "hooked", (), call.node) for _ in range(2)]
+            arguments = [m.unknown(call.node), items.sequence(m, "tuple", seen[:1], call.node), seen[1]]
+            functions.call_back(m, closure, call, arguments[: 3 if name == "register_forward_hook" else 2])
+    return m.make(Kind.OBJECT, Link.CUT, "handle", (), call.node)

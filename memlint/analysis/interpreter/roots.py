@@ -1,0 +1,123 @@
+"""Runs a module body or a function without a caller."""
+
+from __future__ import annotations
+
+from memlint.analysis.classes import ClassValue
+from memlint.analysis.context import Branch, Frame, Grad, Loop, Repetition, Root
+from memlint.analysis.events import Backward, Call
+from memlint.analysis.interpreter import control, functions, instances, items, statements
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.module import Module
+from memlint.analysis.values import Cell, Closure, Container, Instance, Item, Link, Value, options
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+
+def run_module(m: Machine, module: Module, distance: int = 0) -> Root:
+    frame = m.module_frame(module)
+    assert frame.start is not None
+    root = Root(module, None, distance=distance)
+    m.trace.roots.append(root)
+    m.fuel = functions.FUEL_FOR_ROOT + len(module.document.text) // 40
+    with m.back_in(frame.start._replace(root=root)):
+        statements.execute_block(m, module.tree.body)
+        if m.context.grad is not Grad.ON:  # turned off for good, so also for every function that runs later
+            frame.start = frame.start._replace(grad=m.context.grad)
+    return root
+
+
+def run_function(m: Machine, closure: Closure, distance: int = 0) -> Root | None:
+    """Run it as one pass of a loop of its own, from the state that constructors leave, and restore that state."""
+    function, module, receiver = closure.function, closure.frame.module, closure.receiver
+    m.fuel = functions.FUEL_FOR_ROOT + (function.end - function.start) // 40
+    if isinstance(receiver, Instance) and function.name.name == "__init__":
+        instances.finish_construction(receiver)
+        return next(iter(m.trace.reached.get(function, ())), None)
+    root = Root(module, function, distance=distance)
+    start = m.module_frame(module).start
+    assert start is not None
+    grad = start.grad
+    if isinstance(receiver, Instance):
+        root.hook = receiver.of.hook(function.name.name)
+        root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
+        root.callers_unknown = receiver.of.has_unseen_base and root.hook is None
+    elif isinstance(owner := m.latest_definitions.get(function.owner or function), ClassValue):
+        root.hook = owner.hook(function.name.name)
+    if root.hook is not None and root.hook.grad_is_off:
+        grad = Grad.OFF
+    m.trace.roots.append(root)
+    context = start._replace(root=root, grad=grad, loop=m.world, branch=Branch(function, 0, None))
+    with m.undone(context) as changes:
+        control.repeat(m, Loop(Repetition.ROOT, function, context), lambda: _enter(m, closure, root))
+    _remember(m, changes)
+    return root
+
+
+def _enter(m: Machine, closure: Closure, root: Root) -> None:
+    arguments: list[Value] = []
+    if root.is_forward:
+        m.context = m.context._replace(forward=Call(closure.function, m.context, m.tick(), [], {}, []))
+        if len(closure.function.parameters) > 1 and not (first := closure.function.parameters[1]).star:
+            arguments = [m.make(Kind.UNKNOWN, Link.SAME, "activation", (), first)]
+    frame = functions.enter_without_caller(m, closure, arguments)
+    root.frame = frame
+    assert frame.result is not None and frame.start is not None
+    if root.hook is not None and root.hook.returns_objective:
+        objectives = [_objective(m, each) for each in options(frame.result)]
+        m.trace.backwards.append(Backward(closure.function.name, frame.start, m.tick(), objectives, None))
+    else:
+        m.touch(m.trace.returns, frame.result, closure.function.name)
+
+
+def _objective(m: Machine, result: Value) -> Value:
+    if not isinstance(result, Container):
+        return result
+    key = "loss" if result.shape == "dict" else 0
+    return items.part(m, result, key, result.node) if Item(key) in (result.cells or ()) else result
+
+
+def _remember(m: Machine, changes: dict[Cell, Value]) -> None:
+    """Let every other root see what this one may leave behind."""
+    for cell, value in changes.items():
+        m.left_behind.setdefault(cell, []).append(value)
+
+
+def close_world(m: Machine) -> None:
+    for cell, carried in m.world.carried.items():
+        carried.inputs[1:] = m.left_behind.get(cell, ())
+        for part in carried.parts.values():
+            part.inputs[1:] = [m.make(Kind.UNKNOWN, Link.OPAQUE, "later", carried.inputs[1:], carried.node)]
+
+
+def closure_of(m: Machine, function: n.Function, receiver: Instance | None = None) -> Closure | None:
+    """The function as it would be called from outside. It must be one of the checked file's, or a wanted one."""
+    module = m.homes_of_wanted.get(function, m.project.home)
+    return closure_in(m, module, function, receiver)
+
+
+def closure_in(m: Machine, module: Module, function: n.Function, receiver: Instance | None = None) -> Closure | None:
+    definition = _definition(m, module, function.owner or function)
+    if not isinstance(definition, ClassValue):
+        return definition if isinstance(definition, Closure) else None
+    decorators = {n.last_name(each) for each in function.decorators}
+    bound: Value | None = None
+    if "staticmethod" not in decorators:
+        bound = definition if "classmethod" in decorators else receiver or instances.typical_instance(m, definition)
+    return Closure(function, definition.frame, definition.context, bound)
+
+
+def _definition(m: Machine, module: Module, node: n.Function | n.Class) -> Value | None:
+    if node not in m.latest_definitions:
+        start = m.module_frame(module).start
+        assert start is not None
+        with m.back_in(start._replace(root=m.set_up_root, frame=_stand_in_frame(m, module, node.scope.parent))):
+            statements.execute(m, node)
+    return m.latest_definitions.get(node)
+
+
+def _stand_in_frame(m: Machine, module: Module, scope: n.Scope | None) -> Frame:
+    """A frame for a definition that no run has reached. What the functions around it assign is unknown."""
+    if scope is None or scope.parent is None:
+        return m.module_frame(module)
+    enclosing = _stand_in_frame(m, module, scope.parent)
+    return Frame(module, scope, enclosing, start=enclosing.start)

@@ -1,0 +1,152 @@
+"""Tensor operations, as the tables in `knowledge` describe them."""
+
+from __future__ import annotations
+
+from memlint.analysis.events import Backward, Call, Insertion
+from memlint.analysis.interpreter import conditions, items
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.values import Link, Reference, Value, identity, literal, options, owners, plain
+from memlint.knowledge import operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
+
+_LINKS = {
+    Effect.COMPUTE: Link.COMPUTED,
+    Effect.CONVERT: Link.COMPUTED,
+    Effect.VIEW: Link.SAME,
+    Effect.REDUCE: Link.COMPUTED,
+    Effect.LOSS: Link.COMPUTED,
+    Effect.CONCATENATE: Link.COMPUTED,
+    Effect.RANK: Link.COMPUTED,
+}
+_TAKES_EVERY_ARGUMENT = (Effect.COMPUTE, Effect.LOSS, Effect.CREATE, Effect.MASK)
+_ONLY_TENSORS_HAVE = frozenset({"detach", "softmax", "log_softmax", "sigmoid", "unsqueeze", "permute", "contiguous"})
+
+
+def operate(m: Machine, name: str, effect: Effect, operands: list[Value], call: Call) -> Value:
+    """`operands` are the positional arguments, after the receiver if it is a method."""
+    if not operands:
+        operands = list(call.keywords.values())[:1] or call.spread[:1]
+    if name in ("to", "type") and any(_is_integer_type(each) for each in call.values):
+        effect = Effect.MASK
+    if effect is Effect.RANK and len(operands) > 1 and operands[1].kind is Kind.TENSOR:
+        effect = Effect.COMPUTE
+    takes_all = effect in _TAKES_EVERY_ARGUMENT
+    inputs = [*operands, *call.keywords.values(), *call.spread] if takes_all else operands[:1]
+    result = m.make(_kind(name, effect, operands, call), _LINKS.get(effect, Link.CUT), name, inputs, call.node)
+    result.call = call
+    if name in operations.MOVES or name in operations.CASTS:
+        result.alias = operands[0] if operands and operands[0].kind is Kind.UNKNOWN else None
+    if name == "detach" and operands:
+        m.trace.detached.append(operands[0])
+    if "requires_grad" in call.keywords:
+        set_requires_grad(m, result, call.keywords["requires_grad"], call.node)
+    if effect is Effect.RANK and (name in operations.ALWAYS_PAIRS or dimension(call) is not None):
+        return _values_and_indices(m, result, call)
+    return result
+
+
+def _kind(name: str, effect: Effect, operands: list[Value], call: Call) -> Kind:
+    if effect is Effect.NUMBER:
+        return Kind.PLAIN
+    if effect is Effect.TO_HOST:
+        return Kind.ARRAY
+    if call.name or name in _ONLY_TENSORS_HAVE:
+        return Kind.TENSOR
+    return operands[0].kind if operands[0].kind in (Kind.TENSOR, Kind.ARRAY, Kind.PLAIN) else Kind.UNKNOWN
+
+
+def dimension(call: Call) -> Value | None:
+    """The dimension that a reduction names."""
+    return call.argument(1 if call.name else 0, "dim", "axis")
+
+
+def _is_integer_type(value: Value) -> bool:
+    return isinstance(value, Reference) and value.name.rpartition(".")[2] in operations.INTEGER_TYPES
+
+
+def _values_and_indices(m: Machine, values: Value, call: Call) -> Value:
+    if values.kind is Kind.ARRAY:
+        return values
+    indices = m.make(Kind.TENSOR, Link.CUT, "argmax", values.inputs, call.node)
+    pair = items.sequence(m, "tuple", [values, indices], call.node)
+    items.put(m, pair, "values", values, call.node)
+    items.put(m, pair, "indices", indices, call.node)
+    return pair
+
+
+def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
+    """None where it is not a tensor's method."""
+    if name == "requires_grad_":
+        set_requires_grad(m, base, call.argument(0, "requires_grad") or m.constant(True, call.node), call.node)
+        return base
+    if name == "detach_":
+        plain(base).is_detached_in_place = base.is_detached_in_place = True
+        return base
+    if name == "retain_grad":
+        m.touch(m.trace.grad_reads, base, call.node)
+    if name.endswith("_") and name in operations.IN_PLACE_WRITES:
+        how = Insertion.IN_PLACE if "copy" in name or name in ("index_put_", "scatter_") else Insertion.SUM
+        written = m.make(Kind.TENSOR, Link.SAME, "operands", call.values, call.node)
+        items.write_in_place(m, base, written, how, call.node, receiver_node(call))
+        return base
+    if name.endswith("_") and not name.startswith("_") and (base.kind is Kind.TENSOR or name[:-1] in operations.EFFECTS):
+        return base
+    effect = operations.EFFECTS.get(name)
+    if effect is None and any(each.kind is Kind.DISTRIBUTION for each in options(base)):
+        effect = operations.DISTRIBUTION_METHODS.get(name)
+    elif effect is None and name in ("log_prob", "rsample", "entropy") and base.link is not Link.CUT:
+        effect = Effect.COMPUTE
+    if effect is None or (name in operations.ALSO_COMMON_METHODS and not _is_surely_data(base)):
+        return None
+    return operate(m, name, effect, [base, *call.arguments], call)
+
+
+def _is_surely_data(value: Value) -> bool:
+    value = plain(value)
+    is_result = value.link is Link.COMPUTED or value.op in ("index", "data", "mask") or value.op in operations.EFFECTS
+    is_output = any(each.link is Link.APPLIED and each.call and each.call.values for each in list(owners(value))[:2])
+    return value.kind in (Kind.TENSOR, Kind.ARRAY) or is_result or is_output
+
+
+def receiver_node(call: Call) -> n.Node:
+    """The `x` of `x.method()`, also through a chain of in-place methods."""
+    node = call.node
+    while isinstance(node, n.Call) and isinstance(node.callee, n.Attribute):
+        node = node.callee.base
+        if not n.last_name(node).endswith("_"):
+            break
+    return node
+
+
+def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> None:
+    if literal(flag) is True:
+        if not any(each.op == "weights" for each in options(identity(tensor))):
+            tensor.requires_grad = True
+            m.trace.values.append(tensor)
+            m.touch(m.trace.grad_requests, tensor, node)
+    elif conditions.truth(flag) is not True:
+        # A flag that we cannot read may freeze it, and "may" is enough for silence.
+        for option in options(identity(tensor)):
+            option.requires_grad, option.is_frozen = False, True
+            if option.owner is not None and (option.op == "weights" or option.key in ("weight", "bias")):
+                _freeze(option.owner)
+
+
+def _freeze(module: Value) -> None:
+    for each in options(identity(module)):
+        each = identity(each)
+        each.is_frozen = True
+        if each.op == "part" and each.owner is not None and not isinstance(each.key, str):
+            # An element of `model.children()` or of a list of models stands for them all.
+            holder = identity(each.owner)
+            holder.is_frozen = True
+            if holder.owner is not None and not isinstance(holder.key, str):
+                identity(holder.owner).is_frozen = True
+
+
+def backward(m: Machine, objectives: list[Value], call: Call, *, fills_grad: bool = True) -> None:
+    retains = [call.keywords.get(each) for each in ("retain_graph", "retain_variables", "create_graph")]
+    retains_graph = any(each is not None and literal(each) not in (False, None) for each in retains)
+    m.trace.backwards.append(Backward(call.node, m.context, call.time, objectives, call, retains_graph, fills_grad))

@@ -1,0 +1,92 @@
+"""One parsed file, with the indexes that need no other file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from memlint.source import nodes as n
+from memlint.source.document import Document
+from memlint.source.parsing import parse
+
+
+class Module:
+    def __init__(self, path: Path, document: Document) -> None:
+        self.path = path
+        self.document = document
+        self.tree, self.errors = parse(document)
+
+    def text(self, node: n.Node) -> str:
+        return self.document.text[node.start : node.end]
+
+    def statement_at(self, node: n.Node) -> n.Statement:
+        return self.tree.statements_around(node.start)[-1]
+
+    def definitions_around(self, node: n.Node) -> list[n.Function | n.Class]:
+        around = self.tree.statements_around(node.start)
+        return [each for each in around if isinstance(each, n.Function | n.Class)]
+
+    def scope_at(self, node: n.Node) -> n.Scope:
+        inside = [each for each in self.definitions_around(node) if node.start >= each.header_end]
+        return inside[-1].scope if inside else self.tree.scope
+
+    @cached_property
+    def scopes(self) -> list[n.Scope]:
+        return list(self.tree.scope.walk())
+
+    @cached_property
+    def functions(self) -> list[n.Function]:
+        return [scope.definition for scope in self.scopes if isinstance(scope.definition, n.Function)]
+
+    @cached_property
+    def rebound_attributes(self) -> frozenset[str]:
+        """Attributes that are assigned outside constructors."""
+        scopes = [each for each in self.scopes if not (each.definition and each.definition.name.name == "__init__")]
+        return frozenset(name for scope in scopes for name in scope.assigned_attributes)
+
+    @cached_property
+    def shared_variables(self) -> frozenset[str]:
+        """Names that some function declares `global` or `nonlocal`."""
+        return frozenset(name for scope in self.scopes for name in scope.declared)
+
+    @cached_property
+    def imported_packages(self) -> frozenset[str]:
+        targets = [target for scope in self.scopes for target in (*scope.imports.values(), *scope.star_imports)]
+        return frozenset(target.partition(".")[0] for target in targets)
+
+    @cached_property
+    def top_level_bindings(self) -> dict[str, n.Statement]:
+        return bindings_in(self.tree.body)
+
+
+def bindings_in(body: list[n.Statement]) -> dict[str, n.Statement]:
+    """The last definition or assignment of each name in a module or class body."""
+    found: dict[str, n.Statement] = {}
+    for statement in _flattened(body):
+        if isinstance(statement, n.Function | n.Class):
+            if not any(n.last_name(each) in ("setter", "deleter") for each in statement.decorators):
+                found[statement.name.name] = statement
+        elif isinstance(statement, n.Assign) and statement.value:
+            for target in statement.targets:
+                names = target.elements if isinstance(target, n.Display) else [target]
+                found.update((each.name, statement) for each in names if isinstance(each, n.Name))
+        elif isinstance(statement, n.Import):
+            for alias in statement.aliases:
+                found.pop(alias.binds, None)
+    return found
+
+
+def guards_an_import(statement: n.Try) -> bool:
+    return any(isinstance(each, n.Import) for each in statement.body[:2])
+
+
+def _flattened(body: list[n.Statement]) -> Iterator[n.Statement]:
+    for statement in body:
+        if isinstance(statement, n.Try) and guards_an_import(statement):
+            yield from _flattened(statement.body)
+        elif isinstance(statement, n.If | n.Try | n.With | n.Arm):
+            for block in statement.blocks():
+                yield from _flattened(block)
+        else:
+            yield statement

@@ -1,0 +1,127 @@
+"""The other files of a project, as one checked file sees them. It notes what was consulted, for the cache."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memlint.analysis.module import Module
+from memlint.analysis.workspace import Workspace
+from memlint.knowledge.libraries import NEVER_IN_PROJECT
+from memlint.source.document import SourceError
+
+MAX_CONTEXT_FILES = 80
+
+
+@dataclass
+class Consulted:
+    files: set[Path] = field(default_factory=set)
+    folders: set[Path] = field(default_factory=set)
+    searched_project: bool = False
+
+
+class Project:
+    def __init__(self, workspace: Workspace, home: Module, *, alone: bool = False) -> None:
+        """`alone` is for text that has no place on disk."""
+        self.workspace = workspace
+        self.home = home
+        self.alone = alone
+        self.root = home.path.parent if alone else workspace.project_root(home.path)
+        self.consulted = Consulted()
+        self._modules: dict[Path, Module | None] = {home.path: home}
+        self._searches: dict[tuple[str, str], list[Path]] = {}
+
+    def module(self, path: Path) -> Module | None:
+        """None where the file does not parse, or too many have been opened."""
+        if path not in self._modules:
+            if len(self._modules) > MAX_CONTEXT_FILES:
+                return None
+            self.consulted.files.add(path)
+            try:
+                module = self.workspace.module(path)
+                self._modules[path] = None if module.errors else module
+            except SourceError:
+                self._modules[path] = None
+        return self._modules[path]
+
+    def text(self, path: Path) -> str:
+        self.consulted.files.add(path)
+        return self.home.document.text if path == self.home.path else self.workspace.text(path)
+
+    def locate(self, importer: Path, dotted: str) -> tuple[Path, list[str]] | None:
+        """The file or package folder where an import starts, and the names that follow. None for a library."""
+        if self.alone:
+            return None
+        names = dotted.lstrip(".").split(".")
+        if level := len(dotted) - len(dotted.lstrip(".")):
+            return importer.parents[min(level, len(importer.parents)) - 1], [name for name in names if name]
+        if names[0] in NEVER_IN_PROJECT:
+            return None
+        for folder in self._search_path(importer):
+            found = self.child(folder, names[0])
+            if found and found != importer and (found.suffix == ".py" or self._could_hold(found, names[1:])):
+                return found, names[1:]
+        return None
+
+    def child(self, folder: Path, name: str) -> Path | None:
+        entries = self._entries(folder)
+        if f"{name}/" in entries and (f"{name}.py" not in entries or "__init__.py" in self._entries(folder / name)):
+            return folder / name
+        return folder / f"{name}.py" if f"{name}.py" in entries else None
+
+    def file_of(self, place: Path) -> Path | None:
+        if place.suffix == ".py":
+            return place
+        return place / "__init__.py" if "__init__.py" in self._entries(place) else None
+
+    def search(self, word: str, pattern: str) -> list[Path]:
+        """The related files that hold `word` and match `pattern`, nearest first."""
+        if (word, pattern) not in self._searches:
+            compiled = re.compile(pattern)
+            texts = ((path, self.workspace.text(path)) for path in self._related_files())
+            found = [path for path, text in texts if word in text and self._may_use_home(path, text)]
+            found = sorted((path for path in found if compiled.search(self.workspace.text(path))), key=self._distance)
+            at_home = [self.home.path] if compiled.search(self.home.document.text) else []
+            self._searches[word, pattern] = at_home + found
+        return self._searches[word, pattern]
+
+    def _related_files(self) -> list[Path]:
+        if self.alone:
+            return []
+        self.consulted.searched_project = True
+        return [path for path in self.workspace.listing(self.root) if path != self.home.path]
+
+    def _may_use_home(self, path: Path, text: str) -> bool:
+        """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
+        ours, theirs = self._top_package(self.home.path), self._top_package(path)
+        if not ours or not theirs or ours == theirs:
+            return True
+        return ours in text or theirs in self.home.imported_packages
+
+    def _top_package(self, path: Path) -> str:
+        root = self.workspace.import_root(path)
+        return "" if root == path.parent else path.parts[len(root.parts)]
+
+    def _distance(self, path: Path) -> tuple[int, Path]:
+        ours = self.home.path.parts
+        shared = next((i for i, (a, b) in enumerate(zip(ours, path.parts, strict=False)) if a != b), len(ours))
+        return -shared, path
+
+    def _entries(self, folder: Path) -> frozenset[str]:
+        self.consulted.folders.add(folder)
+        return self.workspace.entries(folder)
+
+    def _could_hold(self, folder: Path, names: list[str]) -> bool:
+        """A folder of data must not hide a library of the same name."""
+        if names:
+            return "__init__.py" in self._entries(folder) or self.child(folder, names[0]) is not None
+        return any(name.endswith(".py") for name in self._entries(folder))
+
+    def _search_path(self, importer: Path) -> list[Path]:
+        # Scripts often put a folder above their own on `sys.path`, so each one up to the root is tried.
+        above = [folder for folder in importer.parents if folder.is_relative_to(self.root)]
+        scripts = [folder for folder in above if "__init__.py" not in self._entries(folder)]
+        # A root that is itself a package is imported from the folder above it.
+        beside = [self.root.parent] if self.root not in scripts else []
+        return list(dict.fromkeys([*scripts, self.root, self.root / "src", self.home.path.parent, *above, *beside]))

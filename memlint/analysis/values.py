@@ -1,0 +1,280 @@
+"""Abstract values. Each points at those it was computed from, so together they form the dataflow graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from memlint.analysis.context import Context, Frame, Grad, Loop, Site
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+if TYPE_CHECKING:
+    from memlint.analysis.classes import ClassValue
+    from memlint.analysis.events import Call
+
+
+class Link(Enum):
+    """How a value relates to the autograd graphs of its inputs."""
+
+    SAME = auto()
+    """It holds or views them, whatever the grad mode."""
+    COMPUTED = auto()
+    """It extends them, unless grad is off."""
+    PART = auto()
+    """It is an element or field of something whose structure is unknown."""
+    APPLIED = auto()
+    """It comes from calling an object that may turn out to be a module."""
+    OPAQUE = auto()
+    """It comes from code that we cannot see."""
+    CUT = auto()
+    """It owes them its data at most."""
+
+
+class Item(NamedTuple):
+    """The key of `holder[index]` among a value's cells, where attributes have plain strings."""
+
+    index_: Hashable
+
+
+ANY_ITEM = Item(...)
+
+
+class Value:
+    # Most values never set most of these, so they are class-level defaults and cost nothing to create.
+    call: Call | None = None
+    cells: dict[Hashable, Cell] | None = None
+    rest: Choice | None = None
+    """What was put into it under keys that are not literal, or in place."""
+    owner: Value | None = None
+    """What it is an attribute or an element of."""
+    key: Hashable = None
+    index: Value | None = None
+    default: Value | None = None
+    """Of a parameter whose callers are not in view."""
+    alias: Value | None = None
+    """If it is a module then it is this one: `.to()` returns a module itself, and a copy of a tensor."""
+    homes: list[Cell] | None = None
+    """The variables and attributes that hold it."""
+    may_be_module = False
+    """Something suggests a module, though it could be a loss or a transform."""
+    requires_grad = False
+    is_frozen = False
+    is_detached_in_place = False
+
+    def __init__(
+        self, kind: Kind, link: Link, op: str, inputs: Sequence[Value], node: n.Node, context: Context
+    ) -> None:
+        self.kind = kind
+        self.link = link
+        self.op = op
+        self.inputs = inputs
+        self.node = node
+        self.context = context
+
+    @property
+    def site(self) -> Site:
+        return Site(self.node, self.context)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.kind.name} {self.op} `{self.site.text[:40]}`>"
+
+
+class Constant(Value):
+    def __init__(self, value: object, node: n.Node, context: Context, *, is_sure: bool = True) -> None:
+        """A setting in an attribute or a global is not sure: it is there to be changed."""
+        self.value = value
+        self.is_sure = is_sure
+        self.node = node
+        self.context = context
+
+    kind = Kind.PLAIN
+    link = Link.CUT
+    op = "constant"
+    inputs = ()
+
+
+class Choice(Value):
+    """One of several values."""
+
+    inputs: list[Value]
+
+    def __init__(self, options: list[Value], node: n.Node, context: Context, op: str = "choice") -> None:
+        kinds = {each.kind for each in options}
+        super().__init__(kinds.pop() if len(kinds) == 1 else Kind.UNKNOWN, Link.SAME, op, options, node, context)
+
+
+class Carried(Value):
+    """What a variable holds at the top of a loop: its initial value, or what the last pass left in it."""
+
+    inputs: list[Value]
+    back: Value | None = None
+
+    def __init__(self, initial: Value, loop: Loop, cell: Cell, context: Context) -> None:
+        super().__init__(Kind.UNKNOWN, Link.SAME, "carried", [initial], initial.node, context)
+        self.initial = initial
+        self.loop = loop
+        self.cell = cell
+        self.parts: dict[Hashable, Carried] = {}
+
+
+class Container(Value):
+    """A list, tuple, set, deque, dict or iterator. Its inputs are all that was ever put into it."""
+
+    inputs: list[Value]
+    length: int | None = None
+    """Known while it holds only its literal elements."""
+    keys: Value | None = None
+    capacity: Value | None = None
+    last: Value | None = None
+    make_default: Callable[[], Value] | None = None
+    grad_at_yield: Grad | None = None
+
+    def __init__(self, shape: str, node: n.Node, context: Context) -> None:
+        super().__init__(Kind.CONTAINER, Link.SAME, shape, [], node, context)
+        self.shape = shape
+
+
+class Reference(Value):
+    """A library's module, class or function, or a builtin."""
+
+    def __init__(self, name: str, node: n.Node, context: Context) -> None:
+        super().__init__(Kind.CALLABLE, Link.CUT, name, (), node, context)
+        self.name = name
+
+
+class Namespace(Value):
+    """A module or package of the project."""
+
+    def __init__(self, place: Path, node: n.Node, context: Context) -> None:
+        super().__init__(Kind.CALLABLE, Link.CUT, "namespace", (), node, context)
+        self.place = place
+
+
+class Closure(Value):
+    def __init__(self, function: n.Function, frame: Frame, context: Context, receiver: Value | None = None) -> None:
+        super().__init__(Kind.CALLABLE, Link.CUT, "function", (), function, context)
+        self.function = function
+        self.frame = frame
+        self.receiver = receiver
+
+
+class Partial(Value):
+    def __init__(self, made: Call) -> None:
+        super().__init__(Kind.CALLABLE, Link.OPAQUE, "partial", made.values, made.node, made.context)
+        self.made = made
+
+
+class GradScope(Value):
+    """What `torch.no_grad()` and its like return."""
+
+    def __init__(self, mode: Grad, op: str, node: n.Node, context: Context) -> None:
+        super().__init__(Kind.OBJECT, Link.CUT, op, (), node, context)
+        self.mode = mode
+
+
+class Instance(Value):
+    """An object of one of the project's classes."""
+
+    construction: Callable[[], object] | None = None
+    """Runs `__init__`, where that has been put off until an attribute is needed."""
+
+    def __init__(self, of: ClassValue, kind: Kind, node: n.Node, context: Context) -> None:
+        super().__init__(kind, Link.SAME, "instance", [], node, context)
+        self.of = of
+        self.set_up_by: dict[n.Function, dict[Hashable, Value]] = {}
+
+
+class Write(NamedTuple):
+    value: Value
+    node: n.Node
+    """The assignment's target."""
+    context: Context
+
+    @property
+    def site(self) -> Site:
+        return Site(self.node, self.context)
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    """A variable, an attribute or an entry under a literal key."""
+
+    key: Hashable
+    holder: Value | Frame
+    value: Value
+    written_in: Context
+    writes: list[Write] = field(default_factory=list)
+
+
+def plain(value: Value) -> Value:
+    """The object that a variable held before any loop changed it."""
+    while isinstance(value, Carried):
+        value = value.initial
+    return value
+
+
+def identity(value: Value) -> Value:
+    """The value that carries what is known about a module."""
+    value = plain(value)
+    while value.alias is not None:
+        value = plain(value.alias)
+    return value
+
+
+def options(value: Value, limit: int = 12) -> list[Value]:
+    """The objects that a value may be, leaving out None and other constants where there is something else."""
+    value = plain(value)
+    if not isinstance(value, Choice):
+        return [value]
+    found, pending, seen = [], [value], {value}
+    while pending and len(seen) < 4 * limit:
+        for option in map(plain, pending.pop().inputs[:limit]):
+            if option not in seen:
+                seen.add(option)
+                if isinstance(option, Choice):
+                    pending.append(option)
+                elif not isinstance(option, Constant):
+                    found.append(option)
+    return found[:limit] or [value]
+
+
+def owners(value: Value) -> Iterator[Value]:
+    """The value's identity, then what it is an attribute or an element of, and so on."""
+    current: Value | None = value
+    for _ in range(8):  # objects can own each other
+        if current is None:
+            return
+        current = identity(current)
+        yield current
+        current = current.owner
+
+
+def birth(value: Value) -> Context:
+    """Where the object came to be. A part is as old as its whole, whenever it was first read."""
+    value = plain(value)
+    for _ in range(8):
+        if value.owner is None or value.op not in ("part", "index"):
+            break
+        value = plain(value.owner)
+    return value.context
+
+
+def literal(value: Value | None) -> object:
+    """What a constant stands for, sure or not; `...` for any other value."""
+    return value.value if isinstance(value, Constant) else ...
+
+
+def upstream(start: Sequence[Value], follow: Callable[[Value], Sequence[Value]]) -> Iterator[Value]:
+    """The given values and all that `follow` leads to, each once, nearest first."""
+    seen = set(start)
+    pending = list(dict.fromkeys(start))
+    for value in pending:
+        yield value
+        for each in follow(value):
+            if each not in seen:
+                seen.add(each)
+                pending.append(each)

@@ -1,0 +1,37 @@
+"""Words in the names of functions, attributes and keys. They tip a decision that the dataflow supports."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from memlint.knowledge import words
+
+EVALUATION = words(
+    """val valid validate validation validating eval evaluate evaluation evaluating test testing predict prediction
+    predictions infer inference"""
+)
+TRAINING = words("train training fit")
+MODEL = words(
+    """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher
+    student unet vae bert features head fc"""
+)
+LOSS = words("loss losses criterion crit nll")
+NOT_A_MODEL = words(
+    """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
+    score scorer callback logger log scheduler schedule sampler fn func function hook"""
+)
+ATTACHED_OUTPUT = LOSS | words("logits logit")
+GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
+FREEZING = words("freeze frozen grad")
+DIFFERENTIATING = words("backward grad grads gradient gradients step minimize optimize scale jacobian hessian")
+LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
+
+
+@lru_cache(maxsize=16384)
+def words_in(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
+
+
+def suggests(name: object, vocabulary: frozenset[str]) -> bool:
+    return isinstance(name, str) and not vocabulary.isdisjoint(words_in(name))
