@@ -37,6 +37,8 @@ class Root:
     """It runs only to learn what it assigns to `self`."""
     callers_unknown: bool = False
     """It may be called in ways that cannot be followed, so its grad mode is a guess."""
+    is_guess: bool = False
+    """It calls a method on an unknown object, which was taken for the checked file's method of that name."""
     distance: int = 0
     """How many callers lie between it and the checked file."""
 
@@ -48,12 +50,13 @@ class Frame:
     enclosing: Frame | None = None
     """Where free variables are looked up."""
     caller: Context | None = None
-    call: n.Node | None = None
+    call: Call | None = None
     start: Context | None = None
     """The context of its first statement."""
     depth: int = 0
     receiver: Value | None = None
     cells: dict[str, Cell] = field(default_factory=dict)
+    arguments: list[Value] = field(default_factory=list)
     returns: list[Value] = field(default_factory=list)
     result: Value | None = None
     yielded: Container | None = None
@@ -93,7 +96,8 @@ class Loop:
     carried: dict[Cell, Carried] = field(default_factory=dict)
     exits: list[dict[Cell, Value]] = field(default_factory=list)
     """What had been assigned at each `break` and `continue`."""
-    is_closed: bool = False
+    exits_early: bool = False
+    """It has a `break`."""
 
     def encloses(self, context: Context) -> bool:
         loop = context.loop
@@ -137,6 +141,9 @@ class Context(NamedTuple):
             yield frame
             frame = frame.caller.frame if frame.caller else None
 
+    def is_under(self, frame: Frame) -> bool:
+        return any(each is frame for each in self.frames())
+
     def is_always_run_by(self, loop: Loop) -> bool:
         """No condition stands between the top of the loop's body and here."""
         return self.branch is loop.context.branch
@@ -166,5 +173,5 @@ class Site(NamedTuple):
         site = self
         yield site
         while (frame := site.context.frame).caller is not None and frame.call is not None:
-            site = Site(frame.call, frame.caller)
+            site = Site(frame.call.node, frame.caller)
             yield site

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from memlint.analysis.context import Context, Loop, Root, Site
+from memlint.analysis.context import Context, Frame, Loop, Root, Site
 from memlint.analysis.values import Carried, Value
 from memlint.source import nodes as n
 
@@ -37,6 +37,8 @@ class Call(Event):
     eval_call: Site | None = None
     """Where the called module was put in eval mode, if it is in it."""
     followed: n.Function | None = None
+    skipped: n.Function | None = None
+    """A function of the project that was not followed."""
 
     @property
     def values(self) -> list[Value]:
@@ -89,6 +91,7 @@ class Touch(Event):
 @dataclass
 class Trace:
     roots: list[Root] = field(default_factory=list)
+    frames: list[Frame] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
     """Those that may carry a graph, in order of creation."""
     carried: list[Carried] = field(default_factory=list)
@@ -96,6 +99,8 @@ class Trace:
     calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))
     """Calls of libraries and of methods that were not followed, by their last name."""
     followed: list[Call] = field(default_factory=list)
+    constructions: list[Call] = field(default_factory=list)
+    """Calls of the project's classes."""
     applications: list[Call] = field(default_factory=list)
     """Calls of objects that are or may be modules."""
     backwards: list[Backward] = field(default_factory=list)
@@ -104,7 +109,9 @@ class Trace:
     removals: list[Touch] = field(default_factory=list)
     """Containers that were emptied or shortened, and variables that were deleted."""
     escapes: list[Touch] = field(default_factory=list)
-    """Values handed to code that we cannot see."""
+    """Values handed to code that we cannot see, and that may well differentiate them."""
+    handed_on: list[Touch] = field(default_factory=list)
+    """The same, where nothing suggests that."""
     returns: list[Touch] = field(default_factory=list)
     """What roots return, to callers that we cannot see."""
     grad_requests: list[Touch] = field(default_factory=list)
@@ -113,3 +120,6 @@ class Trace:
     indexed: list[Value] = field(default_factory=list)
     """Results of indexing with something other than a literal."""
     reached: dict[n.Function, list[Root]] = field(default_factory=dict)
+
+    def frames_of(self, function: n.Function) -> list[Frame]:
+        return [each for each in self.frames if each.function is function]

@@ -23,6 +23,13 @@ class Module:
     def statement_at(self, node: n.Node) -> n.Statement:
         return self.tree.statements_around(node.start)[-1]
 
+    def statements_after(self, statement: n.Statement) -> list[n.Statement]:
+        """The rest of its block."""
+        around = self.tree.statements_around(statement.start)
+        blocks = around[-2].blocks() if len(around) > 1 else [self.tree.body]
+        block = next(each for each in blocks if statement in each)
+        return block[block.index(statement) + 1 :]
+
     def definitions_around(self, node: n.Node) -> list[n.Function | n.Class]:
         around = self.tree.statements_around(node.start)
         return [each for each in around if isinstance(each, n.Function | n.Class)]

@@ -242,6 +242,15 @@ def options(value: Value, limit: int = 12) -> list[Value]:
     return found[:limit] or [value]
 
 
+def identities(value: Value) -> list[Value]:
+    """Its own identity, and that of each object that it may be."""
+    own = identity(value)
+    if not isinstance(own, Choice | Constant):
+        return [own]
+    found = [identity(each) for option in options(own) for each in options(identity(option))]
+    return [each for each in dict.fromkeys([own, *found]) if not isinstance(each, Constant)]
+
+
 def owners(value: Value) -> Iterator[Value]:
     """The value's identity, then what it is an attribute or an element of, and so on."""
     current: Value | None = value

@@ -1,0 +1,5 @@
+"""The command line. Each command only reads its options, and hands over."""
+
+from memlint.cli.group import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""From paths to findings: discovery, configuration, cache, workers, suppression, baselines and fixes."""

@@ -21,6 +21,15 @@ NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
     score scorer callback logger log scheduler schedule sampler fn func function hook"""
 )
+_ACTIONS = words(
+    """add build check compute create define eval evaluate export extract freeze get init initialize load log make
+    prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
+)
+RUNS_A_MODEL = words("predict forward encode decode embed infer inference score logits features")
+LOADER = words("loader dataloader")
+LOADERS = words("loaders dataloaders")
+TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")
+CUTTING = words("detach repackage numpy item stop sg")
 ATTACHED_OUTPUT = LOSS | words("logits logit")
 GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
 FREEZING = words("freeze frozen grad")
@@ -35,3 +44,8 @@ def words_in(name: str) -> frozenset[str]:
 
 def suggests(name: object, vocabulary: frozenset[str]) -> bool:
     return isinstance(name, str) and not vocabulary.isdisjoint(words_in(name))
+
+
+def names_a_model(name: object) -> bool:
+    """`self.policy_net` does, and `self.save_model` does not."""
+    return suggests(name, MODEL) and not suggests(name, NOT_A_MODEL) and not suggests(name, _ACTIONS)

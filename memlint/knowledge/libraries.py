@@ -141,7 +141,9 @@ MODULE_HOUSEKEEPING = MODULE_EVIDENCE | words(
     resize_token_embeddings gradient_checkpointing_enable flatten_parameters"""
 )
 """Methods of a module that record no graph. transformers' `generate` turns grad off itself."""
-FORWARD_METHODS = words("forward __call__ forward_features encode_image encode_text get_image_features get_text_features")
+FORWARD_METHODS = words(
+    "forward __call__ forward_features encode_image encode_text get_image_features get_text_features"
+)
 FORWARD_HOOKS = words("register_forward_hook register_forward_pre_hook")
 MODULE_HOOKS = FORWARD_HOOKS | words("register_backward_hook register_full_backward_hook")
 BACKWARD_METHODS = words("backward manual_backward")

@@ -19,12 +19,13 @@ _WIDE_MARKS = {
 }
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, any_size: bool = False) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a named pipe would block for ever
             raise SourceError("io", "cannot be read: not a regular file")
-        refuse_size(status.st_size, MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_SOURCE_BYTES)
+        if not any_size:
+            refuse_size(status.st_size, MAX_NOTEBOOK_BYTES if path.suffix == ".ipynb" else MAX_SOURCE_BYTES)
         return path.read_bytes()
     except OSError as error:
         raise SourceError("io", f"cannot be read: {error.strerror or error}") from error

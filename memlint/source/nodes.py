@@ -369,11 +369,15 @@ def last_name(node: Expression) -> str:
 
 def descendants(node: Node) -> Iterator[Node]:
     """The node and all below it. Generic and slow: for the few places that a finding or a fix looks at."""
-    pending: list[object] = [node]
+    pending = [node]
     while pending:
-        item = pending.pop()
-        if isinstance(item, Node):
-            yield item
-            pending.extend(getattr(item, name) for name in reversed(item.__dataclass_fields__))
-        elif isinstance(item, list | tuple):
-            pending.extend(reversed(item))
+        yield (current := pending.pop())
+        pending.extend(reversed(children(current)))
+
+
+def children(node: Node) -> list[Node]:
+    fields: list[object] = [getattr(node, name) for name in node.__dataclass_fields__]
+    for each in fields:
+        if isinstance(each, list | tuple):
+            fields.extend(each)
+    return [each for each in fields if isinstance(each, Node)]

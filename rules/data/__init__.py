@@ -1,0 +1,1 @@
+"""MEM3: data and batches."""

@@ -1,0 +1,1 @@
+"""MEM2: gradient mode."""

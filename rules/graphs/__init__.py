@@ -1,0 +1,1 @@
+"""MEM1: graphs kept alive."""

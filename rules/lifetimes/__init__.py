@@ -1,0 +1,1 @@
+"""MEM4: lifetimes."""

@@ -1,0 +1,1 @@
+"""MEM5: TensorFlow and Keras."""

@@ -87,8 +87,7 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
             kind = Kind.DATASET
         part = cell.value = m.make(kind, Link.PART, "part", (holder,), node)
         part.owner, part.key = holder, key
-        if key in ("weight", "bias") and holder.link is not Link.APPLIED and holder.op != "element":
-            part.requires_grad = not isinstance(holder, Instance)
+        part.requires_grad = key in ("weight", "bias") and holder.kind is Kind.MODULE and holder.op != "instance"
     return m.read(cell)
 
 

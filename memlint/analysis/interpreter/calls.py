@@ -141,6 +141,7 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
         guessed = [each for each in m.wanted[name] if each.owner is not None and _accepts(each, call)]
         closures = [closure for each in guessed if (closure := roots.closure_of(m, each)) is not None]
         if closures:
+            m.context.root.is_guess = True
             modules.hand_over_mode(m, base, closures)
             return control.either(m, call.node, [partial(_call_in_arm, m, each, call) for each in closures])
     return methods.call(m, base, name, call)

@@ -40,6 +40,7 @@ def branch(m: Machine, node: n.Node, arms: Sequence[Callable[[], Flow]], handler
 def _merge(m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value], Grad]]) -> None:
     frame, loop = m.context.frame, m.context.loop
     if loop is not None:
+        loop.exits_early = loop.exits_early or any(flow is Flow.BREAK for flow, _, _ in outcomes)
         loop.exits += [changes for flow, changes, _ in outcomes if flow in (Flow.BREAK, Flow.CONTINUE)]
     going_on = [changes for flow, changes, _ in outcomes if flow is Flow.NEXT]
     # A `return` ends this frame's variables, but what it did to objects stays.
@@ -99,7 +100,6 @@ def repeat(m: Machine, loop: Loop, body: Callable[[], object]) -> None:
     for cell, carried in list(loop.carried.items()):
         if loop.encloses(cell.written_in):
             tie(m, carried, cell.value)
-    loop.is_closed = True
     m.leave(outer)
 
 

@@ -56,7 +56,7 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     call.followed = closure.function
     m.trace.followed.append(call)
     frame = _new_frame(m, closure)
-    frame.caller, frame.call, frame.depth = m.context, call.node, m.context.frame.depth + 1
+    frame.caller, frame.call, frame.depth = m.context, call, m.context.frame.depth + 1
     call.result = _run(m, closure, frame, call)
     return call.result
 
@@ -72,10 +72,14 @@ def is_abstract(function: n.Function) -> bool:
 def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
     call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, "call", call.values, call.node)
     call.result.call, call.method = call, closure.function.name.name
-    call.receiver = closure.receiver
+    call.receiver, call.skipped = closure.receiver, closure.function
     m.trace.calls[call.method].append(call)
+    scope = closure.function.scope
+    may_differentiate = any(map(scope.mentions, ("backward", "grad"))) or hints.suggests(
+        call.method, hints.DIFFERENTIATING
+    )
     for value in call.values:
-        m.touch(m.trace.escapes, value, call.node)
+        m.touch(m.trace.escapes if may_differentiate else m.trace.handed_on, value, call.node)
         if hints.suggests(call.method, hints.FREEZING):
             identity(value).is_frozen = True
     return call.result
@@ -106,6 +110,7 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
     function, outer = closure.function, m.context
     if outer.root.counts:
         m.trace.reached.setdefault(function, []).append(outer.root)
+        m.trace.frames.append(frame)
     decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
     m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
     _bind_parameters(m, closure, frame, call, has_caller)
@@ -143,6 +148,7 @@ def _bind_parameters(m: Machine, closure: Closure, frame: Frame, call: Call, has
         if parameter.annotation is not None and value.op in ("parameter", "part", "unknown", "call"):
             value = apply_annotation(m, value, parameter.annotation)
         m.variable(frame, parameter.name).value = value
+        frame.arguments.append(value)
 
 
 def _variadic(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Branch, Root
@@ -21,6 +22,7 @@ _MOST_SETTERS = 2
 def construct(m: Machine, of: ClassValue, call: Call) -> Value:
     instance = Instance(of, of.instance_kind, call.node, m.context)
     instance.call, call.result = call, instance
+    m.trace.constructions.append(call)
     initializer = class_member(m, of, "__init__", call.node, instance)
     if not isinstance(initializer, Closure):
         _fill_fields(m, instance, call)
@@ -28,11 +30,11 @@ def construct(m: Machine, of: ClassValue, call: Call) -> Value:
         # Building a model builds all its layers, which few findings need.
         def catch_up() -> None:
             with m.back_in(call.context):
-                functions.follow(m, initializer, call)
+                functions.follow(m, initializer, replace(call))
 
         instance.construction = catch_up
     else:
-        functions.follow(m, initializer, call)
+        functions.follow(m, initializer, replace(call))
     return instance
 
 

@@ -24,6 +24,7 @@ from memlint.analysis.values import (
     Partial,
     Reference,
     Value,
+    identities,
     literal,
     plain,
 )
@@ -50,7 +51,9 @@ def call(m: Machine, call: Call) -> Value:
 def _tensor_function(m: Machine, call: Call) -> Value | None:
     namespace, _, name = call.name.rpartition(".")
     if name in operations.TYPED_CONSTRUCTORS and namespace in ("torch", "torch.cuda"):
-        keeps_graph = name in ("Tensor", "FloatTensor") and bool(call.arguments) and conditions.is_tensor(call.arguments[0])
+        keeps_graph = (
+            name in ("Tensor", "FloatTensor") and bool(call.arguments) and conditions.is_tensor(call.arguments[0])
+        )
         return m.make(Kind.TENSOR, Link.SAME if keeps_graph else Link.CUT, "tensor", call.arguments[:1], call.node)
     if namespace not in operations.FUNCTION_NAMESPACES or not call.values:
         return None
@@ -74,7 +77,7 @@ def _other(m: Machine, call: Call) -> Value:
             for value in call.values:
                 m.touch(m.trace.escapes, value, node)
         if hints.suggests(name.rpartition(".")[2], hints.FREEZING) and call.arguments:
-            for each in modules.identities(call.arguments[0]):
+            for each in identities(call.arguments[0]):
                 each.is_frozen = True
     is_cut = kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random.")
     kind = Kind.UNKNOWN if name in ("random.sample", "random.choice", "random.choices", "json.load") else kind

@@ -13,18 +13,13 @@ from memlint.analysis.values import (
     Instance,
     Link,
     Value,
-    identity,
+    identities,
     literal,
     options,
     owners,
 )
 from memlint.knowledge import libraries
 from memlint.knowledge.libraries import Kind
-
-
-def identities(value: Value) -> list[Value]:
-    found = [identity(each) for option in options(identity(value)) for each in options(identity(option))]
-    return [each for each in dict.fromkeys([identity(value), *found]) if not isinstance(each, Constant)]
 
 
 def mark_as_module(value: Value) -> None:
@@ -139,7 +134,9 @@ def _register_hook(m: Machine, name: str, call: Call) -> Value:
     if hook is not None and name in libraries.FORWARD_HOOKS:
         closures = [each for each in options(hook) if isinstance(each, Closure)]
         if isinstance(hook, Instance):
-            closures += [each for each in [attributes.load(m, hook, "__call__", call.node)] if isinstance(each, Closure)]
+            closures += [
+                each for each in [attributes.load(m, hook, "__call__", call.node)] if isinstance(each, Closure)
+            ]
         for closure in closures[:1]:
             seen = [m.make(Kind.TENSOR, Link.SAME, "hooked", (), call.node) for _ in range(2)]
             arguments = [m.unknown(call.node), items.sequence(m, "tuple", seen[:1], call.node), seen[1]]

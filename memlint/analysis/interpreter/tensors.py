@@ -91,7 +91,11 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         written = m.make(Kind.TENSOR, Link.SAME, "operands", call.values, call.node)
         items.write_in_place(m, base, written, how, call.node, receiver_node(call))
         return base
-    if name.endswith("_") and not name.startswith("_") and (base.kind is Kind.TENSOR or name[:-1] in operations.EFFECTS):
+    if (
+        name.endswith("_")
+        and not name.startswith("_")
+        and (base.kind is Kind.TENSOR or name[:-1] in operations.EFFECTS)
+    ):
         return base
     effect = operations.EFFECTS.get(name)
     if effect is None and any(each.kind is Kind.DISTRIBUTION for each in options(base)):

@@ -1,0 +1,136 @@
+"""Runs a function again through the places in the project that call it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from memlint.analysis.context import Grad, Root
+from memlint.analysis.facts.facts import is_test_module
+from memlint.analysis.interpreter import roots
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.module import Module
+from memlint.analysis.values import Closure, Instance
+from memlint.knowledge import libraries
+from memlint.source import nodes as n
+
+MOST_CALLER_FILES = 10
+_MOST_CALLERS = 16
+_NEVER_SEARCHED = frozenset({"forward", "main", "<lambda>"})
+
+
+class Callers:
+    def __init__(self, m: Machine) -> None:
+        self._m = m
+        self._asked: set[Root] = set()
+        self._runs: dict[tuple[n.Scope, Instance | None], tuple[Root | None, frozenset[n.Function]]] = {}
+
+    def is_new(self, root: Root) -> bool:
+        assert root.function is not None
+        name = root.function.name.name
+        return root not in self._asked and name not in _NEVER_SEARCHED and not name.startswith("__")
+
+    def replace(self, doubtful: list[Root]) -> None:
+        """Let the runs through their callers stand in for these roots, where there are any."""
+        m = self._m
+        self._asked.update(doubtful)
+        for root in doubtful:
+            assert root.function is not None
+            if root.function not in m.homes_of_wanted:
+                m.wanted.setdefault(root.function.name.name, []).append(root.function)
+                m.homes_of_wanted[root.function] = root.module
+        for root in doubtful:
+            self._replace(root)
+
+    def _replace(self, root: Root) -> None:
+        m, function = self._m, root.function
+        assert function is not None
+        scopes, is_complete = self._mentioning(root, function)
+        may_turn_grad_off = False
+        for module, scope in scopes:
+            run = self._run(root, module, scope)
+            if run is None or run not in m.trace.reached.get(function, ()):
+                may_turn_grad_off = may_turn_grad_off or _may_call_without_grad(module, scope)
+            elif run.is_guess and not is_complete:
+                run.callers_unknown = True
+        if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
+            root.counts = False
+        elif may_turn_grad_off or not is_complete:
+            root.callers_unknown = True
+
+    def settle_guesses(self) -> None:
+        """A caller that was matched by the method's name alone cannot outweigh one that turns grad off."""
+        m = self._m
+        calls = [each for each in m.trace.followed if each.followed in m.homes_of_wanted and each.context.root.counts]
+        guarded = {each.followed for each in calls if each.context.grad is not Grad.ON}
+        for call in calls:
+            if call.followed in guarded and call.context.root.is_guess:
+                call.context.root.callers_unknown = True
+
+    def _mentioning(self, root: Root, function: n.Function) -> tuple[list[tuple[Module, n.Scope]], bool]:
+        project, name = self._m.project, function.name.name
+        is_nested = function.owner is None and function.scope.parent is not root.module.tree.scope
+        pattern = rf"\.{re.escape(name)}\b" if function.owner else rf"(?<!def )\b{re.escape(name)}\b"
+        paths = [root.module.path] if is_nested else project.search(name, pattern)
+        if function.owner is None:
+            paths = [
+                each for each in paths if each == root.module.path or _may_import(project.text(each), root.module, name)
+            ]
+        paths = [
+            each
+            for each in paths
+            if each == root.module.path or not _is_in_test_folder(each.relative_to(project.root).parts)
+        ]
+        modules = [project.module(each) for each in paths[:MOST_CALLER_FILES]]
+        found = [
+            (module, scope)
+            for module in modules
+            if module is not None and not is_test_module(module)
+            for scope in _scopes_mentioning(module, function)
+        ]
+        return found[:_MOST_CALLERS], len(paths) <= MOST_CALLER_FILES and len(found) <= _MOST_CALLERS
+
+    def _run(self, wanted: Root, module: Module, scope: n.Scope) -> Root | None:
+        m = self._m
+        receiver = wanted.frame.receiver if wanted.frame else None
+        caller = scope.definition
+        owner = caller.owner if isinstance(caller, n.Function) else None
+        is_inherited = isinstance(receiver, Instance) and any(each.definition is owner for each in receiver.of.lineage)
+        instance = receiver if is_inherited and isinstance(receiver, Instance) else None
+        run, known = self._runs.get((scope, instance), (None, frozenset()))
+        if wanted.function not in known:
+            if isinstance(caller, n.Function):
+                closure: Closure | None = roots.closure_in(m, module, caller, instance)
+                run = roots.run_function(m, closure, wanted.distance + 1) if closure else None
+            else:
+                run = roots.run_module(m, module, wanted.distance + 1)
+            self._runs[scope, instance] = run, frozenset(m.homes_of_wanted)
+        return run
+
+
+def _scopes_mentioning(module: Module, function: n.Function) -> Iterator[n.Scope]:
+    name = function.name.name
+    aliases = {alias for each in module.scopes for alias, target in each.imports.items() if target.endswith(f".{name}")}
+    for scope in module.scopes:
+        is_mentioned = name in scope.attributes or (
+            function.owner is None and not scope.names.isdisjoint({name, *aliases})
+        )
+        if is_mentioned and scope is not function.scope and not isinstance(scope.definition, n.Class):
+            yield scope
+
+
+def _may_import(text: str, module: Module, name: str) -> bool:
+    path = module.path
+    is_named = re.search(rf"\b({re.escape(path.stem)}|{re.escape(path.parent.name)})\b|from \.+ import", text)
+    return is_named is not None and (f"def {name}(" not in text or f".{name}" in text)
+
+
+def _is_in_test_folder(parts: tuple[str, ...]) -> bool:
+    return "tests" in parts[:-1]
+
+
+def _may_call_without_grad(module: Module, scope: n.Scope) -> bool:
+    """The function is mentioned there, but the run did not get to it."""
+    definition = scope.definition
+    text = module.text(definition) if definition else module.document.text
+    return any(word in text for word in libraries.GRAD_SWITCH_WORDS)

@@ -1,0 +1,34 @@
+"""Analyses one file: runs its body, then its functions, then the callers on which a finding hangs."""
+
+from __future__ import annotations
+
+from memlint.analysis import relevance
+from memlint.analysis.callers import Callers
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.questions import roots_in_doubt
+from memlint.analysis.interpreter import roots
+from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.project import Project
+
+MOST_CALLER_LEVELS = 3
+
+
+def analyse(project: Project) -> Facts:
+    m = Machine(project)
+    roots.run_module(m, project.home)
+    for function in relevance.functions_to_run(project.home):
+        if function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
+            roots.run_function(m, closure)
+    callers = Callers(m)
+    for level in range(MOST_CALLER_LEVELS + 1):
+        roots.close_world(m)
+        facts = Facts(project, m.trace)
+        doubtful = [each for each in roots_in_doubt(facts) if callers.is_new(each)]
+        if not doubtful:
+            return facts
+        if level < MOST_CALLER_LEVELS:
+            callers.replace(doubtful)
+            callers.settle_guesses()
+    for root in doubtful:
+        root.callers_unknown = True
+    return Facts(project, m.trace)

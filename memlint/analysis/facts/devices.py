@@ -1,0 +1,114 @@
+"""Where a tensor lives. A move to a device that is not provably the CPU goes to the accelerator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cached_property
+
+from memlint.analysis.events import Call, Trace
+from memlint.analysis.values import (
+    Carried,
+    Choice,
+    Constant,
+    Link,
+    Reference,
+    Value,
+    identities,
+    literal,
+    owners,
+    plain,
+    upstream,
+)
+from memlint.knowledge.libraries import Kind
+
+
+class Device(Enum):
+    HOST = auto()
+    ACCELERATOR = auto()
+
+
+class Devices:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+
+    def of(self, value: Value) -> Device | None:
+        """None where nothing in view says."""
+        found = {self._decided(each) for each in upstream([value], self._undecided_inputs)} - {None}
+        # Operands must share a device, apart from plain numbers and CPU scalars.
+        return Device.ACCELERATOR if Device.ACCELERATOR in found else Device.HOST if found else None
+
+    def is_copied_to_host(self, value: Value) -> bool:
+        return any(each.op == "cpu" for each in upstream([value], self._undecided_inputs))
+
+    def holds_module(self, module: Value) -> bool:
+        return any(owner in self._moved_modules for each in identities(module) for owner in owners(each))
+
+    @cached_property
+    def moves(self) -> list[Value]:
+        """Tensors that were moved to the accelerator, or made there."""
+        results = [call.result for calls in self._trace.calls.values() for call in calls if call.result is not None]
+        moved = [each for each in results if each.kind in (Kind.TENSOR, Kind.UNKNOWN) and each.link is not Link.APPLIED]
+        return [each for each in dict.fromkeys(moved) if each.call and destination(each.call) is Device.ACCELERATOR]
+
+    def _undecided_inputs(self, value: Value) -> Sequence[Value]:
+        if self._decided(value) is not None or value.kind in (Kind.PLAIN, Kind.MODULE, Kind.CALLABLE):
+            return ()
+        if value.link is Link.OPAQUE:
+            return ()
+        if isinstance(value, Choice) and any(self._decided(each) is Device.HOST for each in value.inputs):
+            return ()
+        return [*value.inputs, value.rest] if value.rest else value.inputs
+
+    def _decided(self, value: Value) -> Device | None:
+        if value.kind is Kind.ARRAY:
+            return Device.HOST
+        if value.op == "parameter":
+            hook = value.context.root.hook
+            return Device.ACCELERATOR if hook and hook.each_batch and value.context.frame.caller is None else None
+        call = value.call
+        if call is None or call.node is not value.node:
+            return None
+        if value.link is Link.APPLIED:
+            return Device.ACCELERATOR if call.receiver is not None and self.holds_module(call.receiver) else None
+        return destination(call)
+
+    @cached_property
+    def _moved_modules(self) -> set[Value]:
+        calls = [call for name in ("to", "cuda") for call in self._trace.calls.get(name, ())]
+        moved = [each.receiver for each in calls if each.receiver and destination(each) is Device.ACCELERATOR]
+        return {each for receiver in moved for each in identities(receiver)}
+
+
+def destination(call: Call) -> Device | None:
+    """The device that a call moves a tensor to, or makes one on."""
+    if call.method == "cuda" or (call.name.startswith("torch.cuda.") and call.name.endswith("Tensor")):
+        return Device.ACCELERATOR
+    if call.method == "cpu":
+        return Device.HOST
+    if call.method == "to":
+        return device_named(call.argument(0, "device"))
+    return device_named(call.keywords.get("device")) if call.name.startswith("torch.") else None
+
+
+def device_named(value: Value | None) -> Device | None:
+    """None for a dtype."""
+    if value is None:
+        return None
+    found = {_named(each) for each in upstream([value], _alternatives) if not _alternatives(each)}
+    return Device.ACCELERATOR if Device.ACCELERATOR in found else Device.HOST if Device.HOST in found else None
+
+
+def _alternatives(value: Value) -> Sequence[Value]:
+    if isinstance(value, Choice | Carried):
+        return value.inputs
+    return value.inputs[:1] if value.op == "torch.device" else ()
+
+
+def _named(value: Value) -> Device | None:
+    value = plain(value)
+    if isinstance(value, Constant):
+        return None if value.value is None else Device.HOST if value.value == "cpu" else Device.ACCELERATOR
+    if isinstance(value, Reference) or value.op == "dtype" or "dtype" in str(value.key):
+        return None
+    return Device.HOST if literal(value.default) == "cpu" else Device.ACCELERATOR

@@ -1,0 +1,111 @@
+"""Evidence that flows backwards: what `backward()` is called on has a graph, and so has what it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from memlint.analysis.context import Grad
+from memlint.analysis.events import Backward, Trace
+from memlint.analysis.facts.roles import Roles
+from memlint.analysis.values import Carried, Choice, Container, Link, Value, identity, upstream
+from memlint.knowledge import operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+
+_UNEXPLAINED = frozenset({"parameter", "unknown", "element"})
+_MAY_BE_TENSOR = (Kind.UNKNOWN, Kind.TENSOR, Kind.CONTAINER)
+_COLLECTS_TERMS = frozenset({"add", "cat", "stack", "values", "snapshot"})
+
+
+def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
+    """Nearest to an objective first. What must be a module or a loss for this to hold is taught to `roles`."""
+    proof = _Proof(roles)
+    for backward in trace.backwards:
+        proof.start_at(objectives_of(backward))
+    return list(proof.proven)
+
+
+def objectives_of(backward: Backward) -> list[Value]:
+    """Of `a.backward(b)`, it is `b` unless `a` was computed."""
+    return [each for each in backward.objectives[:1] if each.kind in _MAY_BE_TENSOR]
+
+
+class _Proof:
+    def __init__(self, roles: Roles) -> None:
+        self.proven: dict[Value, None] = {}
+        self._roles = roles
+        self._hopeless: set[Value] = set()
+
+    def start_at(self, objectives: Sequence[Value]) -> None:
+        pending = [(each, True) for each in objectives]
+        for value, is_term in pending:
+            if value in self.proven or value.kind not in _MAY_BE_TENSOR:
+                continue
+            if (value.link is Link.CUT and value.op not in _UNEXPLAINED) or value.op in ("later", "missing"):
+                continue
+            if value.link is not Link.SAME and value.context.grad is Grad.OFF:
+                continue
+            self.proven[value] = None
+            is_term = is_term and operations.EFFECTS.get(value.op) is not Effect.LOSS
+            causes = self._causes(value, is_term)
+            stays_a_term = is_term and (operations.EFFECTS.get(value.op) is not Effect.REDUCE)
+            pending += [(each, stays_a_term or each.op in _COLLECTS_TERMS - {"add"}) for each in causes]
+
+    def _causes(self, value: Value, is_term: bool) -> Sequence[Value]:
+        """The inputs that must have a graph if this has one. Each term of an objective is taken to have one."""
+        if value.link is Link.PART:
+            return [each for each in value.inputs if each.link is not Link.CUT and self._may_record(each)]
+        if value.link is Link.APPLIED:
+            return self._causes_of_application(value)
+        if value.link in (Link.OPAQUE, Link.CUT):
+            return ()
+        if operations.EFFECTS.get(value.op) is Effect.LOSS:
+            return [each for each in value.inputs[:1] if self._may_record(each)]
+        inputs = [*value.inputs, value.rest] if value.rest else value.inputs
+        possible = [each for each in inputs if self._may_record(each)]
+        if not possible and len(tensors := [each for each in inputs if each.kind is not Kind.PLAIN]) == 1:
+            return tensors if is_term else ()
+        takes_all = isinstance(value, Choice | Carried | Container) or value.op in _COLLECTS_TERMS
+        return possible if len(possible) == 1 or (takes_all and is_term) else ()
+
+    def _causes_of_application(self, value: Value) -> Sequence[Value]:
+        call = value.call
+        assert call is not None and call.receiver is not None
+        role = self._roles.of(call)
+        first = [each for each in call.values[:1] if self._may_record(each)]
+        if role is Kind.UNKNOWN and identity(call.receiver).kind is Kind.UNKNOWN:
+            takes_an_output = len(call.values) > 1 and any(map(_is_called_object, _near(first)))
+            role = Kind.LOSS if takes_an_output else Kind.MODULE
+        if role is not Kind.UNKNOWN:
+            self._roles.learn(call, role)
+        return first if role in (Kind.LOSS, Kind.LAYER) else ()
+
+    def _may_record(self, value: Value) -> bool:
+        seen = []
+        for each in upstream([value], self._open_inputs):
+            is_call = each.link is Link.APPLIED or (each.link is Link.OPAQUE and each.op == "call")
+            if (
+                each.requires_grad
+                or each.op in ("activation", "hooked")
+                or (is_call and each.context.grad is not Grad.OFF)
+            ):
+                return True
+            seen.append(each)
+        self._hopeless.update(seen)
+        return False
+
+    def _open_inputs(self, value: Value) -> Sequence[Value]:
+        if value in self._hopeless:
+            return ()
+        is_closed = value.link is Link.CUT or (value.link is not Link.SAME and value.context.grad is Grad.OFF)
+        inputs = () if is_closed else value.inputs
+        return [*inputs, value.rest] if value.rest else inputs
+
+
+def _near(values: Sequence[Value]) -> list[Value]:
+    return list(upstream(values, lambda each: () if each.link in (Link.APPLIED, Link.CUT) else each.inputs[:2]))
+
+
+def _is_called_object(value: Value) -> bool:
+    """The result of `model(x)`, rather than of `source.next_batch()`."""
+    return value.link is Link.APPLIED and value.call is not None and bool(value.call.values)

@@ -1,0 +1,172 @@
+"""Which tensors hold a whole data set, and which are batches cut from one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from memlint.analysis.context import Frame, Site
+from memlint.analysis.events import Call
+from memlint.analysis.facts.steps import varies_with, written_loops
+from memlint.analysis.values import (
+    Carried,
+    Choice,
+    Constant,
+    Container,
+    Instance,
+    Link,
+    Value,
+    literal,
+    options,
+    plain,
+    upstream,
+)
+from memlint.knowledge import data, hints, operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
+
+if TYPE_CHECKING:
+    from memlint.analysis.facts.facts import Facts
+
+_KEEPS_ROWS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE, Effect.MASK)
+_DATA_ATTRIBUTES = ("data", "train_data", "test_data", "tensors")
+
+
+def same_rows(value: Value) -> Sequence[Value]:
+    """The inputs of which it holds every sample."""
+    if isinstance(value, Container):
+        return [*value.inputs, value.rest] if value.rest else value.inputs
+    if isinstance(value, Choice | Carried):
+        return value.inputs
+    if value.op == "index":
+        return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
+    if value.op == "part":
+        return value.inputs if value.inputs and plain(value.inputs[0]).kind is not Kind.DATASET else ()
+    is_conversion = value.op in data.KEEPS_EVERY_ROW or value.op in data.ARRAY_CONCATENATIONS
+    if is_conversion or value.op == "data" or operations.EFFECTS.get(value.op) in _KEEPS_ROWS:
+        return [each for each in value.inputs if each.kind is not Kind.PLAIN]
+    return value.inputs[:1] if value.op in data.ROW_KEEPING_METHODS else ()
+
+
+def _takes_every_row(index: Value) -> bool:
+    first = index.inputs[0] if index.op == "tuple" and index.inputs else index
+    return (
+        literal(first) is ...
+        and isinstance(first, Constant)
+        or (first.op == "slice" and all(literal(each) is None for each in first.inputs))
+    )
+
+
+def sources(value: Value) -> list[Value]:
+    return [
+        each
+        for each in upstream([value], same_rows)
+        if not same_rows(each) and each.kind is not Kind.PLAIN or data.SMALL_DATA.fullmatch(each.op)
+    ]
+
+
+def loaded_whole(value: Value) -> Value | None:
+    """The call that read, or the attribute that holds, the data set which `value` is all of."""
+    for each in sources(value):
+        if (each.op in data.ARRAY_READERS and not _is_mapped(each)) or data.KERAS_DATA.fullmatch(each.op):
+            return each
+        if (
+            each.op == "part"
+            and each.key in _DATA_ATTRIBUTES
+            and each.inputs
+            and plain(each.inputs[0]).kind is Kind.DATASET
+        ):
+            return each
+        is_collected = any(not loop.encloses(value.context) for loop in written_loops(each.context))
+        if each.op in data.SAMPLE_READERS and is_collected:
+            return each
+    return None
+
+
+def _is_mapped(read: Value) -> bool:
+    return read.call is not None and "mmap_mode" in read.call.keywords
+
+
+def is_small(value: Value) -> bool:
+    """Toy data, made-up numbers, or labels and token ids."""
+    if any(
+        operations.EFFECTS.get(each.op) is Effect.MASK or _is_integer_tensor(each)
+        for each in upstream([value], same_rows)
+    ):
+        return True
+    found = sources(value)
+    return all(
+        data.SMALL_DATA.fullmatch(each.op)
+        or each.op.startswith("numpy.random.")
+        or each.op in ("numpy.arange", "numpy.linspace")
+        or operations.EFFECTS.get(each.op) in (Effect.CREATE, Effect.REDUCE, Effect.INDICES)
+        or hints.suggests(each.key, hints.LABELS)
+        for each in found
+    )
+
+
+def _is_integer_tensor(value: Value) -> bool:
+    if value.call is None or value.op != "tensor":
+        return False
+    names = [value.call.name, *(each.op for each in value.call.keywords.values())]
+    return any(name.rpartition(".")[2] in operations.INTEGER_TYPES for name in names)
+
+
+def batchings(facts: Facts) -> Iterator[tuple[Value, Site]]:
+    """Each value that batches are drawn from, with the place where that happens."""
+    for call in facts.calls(data.TENSOR_DATASET):
+        yield from ((each, call.site) for each in call.arguments)
+    for call in facts.calls(data.DATA_LOADER):
+        if (dataset := call.argument(0, "dataset")) is not None and plain(dataset).kind is not Kind.DATASET:
+            yield dataset, call.site
+    fed = set(upstream([value for call in facts.steps.forwards for value in call.values], _feeding))
+    for piece in facts.trace.indexed:
+        if piece.owner is None or piece.index is None or not piece.context.root.counts:
+            continue
+        if is_sample_access(piece.context.frame):
+            if any(each.op == "parameter" for each in upstream([piece.index], lambda each: each.inputs)):
+                yield piece.owner, piece.site
+        elif _is_batch_of(facts, piece, piece in fed):
+            yield piece.owner, piece.site
+
+
+def _feeding(value: Value) -> Sequence[Value]:
+    return () if value.link is Link.APPLIED else value.inputs
+
+
+def _is_batch_of(facts: Facts, piece: Value, is_fed: bool) -> bool:
+    assert piece.owner is not None and piece.index is not None
+    loop = next((each for each in written_loops(piece.context) if facts.steps.trains(each)), None)
+    if loop is None or piece.context.forward is not None or loop.encloses(plain(piece.owner).context):
+        return False
+    if loaded_whole(piece.owner) is not None:
+        is_drawn = varies_with(piece.index, loop) or "random" in piece.index.op
+        return is_drawn and (is_fed or piece in facts.fates.differentiated)
+    return is_fed and piece.index.op == "slice" and varies_with(piece.index, loop) and is_handed_in(piece.owner)
+
+
+def is_handed_in(value: Value) -> bool:
+    """It is made from an argument, not from a batch or a model's output."""
+    found = sources(value)
+    return bool(found) and all(each.op == "parameter" for each in found)
+
+
+def is_sample_access(frame: Frame) -> bool:
+    return frame.name == "__getitem__" and is_dataset_method(frame)
+
+
+def is_dataset_method(frame: Frame) -> bool:
+    return isinstance(frame.receiver, Instance) and frame.receiver.kind is Kind.DATASET
+
+
+def is_in_dataset_constructor(site: Site) -> bool:
+    return any(frame.name == "__init__" and is_dataset_method(frame) for frame in site.context.frames())
+
+
+def is_whole_as_one_batch(loader: Call) -> bool:
+    """`DataLoader(d, batch_size=len(d))`."""
+    dataset, size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
+    if dataset is None or size is None or size.op != "len" or not size.inputs or not isinstance(loader.node, n.Call):
+        return False
+    return options(size.inputs[0]) == options(dataset)

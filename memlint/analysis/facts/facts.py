@@ -1,0 +1,114 @@
+"""Everything that is known about one file. Each kind of fact is derived when a rule first asks for it."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from memlint.analysis.context import Context, Grad
+from memlint.analysis.events import Backward, Call, Trace
+from memlint.analysis.facts import backwards, forwards, growth, piles
+from memlint.analysis.facts.devices import Devices
+from memlint.analysis.facts.fates import Fates
+from memlint.analysis.facts.graphs import Graphs
+from memlint.analysis.facts.roles import Roles
+from memlint.analysis.facts.sizes import Sizes
+from memlint.analysis.facts.steps import Steps
+from memlint.analysis.facts.written import Written
+from memlint.analysis.module import Module
+from memlint.analysis.project import Project
+from memlint.analysis.values import literal
+from memlint.knowledge import data, libraries
+from memlint.source import nodes as n
+
+_TEST_FILE = re.compile(r"test_\w+|\w+_test|conftest")
+
+
+class Facts:
+    def __init__(self, project: Project, trace: Trace) -> None:
+        self.project = project
+        self.module = project.home
+        self.trace = trace
+        roles = Roles(project)
+        self.graphs = Graphs(trace, roles)
+        self.fates = Fates(trace, roles)
+        self.steps = Steps(trace, roles)
+        self.sizes = Sizes(trace, roles)
+        self.devices = Devices(trace)
+        self.written = Written(project, trace)
+
+    @cached_property
+    def growths(self) -> list[growth.Growth]:
+        return growth.find(self)
+
+    @cached_property
+    def idle_forwards(self) -> list[forwards.IdleForward]:
+        return forwards.find(self)
+
+    @cached_property
+    def last_backwards(self) -> list[Backward]:
+        return backwards.last_retaining(self)
+
+    @cached_property
+    def device_piles(self) -> list[piles.Pile]:
+        return list(piles.find(self))
+
+    def is_always_without_grad(self, variable: n.Call) -> bool:
+        modes = {each.context.grad for each in self.calls(libraries.VARIABLE) if each.node is variable}
+        return modes == {Grad.OFF}
+
+    def may_be_volatile_with_grad(self, variable: n.Call) -> bool:
+        calls = [each for each in self.calls(libraries.VARIABLE) if each.node is variable]
+        return any(
+            each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is not False for each in calls
+        )
+
+    def calls(self, *names: str) -> list[Call]:
+        """The calls of these library functions that were reached."""
+        found = [
+            call
+            for name in dict.fromkeys(each.rpartition(".")[2] for each in names)
+            for call in self.trace.calls.get(name, ())
+        ]
+        return [each for each in found if each.name in names and each.context.root.counts]
+
+    def method_calls(self, *names: str) -> list[Call]:
+        """The same, for methods of objects that are not the project's."""
+        found = [call for name in names for call in self.trace.calls.get(name, ())]
+        return [each for each in found if each.method and each.context.root.counts]
+
+    def needs_grad(self, region: n.Node) -> bool:
+        """Turning grad off in this stretch of the file could stop a gradient."""
+        is_traced = any(map(region.contains, self._nodes_that_need_grad))
+        return is_traced or self.written.mentions(r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad", region)
+
+    @cached_property
+    def _nodes_that_need_grad(self) -> set[n.Node]:
+        return {each.node for each in forwards.sites_that_need_grad(self) if each.module is self.module}
+
+    @cached_property
+    def functions_that_train(self) -> set[n.Function | None]:
+        """They run, for some caller, a forward that is differentiated."""
+        used = [each for each in self.graphs.sources if each in self.fates.differentiated]
+        return {frame.function for each in used for frame in each.context.frames()}
+
+    @property
+    def is_graph_learning(self) -> bool:
+        """Graph networks see all their data at once."""
+        return not data.GRAPH_LIBRARIES.isdisjoint(self.module.imported_packages) or self.written.mentions(
+            r"\badj\b|edge_index"
+        )
+
+    def is_unit_test(self, context: Context) -> bool:
+        return is_test_module(context.root.module) or is_test_module(context.frame.module)
+
+
+def is_test_module(module: Module) -> bool:
+    """A research repository's `test_net.py` is an evaluation script, so the name alone is not enough."""
+    if (
+        not module.imported_packages.isdisjoint({"pytest", "unittest", "absl"})
+        and "test" in module.path.as_posix().lower()
+    ):
+        return any(each.name.name.startswith("test") for each in module.functions) or module.path.stem == "conftest"
+    has_tests = any(each.name.name.startswith("test") for each in module.functions) and "assert" in module.document.text
+    return has_tests and bool(_TEST_FILE.fullmatch(module.path.stem)) and "argparse" not in module.imported_packages

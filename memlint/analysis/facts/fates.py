@@ -1,0 +1,96 @@
+"""What becomes of a value: it is differentiated, or goes where we cannot follow it, or neither."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from memlint.analysis.context import Grad
+from memlint.analysis.events import Call, Event, Trace
+from memlint.analysis.facts.roles import Roles
+from memlint.analysis.values import Instance, Link, Value, birth, identity, plain, upstream
+from memlint.knowledge import hints
+from memlint.knowledge.libraries import Kind
+
+_HOLDS_NO_GRAPH = (Kind.MODULE, Kind.PLAIN, Kind.ARRAY, Kind.LOADER, Kind.OPTIMIZER)
+
+
+class Fates:
+    """Each set errs on the large side, as being in one is a reason for silence."""
+
+    def __init__(self, trace: Trace, roles: Roles) -> None:
+        self._trace = trace
+        self._roles = roles
+
+    @cached_property
+    def differentiated(self) -> set[Value]:
+        return reach(each for backward in self._trace.backwards for each in backward.objectives)
+
+    @cached_property
+    def maybe_differentiated(self) -> set[Value]:
+        """Handed to code out of view whose name or text suggests that it differentiates."""
+        calls = [each for each in self._unknown_calls if hints.suggests(each.method, hints.DIFFERENTIATING)]
+        given = [value for call in calls if call.method != "step" for value in call.values]
+        return reach([*(each.value for each in self._trace.escapes), *given])
+
+    @cached_property
+    def returned(self) -> set[Value]:
+        return reach(each.value for each in self._trace.returns if _counts(each))
+
+    @cached_property
+    def handed_on(self) -> set[Value]:
+        """Given to code out of view."""
+        given = [each.value for each in self._trace.handed_on]
+        given += [value for call in self._unknown_calls for value in call.values]
+        return reach(given)
+
+    @cached_property
+    def stored(self) -> set[Value]:
+        """Left in an object that code out of view can read."""
+        writes = [*self._trace.attribute_writes, *self._trace.inserts]
+        return reach(each.value for each in writes if _counts(each) and _is_shared(each.holder))
+
+    def may_be_differentiated(self, value: Value) -> bool:
+        return value in self.differentiated or value in self.maybe_differentiated
+
+    def leaves_view(self, value: Value) -> bool:
+        return value in self.returned or value in self.handed_on or value in self.stored
+
+    @cached_property
+    def _unknown_calls(self) -> list[Call]:
+        calls = [each for each in self._trace.applications if self._roles.of(each) is Kind.UNKNOWN]
+        return [each for each in calls if each.context.forward is None]
+
+
+def reach(values: Iterable[Value]) -> set[Value]:
+    return set(upstream(list(values), open_inputs))
+
+
+def open_inputs(value: Value) -> Sequence[Value]:
+    """The inputs that a gradient could flow back to."""
+    is_cut = value.link is Link.CUT or value.kind in _HOLDS_NO_GRAPH
+    is_cut = is_cut or (value.link in (Link.COMPUTED, Link.APPLIED) and value.context.grad is Grad.OFF)
+    inputs = () if is_cut else value.inputs
+    if value.cells and not value.inputs and value.kind in (Kind.OBJECT, Kind.UNKNOWN) and not _is_typical(value):
+        inputs = [cell.value for cell in value.cells.values() if cell.writes]
+    return [*inputs, value.rest] if value.rest else inputs
+
+
+def _counts(event: Event) -> bool:
+    return event.context.root.counts
+
+
+def _is_typical(value: Value) -> bool:
+    return isinstance(value, Instance) and value.call is None
+
+
+def _is_shared(holder: Value) -> bool:
+    """It is older than the function that is being run without its callers, or was handed to it."""
+    holder = identity(holder)
+    for _ in range(8):
+        if _is_typical(holder) or holder.op in ("parameter", "unknown") or holder.link in (Link.OPAQUE, Link.APPLIED):
+            return True
+        if holder.owner is None:
+            break
+        holder = plain(holder.owner)
+    return birth(holder).root.function is None and not birth(holder).root.counts

@@ -1,0 +1,149 @@
+"""Forward passes that record a graph which nothing differentiates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from memlint.analysis.context import Grad, Loop, Repetition, Site
+from memlint.analysis.events import Call
+from memlint.analysis.facts.fates import reach
+from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
+from memlint.analysis.values import Link, Value, identities, owners
+from memlint.knowledge import hints
+from memlint.knowledge.libraries import Kind
+
+if TYPE_CHECKING:
+    from memlint.analysis.facts.facts import Facts
+
+
+class Purpose(Enum):
+    EVALUATION = auto()
+    TRAINING_STEP = auto()
+    """A teacher or a target, beside the forward that is trained."""
+    ONE_OFF = auto()
+
+
+@dataclass(eq=False)
+class IdleForward:
+    call: Call
+    site: Site
+    """The call, or the call of a helper that only wraps it."""
+    purpose: Purpose
+    loop: Loop | None
+    """The outermost loop around the site, in its function, that does no training."""
+
+
+def find(facts: Facts) -> list[IdleForward]:
+    found: dict[tuple[object, ...], IdleForward] = {}
+    outputs = _outputs(facts)
+    for call in facts.steps.forwards:
+        root = call.context.root
+        if not root.counts or root.callers_unknown or call.context.grad is not Grad.ON or call not in outputs:
+            continue
+        if _may_need_graph(facts, call, outputs[call]) or facts.is_unit_test(call.context):
+            continue
+        if (purpose := _purpose(facts, call, outputs[call])) is not None:
+            site = _deciding_site(facts, call, outputs[call])
+            loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
+            idle = [each for each in loops if not facts.steps.trains(each)]
+            region = idle[-1].node if idle else loops[0].node if loops else site.context.frame.scope
+            key = region, root
+            if key not in found or (purpose is Purpose.EVALUATION is not found[key].purpose):
+                found[key] = IdleForward(call, site, purpose, idle[-1] if idle else None)
+    return sorted(found.values(), key=lambda each: each.purpose is not Purpose.EVALUATION)
+
+
+def _outputs(facts: Facts) -> dict[Call, list[Value]]:
+    """For each forward that records a graph, the values in it that start one."""
+    found: dict[Call, list[Value]] = {}
+    for value in facts.graphs.sources:
+        call = value.context.forward or value.call
+        if call is not None and value.link is Link.APPLIED and value.context.grad is Grad.ON:
+            found.setdefault(call, []).append(value)
+    return found
+
+
+def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
+    assert call.receiver is not None
+    if any(map(facts.fates.may_be_differentiated, outputs)):
+        return True
+    requested = {each.value for each in facts.trace.grad_requests}
+    if requested and any(each in requested for each in reach(call.values)):
+        return True
+    if call.result is not None and call.result in facts.fates.differentiated:
+        return True
+    # A hook or an attribute of the model can carry activations to a loss, past the result.
+    step = next(repeating(call.context), None)
+    later = [each for each in facts.trace.backwards if each.time > call.time and each.context.root is call.context.root]
+    later = [each for each in later if step is None or next(repeating(each.context), None) is step]
+    models = set(identities(call.receiver))
+    for backward in later:
+        graph = reach(backward.objectives)
+        is_explained = any(each.link is Link.APPLIED or each.requires_grad for each in graph)
+        if not is_explained or any(_is_read_from(each, models) for each in graph):
+            return True
+    return False
+
+
+def _is_read_from(value: Value, models: set[Value]) -> bool:
+    if value.op == "hooked":
+        return True
+    is_argumentless = value.link is Link.APPLIED and value.call is not None and not value.call.values
+    return is_argumentless or (
+        value.op == "part" and not value.requires_grad and any(each in models for each in list(owners(value))[1:])
+    )
+
+
+def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
+    steps, context = facts.steps, call.context
+    loops = list(repeating(context))
+    idle_loops = [each for each in loops if each.repetition is Repetition.WRITTEN and not steps.trains(each)]
+    is_in_step = bool(loops) and steps.trains(loops[0]) and steps.is_batch_loop(loops[0])
+    is_named, is_over_data = is_named_evaluation(context), any(map(steps.feeds_model, idle_loops))
+    is_in_eval_mode = call.eval_call is not None
+    if any(map(facts.fates.leaves_view, outputs)):
+        is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
+        return Purpose.EVALUATION if is_evaluation and not _is_method_of_model(call, is_in_eval_mode) else None
+    if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named):
+        return None
+    if is_over_data or ((is_in_eval_mode or is_named) and not is_in_step and (idle_loops or context.frame.function)):
+        return Purpose.EVALUATION
+    return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
+
+
+def _is_method_of_model(call: Call, is_in_eval_mode: bool) -> bool:
+    """A model's own `predict` that returns tensors leaves the grad mode to its caller, as `forward` does."""
+    root = call.context.root
+    receiver = root.frame.receiver if root.frame else None
+    return receiver is not None and receiver.kind is Kind.MODULE and not is_in_eval_mode
+
+
+def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
+    """Climb out of helpers that pass the output on, to the function that knows that it is not training."""
+    site = call.site
+    for outer in list(site.call_path())[1:]:
+        frame = site.context.frame
+        has_loop = any(
+            each.context.frame is frame and facts.steps.feeds_model(each) for each in written_loops(site.context)
+        )
+        sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
+        if has_loop or sets_mode or hints.suggests(frame.name, hints.EVALUATION) or frame.result is None:
+            break
+        is_shared = frame.function in facts.functions_that_train
+        if not is_shared and not any(each in outputs for each in reach([frame.result])):
+            break
+        site = outer
+    return site
+
+
+def sites_that_need_grad(facts: Facts) -> Iterator[Site]:
+    """Each place, with the calls that lead to it, where turning grad off would stop a gradient."""
+    needed = [
+        each for each in facts.fates.differentiated | facts.fates.maybe_differentiated if each in facts.graphs.attached
+    ]
+    made = [each.site for each in needed if each.link in (Link.COMPUTED, Link.APPLIED, Link.OPAQUE)]
+    for site in (*made, *(each.site for each in facts.trace.backwards if each.call is not None)):
+        yield from site.call_path()

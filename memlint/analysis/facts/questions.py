@@ -1,0 +1,66 @@
+"""Which functions, run without their callers, leave a finding hanging on what those callers do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.context import Context, Grad, Root
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.growth import Cost
+from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.values import Value, identity, owners
+from memlint.knowledge import libraries
+from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
+
+
+def roots_in_doubt(facts: Facts) -> list[Root]:
+    roots = [each.root for each in _doubts(facts) if any(frame.module is facts.module for frame in each.frames())]
+    return [each for each in dict.fromkeys(roots) if each.counts and each.function and each.hook is None]
+
+
+def _doubts(facts: Facts) -> Iterator[Context]:
+    yield from (each.call.context for each in facts.idle_forwards)
+    yield from (each.origin.context for each in facts.growths if each.cost is Cost.NO_BACKWARD)
+    yield from (
+        each.context
+        for each in facts.calls(libraries.VARIABLE)
+        if "volatile" in each.keywords and each.context.grad is Grad.ON
+    )
+    yield from (
+        each.context for each in facts.calls("itertools.cycle") if each.arguments and _is_argument(each.arguments[0])
+    )
+    yield from _unknown_models(facts)
+    yield from _optional_backwards(facts)
+
+
+def _unknown_models(facts: Facts) -> Iterator[Context]:
+    """An argument is called on each item of a loop: only a caller can say that it is a model."""
+    if "torch" not in facts.module.imported_packages:
+        return
+    for call in facts.trace.applications:
+        callee, context = call.receiver, call.context
+        if callee is None or identity(callee).op != "parameter" or context.grad is not Grad.ON or context.forward:
+            continue
+        loop = next(written_loops(context), None)
+        is_open = loop is not None and not facts.steps.trains(loop) and facts.graphs.roles.of(call) is Kind.UNKNOWN
+        if is_open and call.result is not None and any(each.op in ("to", "cuda") for each in call.values):
+            yield context
+
+
+def _optional_backwards(facts: Facts) -> Iterator[Context]:
+    """`if train: loss.backward()`: a caller may pass False."""
+    for backward in facts.trace.backwards:
+        root, branch = backward.context.root, backward.context.branch
+        if branch is None or root.function is None or not isinstance(branch.node, n.If):
+            continue
+        flags = {each.name for each in root.function.parameters[root.function.owner is not None :]}
+        if any(isinstance(each, n.Name) and each.name in flags for each in n.descendants(branch.node.test)):
+            if facts.written.mentions(r"\.eval\(\)|\.train\([^)]") and not facts.written.mentions(
+                "grad_enabled|no_grad", root.function
+            ):
+                yield backward.context
+
+
+def _is_argument(value: Value) -> bool:
+    return any(each.op == "parameter" for each in owners(value))

@@ -1,0 +1,219 @@
+"""Where something is added, pass after pass, to a holder that outlives a loop. Graphs play no part yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from memlint.analysis.context import Context, Frame, Loop, Repetition, Site
+from memlint.analysis.events import Insert, Insertion, Trace
+from memlint.analysis.facts.steps import repeating, varies_with
+from memlint.analysis.values import (
+    Carried,
+    Cell,
+    Choice,
+    Container,
+    Link,
+    Value,
+    Write,
+    birth,
+    literal,
+    options,
+    plain,
+    upstream,
+)
+from memlint.knowledge import operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
+
+Parents = Callable[[Value], Sequence[Value]]
+FEW_ITEMS = 16
+"""A deque or a loop with a limit up to this is bounded."""
+_BLENDING = frozenset({"add", "sub", "mul", "div", "lerp", "neg", "copy", "operands"})
+
+
+class Way(Enum):
+    SUMMED = auto()
+    STORED = auto()
+    FED_BACK = auto()
+    """The old value goes through a model, or other operations, to make the new one."""
+
+
+@dataclass(eq=False)
+class Retention:
+    way: Way
+    loop: Loop
+    site: Site
+    """The assignment's target, or the call that stores."""
+    holder_node: n.Node
+    term: Value
+    """What each pass adds."""
+    contents: list[Value]
+    """The values through which the holder is read."""
+    cells: list[Cell]
+    """The variables and attributes that are, or hold, the holder."""
+    is_reset: bool
+    """Some passes start afresh."""
+    joint: Value | None = None
+    """The operation that combines the old value with the term."""
+    insert: Insert | None = None
+
+    @property
+    def holder_text(self) -> str:
+        return self.site.module.text(self.holder_node)
+
+
+def through_variables(trace: Trace, parents: Parents, is_wanted: Callable[[Value], bool]) -> Iterator[Retention]:
+    """`total = total + x` and its like: the value at the end of a pass is made from the one at its start."""
+    for whole in trace.carried:
+        if whole.loop.repetition in (Repetition.UNROLLED, Repetition.WORLD) or not whole.context.root.counts:
+            continue
+        for carried in _with_parts(whole):
+            if carried.back is not None and is_wanted(carried.back):
+                yield from _cycle_through(carried, parents)
+
+
+def _with_parts(carried: Carried) -> list[Carried]:
+    return [carried, *(each for part in carried.parts.values() for each in _with_parts(part))]
+
+
+def _cycle_through(carried: Carried, parents: Parents) -> Iterator[Retention]:
+    assert carried.back is not None
+    loop = carried.loop
+
+    def inside(value: Value) -> Sequence[Value]:
+        is_earlier_pass = isinstance(value, Carried) and value.loop is loop
+        return parents(value) if loop.encloses(value.context) and not is_earlier_pass else ()
+
+    cycle = _paths(carried.back, carried, inside)
+    if not cycle:
+        return
+    writes = [each for each in carried.cell.writes if loop.encloses(each.context)]
+    made_of = [set(upstream([each.value], inside)) for each in writes]
+    is_reset = any(carried not in ours and not _initializes(each) for each, ours in zip(writes, made_of, strict=True))
+    way = _way_of(cycle)
+    contents = [carried, *(each for each in cycle if not isinstance(each, Choice))]
+    joints = [each for each in cycle if each.link in (Link.COMPUTED, Link.APPLIED) or each.op == "cat"]
+    for joint in joints:
+        write = next((each for each, ours in zip(writes, made_of, strict=True) if joint in ours), None)
+        terms = [joint] if way is Way.FED_BACK else _terms_of(joint, cycle, parents)
+        for term in terms if write is not None else ():
+            assert write is not None
+            yield Retention(way, loop, write.site, write.node, term, contents, [carried.cell], is_reset, joint)
+
+
+def _terms_of(joint: Value, cycle: dict[Value, None], parents: Parents) -> list[Value]:
+    operands = [
+        each for operand in parents(joint) for each in (parents(operand) if _is_list_on(operand, cycle) else [operand])
+    ]
+    return [each for each in operands if each not in cycle and each.op != "rest"]
+
+
+def _is_list_on(value: Value, cycle: dict[Value, None]) -> bool:
+    return isinstance(value, Container) and value in cycle
+
+
+def _paths(end: Value, start: Value, parents: Parents) -> dict[Value, None]:
+    """The values that lie between the two, nearest to `start` first."""
+    children: dict[Value, list[Value]] = {}
+    for value in upstream([end], parents):
+        for parent in parents(value):
+            children.setdefault(parent, []).append(value)
+    return dict.fromkeys(upstream([start], lambda each: children.get(each, ()))) if start in children else {}
+
+
+def _way_of(cycle: dict[Value, None]) -> Way:
+    computed = [each for each in cycle if each.link is not Link.SAME or each.op == "cat"]
+    changing = [each.op for each in computed if operations.EFFECTS.get(each.op) is not Effect.CONVERT]
+    if all(op in _BLENDING for op in changing):
+        return Way.SUMMED
+    is_cut_short = any(each.op == "index" for each in cycle)
+    joins = all(operations.EFFECTS.get(op) is Effect.CONCATENATE for op in changing)
+    return Way.STORED if joins and not is_cut_short else Way.FED_BACK
+
+
+def _initializes(write: Write) -> bool:
+    """`if state is None: state = ...` happens once."""
+    test = getattr(write.context.branch.node, "test", None) if write.context.branch else None
+    if not isinstance(test, n.Comparison) or test.operator not in ("is", "is not", "=="):
+        return False
+    return write.site.module.text(test.operands[0]) == write.site.text
+
+
+def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iterator[Retention]:
+    """Appends, entries under a new key, and writes into a tensor. One for each loop that the holder outlives."""
+    for insert in trace.inserts:
+        if not insert.context.root.counts or not is_wanted(insert.value) or _is_bounded(insert.holder):
+            continue
+        for loop in repeating(insert.context):
+            if loop.encloses(birth(insert.holder)):
+                break
+            resets = _resets(trace, insert.holder, loop)
+            if any(context.is_always_run_by(loop) and next(repeating(context)) is loop for context in resets):
+                break
+            if (way := _way_into(insert, loop)) is not None:
+                holder = insert.holder
+                contents = [holder, holder.rest] if holder.rest else [holder]
+                cells = holder.homes or []
+                yield Retention(
+                    way,
+                    loop,
+                    insert.site,
+                    insert.holder_node,
+                    insert.value,
+                    contents,
+                    cells,
+                    bool(resets),
+                    insert=insert,
+                )
+
+
+def _is_bounded(holder: Value) -> bool:
+    capacity = literal(holder.capacity) if isinstance(holder, Container) and holder.capacity else None
+    return isinstance(capacity, int) and capacity <= FEW_ITEMS
+
+
+def _resets(trace: Trace, holder: Value, loop: Loop) -> list[Context]:
+    """Where, in the loop, the holder is emptied, shortened or replaced."""
+    found = [each.context for each in trace.removals if holder in options(each.value)]
+    wholes = [holder]
+    for whole in wholes:
+        for cell in whole.homes or ():
+            found += [each.context for each in cell.writes if whole not in options(each.value)]
+            if not isinstance(cell.holder, Frame) and cell.holder.kind is Kind.CONTAINER and cell.holder not in wholes:
+                wholes.append(cell.holder)
+    return [each for each in found if loop.encloses(each)]
+
+
+def _way_into(insert: Insert, loop: Loop) -> Way | None:
+    if insert.how is Insertion.APPEND:
+        return Way.STORED
+    if insert.how is Insertion.SUM:
+        return Way.SUMMED
+    old = _old_entry(insert, loop)
+    if insert.how is Insertion.IN_PLACE:
+        is_blend = any(each.op == "mul" and old in each.inputs for each in _recipe(insert, loop))
+        return Way.STORED if old is None else Way.FED_BACK if is_blend else Way.SUMMED
+    if old is not None:
+        return Way.SUMMED
+    is_known = isinstance(insert.holder, Container)
+    return Way.STORED if is_known and insert.key is not None and varies_with(insert.key, loop) else None
+
+
+def _recipe(insert: Insert, loop: Loop) -> Iterator[Value]:
+    def operands(value: Value) -> Sequence[Value]:
+        is_blend = value.op in _BLENDING or isinstance(value, Choice)
+        return value.inputs if is_blend and value.op != "rest" and loop.encloses(value.context) else ()
+
+    return upstream([insert.value], operands)
+
+
+def _old_entry(insert: Insert, loop: Loop) -> Value | None:
+    """The holder's own entry, where the new one is computed from it."""
+    recipe = list(_recipe(insert, loop))
+    if not any(each.link is Link.COMPUTED and each.op != "copy" for each in recipe):
+        return None
+    entries = [each for each in recipe if each.op in ("index", "element") and each.owner is not None]
+    return next((each for each in entries if each.owner and insert.holder in options(plain(each.owner))), None)

@@ -1,0 +1,119 @@
+"""What a called object is: a module with weights, a loss, or something unknown."""
+
+from __future__ import annotations
+
+import re
+
+from memlint.analysis.events import Call
+from memlint.analysis.project import Project
+from memlint.analysis.values import Instance, Link, Value, identities, identity, owners, plain
+from memlint.knowledge import hints, libraries
+from memlint.knowledge.libraries import Kind
+
+_ENDS_A_GRAPH = re.compile(
+    r"no_grad|inference_mode|grad_enabled|detach|numpy|\.item\(|\.data\b|tolist|backward|\.grad\b"
+)
+_MOST_DEFINITIONS = 60
+
+
+class Roles:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._learned: dict[Value, Kind] = {}
+        self._known: dict[Call, Kind] = {}
+
+    def of(self, call: Call) -> Kind:
+        """MODULE, LAYER, LOSS or UNKNOWN."""
+        if call not in self._known:
+            self._known[call] = self._declared(call) or self._suggested(call)
+        known = self._known[call]
+        if known is Kind.UNKNOWN and call.receiver is not None:
+            return self._learned.get(identity(call.receiver), known)
+        return known
+
+    def is_sure(self, call: Call) -> bool:
+        """More than a name or an annotation says that a module is called."""
+        assert call.receiver is not None
+        return self._declared(call) is Kind.MODULE or identity(call.receiver) in self._learned
+
+    def learn(self, call: Call, kind: Kind) -> None:
+        if call.receiver is not None:
+            self._learned.setdefault(identity(call.receiver), kind)
+
+    def _declared(self, call: Call) -> Kind | None:
+        assert call.receiver is not None
+        callees = identities(call.receiver)
+        for callee in callees:
+            if callee.kind is Kind.MODULE:
+                return _role_of_module(callee, call)
+        for callee in callees:
+            if callee.kind in (Kind.LOSS, Kind.LAYER):
+                return callee.kind
+            if not isinstance(callee.key, str) and _is_inside_module(callee):
+                return Kind.MODULE
+        return None
+
+    def _suggested(self, call: Call) -> Kind:
+        assert call.receiver is not None
+        if not call.values or "torch" not in call.context.frame.module.imported_packages:
+            return Kind.UNKNOWN
+        for callee in identities(call.receiver):
+            if callee.kind is not Kind.UNKNOWN or hints.suggests(
+                callee.key, hints.NOT_A_MODEL - {"fn", "func", "function"}
+            ):
+                continue
+            if hints.suggests(callee.key, hints.LOSS):
+                return Kind.LOSS if len(call.values) > 1 and not _is_method_of_model(callee) else Kind.UNKNOWN
+            is_submodule = callee.op != "part" and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
+            if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
+                return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
+            if hints.names_a_model(callee.key):
+                return Kind.MODULE
+            if call.eval_call and call.context.forward is None and self._is_plain_method(callee):
+                return Kind.MODULE
+        return Kind.UNKNOWN
+
+    def _is_plain_method(self, callee: Value) -> bool:
+        """The object's class is unknown, but every method of that name in the project computes with grad as it is."""
+        if callee.op != "part" or not hints.suggests(callee.key, hints.RUNS_A_MODEL) or not _is_method_of_model(callee):
+            return False
+        pattern = rf"(?m)^((?:[ \t]*@.*\n)*)([ \t]+)def {callee.key}\(.*\n((?:\2[ \t)].*\n|\2\).*\n|[ \t]*\n)*)"
+        paths = self._project.search(f"def {callee.key}(", rf"def {callee.key}\(self")
+        texts = [self._project.text(path) for path in paths[:_MOST_DEFINITIONS]]
+        found = [match for text in texts if "torch" in text for match in re.finditer(pattern, text)]
+        computing = [match[0] for match in found if re.search(r"self(\.\w+)?\(", match[3])]
+        return bool(computing) and not any(_ENDS_A_GRAPH.search(each) for each in computing)
+
+
+def is_frozen(module: Value) -> bool:
+    return any(owner.is_frozen for each in identities(module) for owner in owners(each))
+
+
+def _role_of_module(module: Value, call: Call) -> Kind:
+    name = module.of.definition.name.name if isinstance(module, Instance) else module.key
+    if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
+        return Kind.LOSS
+    if isinstance(module, Instance) and not call.followed:
+        may_stop_grad = not module.of.vocabulary.isdisjoint(
+            {"requires_grad", "requires_grad_", *libraries.GRAD_SWITCH_WORDS}
+        )
+        return Kind.LAYER if may_stop_grad else Kind.MODULE
+    return Kind.MODULE
+
+
+def _is_inside_module(value: Value) -> bool:
+    """An element or a slice of a module, or of one of its attributes."""
+    return (
+        value.owner is not None
+        and value.op in ("part", "index")
+        and any(each.kind is Kind.MODULE for each in list(owners(value))[1:3])
+    )
+
+
+def _is_method_of_model(callee: Value) -> bool:
+    owner = identity(callee.owner) if callee.owner is not None and callee.op == "part" else None
+    return owner is not None and (owner.kind is Kind.MODULE or owner.may_be_module or hints.names_a_model(owner.key))
+
+
+def _looks_like_criterion(call: Call) -> bool:
+    return len(call.arguments) >= 2 and plain(call.arguments[0]).link is Link.APPLIED

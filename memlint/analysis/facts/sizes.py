@@ -1,0 +1,126 @@
+"""How large a tensor is, as far as the operations on it tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from memlint.analysis.events import Call, Trace
+from memlint.analysis.facts.evidence import objectives_of
+from memlint.analysis.facts.roles import Roles
+from memlint.analysis.interpreter.tensors import dimension
+from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, identities, literal, upstream
+from memlint.knowledge import frameworks, hints, operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+
+_KEEPS_SHAPE = frozenset({"data", "copy", "element", "index", "extreme", "snapshot", "operands", "mask", "values"})
+_SHAPE_KEEPING_EFFECTS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.MASK)
+
+
+class Sizes:
+    def __init__(self, trace: Trace, roles: Roles) -> None:
+        self._trace = trace
+        self._roles = roles
+
+    def is_scalar(self, value: Value) -> bool:
+        """Surely a single number, or a container of such. Factors of unknown size are taken for weights."""
+        ends = [each for each in upstream([value], self._same_size) if not self._same_size(each)]
+        tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
+        return bool(tensors) and all(map(self._is_reduced, tensors))
+
+    def is_loss_like(self, value: Value) -> bool:
+        """A scalar, or something that is most likely one."""
+        ends = [each for each in upstream([value], self._same_size) if not self._same_size(each)]
+        tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
+        return all(self._is_reduced(each) or self._is_named_loss(each) for each in tensors)
+
+    def is_large(self, value: Value) -> bool:
+        """An image, a feature map or a language model's logits, rather than a few scores for each sample."""
+        for each in upstream([value], self._not_reduced):
+            key = each.key.index_ if isinstance(each.key, Item) else each.key
+            if each.op in operations.SPATIAL_OPERATIONS or (
+                each.op == "part" and key in operations.LARGE_OUTPUT_FIELDS
+            ):
+                return True
+            callees = (
+                identities(each.call.receiver) if each.link is Link.APPLIED and each.call and each.call.receiver else []
+            )
+            if any(frameworks.LANGUAGE_MODEL.fullmatch(callee.op) for callee in callees):
+                return True
+        return False
+
+    def _not_reduced(self, value: Value) -> Sequence[Value]:
+        return value.inputs if value.op == "part" else self._same_size(value)
+
+    def _same_size(self, value: Value) -> Sequence[Value]:
+        if value in self._known_scalars or value.kind is Kind.PLAIN:
+            return ()
+        if isinstance(value, Container):
+            return [*value.inputs, value.rest] if value.rest else value.inputs
+        keeps_shape = value.op in _KEEPS_SHAPE or operations.EFFECTS.get(value.op) in _SHAPE_KEEPING_EFFECTS
+        return value.inputs if keeps_shape or isinstance(value, Choice | Carried) else ()
+
+    def _is_reduced(self, value: Value) -> bool:
+        if value in self._known_scalars or (value.op == "part" and value.key == "loss"):
+            return True
+        call, effect = value.call, operations.EFFECTS.get(value.op)
+        if call is None:
+            return isinstance(value, Choice | Container)  # an empty one
+        if effect in (Effect.REDUCE, Effect.RANK):
+            return dimension(call) is None and value.op not in operations.ALWAYS_PAIRS
+        if effect is Effect.LOSS:
+            return _reduces(call)
+        made_by = (
+            [each.call for each in identities(call.receiver)] if value.link is Link.APPLIED and call.receiver else []
+        )
+        is_library_loss = bool(made_by) and self._roles.of(call) is Kind.LOSS
+        return is_library_loss and all(
+            each is not None and each.name.startswith("torch.") and _reduces(each) for each in made_by
+        )
+
+    def _is_named_loss(self, value: Value) -> bool:
+        key = value.key.index_ if isinstance(value.key, Item) else value.key
+        call = value.call if value.link in (Link.APPLIED, Link.OPAQUE) else None
+        if call is None or call.receiver is None:
+            return hints.suggests(key, hints.LOSS) or hints.suggests(call and call.method, hints.LOSS)
+        return (
+            value.link is Link.OPAQUE
+            or self._roles.of(call) is not Kind.MODULE
+            or hints.suggests(call.method, hints.LOSS)
+        )
+
+    @cached_property
+    def _known_scalars(self) -> set[Value]:
+        """What `backward()` or `.item()` is called on, and the terms that add up to that."""
+        plain_backwards = [each for each in self._trace.backwards if each.fills_grad and not _has_gradient(each.call)]
+        found = [value for backward in plain_backwards for value in objectives_of(backward)]
+        found += [each.receiver for each in self._trace.calls.get("item", ()) if each.receiver is not None]
+        return set(upstream(found, _scalar_operands))
+
+
+def _scalar_operands(value: Value) -> Sequence[Value]:
+    is_elementwise = value.op in ("add", "sub", "mul", "div", "neg", "choice", "carried", "cpu", "detach", "data")
+    return value.inputs if is_elementwise or (value.op == "element" and value.alias) or value.op == "merge" else ()
+
+
+def _is_setting(value: Value) -> bool:
+    while value.op == "part" and isinstance(value.key, str):
+        value = value.inputs[0] if value.inputs else value.owner or value
+        if value.op == "instance":
+            return True
+        if not value.inputs:
+            break
+    return value.op in ("parameter", "missing", "unknown")
+
+
+def _has_gradient(call: Call | None) -> bool:
+    if call is None:
+        return False
+    is_of_tensor = call.receiver is not None and call.receiver.link is Link.COMPUTED
+    return "gradient" in call.keywords or (is_of_tensor and bool(call.arguments)) or bool(call.name)
+
+
+def _reduces(call: Call) -> bool:
+    reduction = call.keywords.get("reduction")
+    return "reduce" not in call.keywords and (reduction is None or literal(reduction) in ("mean", "sum", "batchmean"))

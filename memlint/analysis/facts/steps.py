@@ -1,0 +1,133 @@
+"""Which loops are training steps, and which run a model over data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from memlint.analysis.context import Context, Loop, Repetition
+from memlint.analysis.events import Call, Event, Trace
+from memlint.analysis.facts.roles import Roles
+from memlint.analysis.values import Carried, Value, owners, plain, upstream
+from memlint.knowledge import hints
+from memlint.knowledge.libraries import Kind
+
+_FARTHEST_DEPENDENCE = 400
+
+
+class Steps:
+    def __init__(self, trace: Trace, roles: Roles) -> None:
+        self._trace = trace
+        self._roles = roles
+
+    @cached_property
+    def forwards(self) -> list[Call]:
+        """Calls of a model from outside any model."""
+        calls = [each for each in self._trace.applications if each.context.forward is None]
+        return [each for each in calls if self._roles.of(each) is Kind.MODULE]
+
+    @cached_property
+    def updates(self) -> list[Event]:
+        """Backward passes, and what shows one that is out of view."""
+        steps = [each for each in self._trace.calls.get("step", ()) if _is_optimizer(each.receiver)]
+        return [*self._trace.backwards, *steps]
+
+    def updates_after(self, event: Event) -> bool:
+        """An optimizer steps later in the same call, which spoils the graph for any further backward."""
+        steps = self._trace.calls.get("step", ())
+        return any(each.time > event.time and each.context.root is event.context.root for each in steps)
+
+    def trains(self, loop: Loop) -> bool:
+        return loop in self._training
+
+    def runs_model(self, loop: Loop) -> bool:
+        return loop in self._forwards_by_loop
+
+    def is_batch_loop(self, loop: Loop) -> bool:
+        """Each pass is one step, not a whole epoch."""
+        events = self.updates if self.trains(loop) else self._forwards_by_loop.get(loop, ())
+        return any(next(repeating(each.context), None) is loop for each in events)
+
+    def feeds_model(self, loop: Loop) -> bool:
+        """Each pass gives the same model new data."""
+        if loop.repetition is not Repetition.WRITTEN:
+            return False
+        if loop.iterable is not None and plain(loop.iterable).kind is Kind.LOADER:
+            return self.runs_model(loop)
+        return any(
+            call.receiver is not None
+            and not varies_with(call.receiver, loop)
+            and any(_is_drawn_in(value, loop) for value in call.values)
+            for call in self._forwards_by_loop.get(loop, ())
+        )
+
+    @cached_property
+    def _training(self) -> set[Loop]:
+        return {loop for event in self.updates for loop in repeating(event.context)}
+
+    @cached_property
+    def _forwards_by_loop(self) -> dict[Loop, list[Call]]:
+        found: dict[Loop, list[Call]] = {}
+        for call in self.forwards:
+            for loop in repeating(call.context):
+                found.setdefault(loop, []).append(call)
+        return found
+
+
+def repeating(context: Context) -> Iterator[Loop]:
+    """The loops that may run it any number of times, innermost first."""
+    return (each for each in context.loops() if each.repetition not in (Repetition.UNROLLED, Repetition.WORLD))
+
+
+def written_loops(context: Context) -> Iterator[Loop]:
+    return (each for each in context.loops() if each.repetition is Repetition.WRITTEN)
+
+
+def is_called_each_step(loop: Loop) -> bool:
+    root = loop.context.root
+    return loop.repetition is Repetition.ROOT and (root.is_forward or (root.hook is not None and root.hook.each_batch))
+
+
+def is_named_evaluation(context: Context) -> bool:
+    """The nearest function on the call path whose name tells says evaluation."""
+    for frame in context.frames():
+        if hints.suggests(frame.name, hints.TRAINING):
+            return False
+        if hints.suggests(frame.name, hints.EVALUATION):
+            return True
+    return False
+
+
+def varies_with(value: Value, loop: Loop) -> bool:
+    """It may be another value in each pass."""
+    for each in _ancestry([value], loop):
+        if each is loop.element or (isinstance(each, Carried) and each.loop is loop and each.back is not None):
+            return True
+        if each.op in ("counter", "element", "key") and each.context.loop is loop:
+            return True
+        if each.op == "len" and loop.encloses(each.context) and each.inputs[:1] and plain(each.inputs[0]).rest:
+            return True
+    return False
+
+
+def _is_drawn_in(value: Value, loop: Loop) -> bool:
+    """It comes from the loop's iterable, from `next`, or from a slice that moves with the loop."""
+    for each in _ancestry([value], loop):
+        if each.op == "element" and each.context.loop is loop:
+            return True
+        if each.index is not None and each.index.op == "slice" and varies_with(each.index, loop):
+            return True
+    return False
+
+
+def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
+    def sources(value: Value) -> list[Value]:
+        if not loop.encloses(value.context) or isinstance(value, Carried):
+            return []
+        return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
+
+    return (each for each, _ in zip(upstream(list(values), sources), range(_FARTHEST_DEPENDENCE), strict=False))
+
+
+def _is_optimizer(value: Value | None) -> bool:
+    return value is not None and any(each.kind is Kind.OPTIMIZER for each in list(owners(value))[:1])

@@ -1,0 +1,52 @@
+"""The `memlint` command, which loads a subcommand only when it is asked for."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+import click
+
+from memlint.engine.catalogue import suggestion
+from memlint.engine.config import ConfigError
+from memlint.version import VERSION
+
+_COMMANDS = ("check", "rule")
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            command: click.Command = importlib.import_module(f"memlint.cli.{cmd_name}").command
+            return command
+        if os.path.exists(cmd_name) or cmd_name.endswith((".py", ".ipynb")):
+            ctx.fail(f"`{cmd_name}` is not a command; did you mean `memlint check {cmd_name}`?")
+        ctx.fail(f"`{cmd_name}` is not a command{suggestion(cmd_name, _COMMANDS)}")
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except ConfigError as error:
+            raise Failure(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            sys.exit(_INTERRUPTED)
+
+
+class Failure(click.ClickException):
+    exit_code = 2
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, "-V", "--version", prog_name="memlint", message="%(prog)s %(version)s")
+def _memlint() -> None:
+    """Find the line that makes a training run go out of GPU memory."""
+
+
+def main() -> None:
+    _memlint(prog_name="memlint")

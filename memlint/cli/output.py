@@ -1,0 +1,76 @@
+"""Writes to a terminal, a pipe or a file."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from memlint.cli.group import Failure
+from memlint.engine.atomic import write_atomically
+
+_SECONDS_BEFORE_PROGRESS = 1.0
+
+
+def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = False) -> None:
+    if file is not None:
+        _save(content if isinstance(content, bytes) else click.unstyle(content).encode(errors="replace"), file)
+        return
+    stream = sys.stderr if to_stderr else sys.stdout
+    if isinstance(content, str):
+        content = (content if _wants_colour(stream) else click.unstyle(content)).encode(
+            stream.encoding or "utf-8", "backslashreplace"
+        )
+    try:
+        stream.buffer.write(content)
+        stream.buffer.flush()
+    except BrokenPipeError:  # `| head` has seen enough; the exit code still counts
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise Failure(f"cannot write the output: {error.strerror}") from None
+
+
+def refuse_to_overwrite_code(file: Path | None) -> None:
+    if file is not None and file.suffix in (".py", ".ipynb") and file.exists():
+        raise Failure(f"the output would overwrite {file}")
+
+
+def _save(data: bytes, file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, data)
+    except OSError as error:
+        raise Failure(f"cannot write {file}: {error.strerror}") from None
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """It appears only in a terminal, and only once the work has taken a while."""
+    started = time.monotonic()
+    bars: list[Any] = []
+
+    def update(done: int, total: int) -> None:
+        if not bars and sys.stderr.isatty() and time.monotonic() - started > _SECONDS_BEFORE_PROGRESS:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+            bars.extend([bar, bar.add_task(label)])
+        if bars:
+            bars[0].update(bars[1], completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield update

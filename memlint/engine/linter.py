@@ -1,0 +1,141 @@
+"""Runs every rule on one file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from memlint.analysis import relevance
+from memlint.analysis.context import Site
+from memlint.analysis.driver import analyse
+from memlint.analysis.module import Module
+from memlint.analysis.project import Consulted, Project
+from memlint.analysis.workspace import Workspace
+from memlint.engine import catalogue, deep_stack
+from memlint.engine.fingerprint import fingerprint
+from memlint.engine.inputs import Inputs
+from memlint.engine.outcome import Outcome
+from memlint.engine.suppression import read_suppressions
+from memlint.findings import FileError, Finding, Related, SuggestedFix, TextEdit
+from memlint.rulekit import Diagnostic, Fix, Place, Rule
+from memlint.source import nodes as n
+from memlint.source.document import SourceError
+
+Reported = tuple[Rule, Diagnostic]
+
+
+class Linter:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.inputs = Inputs(workspace)
+
+    def lint(self, path: Path, *, alone: bool = False) -> Outcome:
+        try:
+            return deep_stack.run(lambda: self._lint(path, alone))
+        except SourceError as error:
+            return Outcome(errors=[_file_error(path, error)])
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:
+            if os.environ.get("MEMLINT_DEBUG"):
+                raise
+            return internal_error(path, f"{type(error).__name__}: {error}")
+
+    def _lint(self, path: Path, alone: bool) -> Outcome:
+        module = self.workspace.module(path)
+        outcome = Outcome(errors=[_file_error(path, each) for each in module.errors])
+        suppressions, consulted = read_suppressions(module), Consulted()
+        for offset, message in suppressions.problems:
+            outcome.warnings.append(FileError("comment", str(path), *module.document.position(offset), message))
+        if relevance.may_have_findings(module):
+            project = Project(self.workspace, module, alone=alone)
+            consulted = project.consulted
+            for rule, diagnostic in _settled(module, _run_rules(project)):
+                if not suppressions.hide(rule.code, diagnostic.at.node):
+                    outcome.findings.append(finding := _finding(rule, diagnostic, project))
+                    outcome.fixed_last += [finding.fingerprint] * bool(diagnostic.fix and diagnostic.fix.goes_last)
+        outcome.inputs = {} if alone else self.inputs.of(path, consulted)
+        return outcome
+
+
+def internal_error(path: Path, cause: str) -> Outcome:
+    message = f"internal error, please report it with this file ({cause[:200]}); MEMLINT_DEBUG=1 shows the traceback"
+    return Outcome(errors=[FileError("internal", str(path), None, 1, 1, message)])
+
+
+def _run_rules(project: Project) -> list[Reported]:
+    facts = analyse(project)
+    return [
+        (rule, each)
+        for rule in catalogue.all_rules().values()
+        for each in rule.check(facts)
+        if each.at.module is project.home
+    ]
+
+
+def _settled(module: Module, reported: list[Reported]) -> list[Reported]:
+    """One finding for one cause. This comes before selection, so that hiding one code never reveals another."""
+    distinct: dict[tuple[str, n.Node], Reported] = {}
+    covered: dict[str, list[n.Node]] = {}
+    for rule, diagnostic in reported:
+        node = diagnostic.at.node
+        statement = module.statement_at(node)
+        own = n.Node(statement.start, statement.header_end) if isinstance(statement, n.Compound) else statement
+        distinct.setdefault((rule.code, node if rule.code in ("MEM203", "MEM204") else statement), (rule, diagnostic))
+        for code in rule.comes_before:
+            covered.setdefault(code, []).append(diagnostic.covers or own)
+    return [
+        (rule, each)
+        for rule, each in distinct.values()
+        if not any(region.contains(each.at.node) for region in covered.get(rule.code, ()))
+    ]
+
+
+def _finding(rule: Rule, diagnostic: Diagnostic, project: Project) -> Finding:
+    at = diagnostic.at
+    related = [
+        Related(str(each.at.module.path), *_span(each.at), each.message)
+        for each in diagnostic.related
+        if each.at.node is not at.node
+    ]
+    return Finding(
+        rule.code,
+        rule.name,
+        diagnostic.severity.value,
+        diagnostic.message,
+        diagnostic.help,
+        fingerprint(rule.code, at.module, at.node, project.root),
+        str(at.module.path),
+        *_span(at),
+        tuple(related),
+        _suggested(diagnostic.fix, at.module) if diagnostic.fix else None,
+    )
+
+
+def _span(at: Site | Place) -> tuple[int | None, int, int, int, int]:
+    node = at.node
+    end = node.header_end if isinstance(node, n.Compound) else node.end
+    return _range(at.module, node.start, end)
+
+
+def _range(module: Module, start: int, end: int) -> tuple[int | None, int, int, int, int]:
+    document = module.document
+    first, last = document.position(start), document.position(end)
+    if last.cell != first.cell:  # the very end of a cell
+        return *first, document.position(end - 1).line + 1, 1
+    return *first, last.line, last.column
+
+
+def _suggested(fix: Fix, module: Module) -> SuggestedFix | None:
+    document = module.document
+    for edit in fix.edits:
+        lines = slice(document.line_start(edit.start), document.line_end(edit.end))
+        if document.text[lines] != document.shown[lines]:  # a notebook's magic
+            return None
+    ordered = sorted(fix.edits, key=lambda each: (each.start, each.end))
+    edits = tuple(TextEdit(*_range(module, each.start, each.end), each.text) for each in ordered)
+    return SuggestedFix("safe" if fix.is_safe else "unsafe", fix.message, edits)
+
+
+def _file_error(path: Path, error: SourceError) -> FileError:
+    return FileError(error.kind, str(path), error.cell, error.line, error.column, error.message)

@@ -1,0 +1,174 @@
+"""One check of a set of files: gets their outcomes, and shows them through the configuration."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from memlint.analysis.workspace import Workspace
+from memlint.engine import workers
+from memlint.engine.baseline import read_baseline
+from memlint.engine.cache import Cache
+from memlint.engine.config import Configuration
+from memlint.engine.discovery import Discovery, absolute
+from memlint.engine.linter import Linter
+from memlint.engine.outcome import Outcome
+from memlint.findings import FileError, Finding, Report, position_of, reaches
+from memlint.source.document import SourceError
+from memlint.source.loading import document_of, text_of
+
+Progress = Callable[[int, int], None]
+UNNAMED = "-"
+_BYTES_WORTH_A_WORKER = 400_000
+"""About a second of work, which is twice what starting a process costs."""
+
+
+class Session:
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        use_cache: bool = False,
+        use_baseline: bool = True,
+        workspace: Workspace | None = None,
+    ) -> None:
+        self.configuration = configuration
+        self.workspace = workspace or Workspace()
+        self.outcomes: dict[Path, Outcome] = {}
+        self.known_findings = 0
+        """How many the baseline hid, when the findings were last asked for."""
+        self._linter = Linter(self.workspace)
+        self._discovery = Discovery(configuration, self.workspace)
+        self._cache = Cache(self._linter.inputs) if use_cache else None
+        self._use_baseline = use_baseline
+        self._baselines: dict[Path, Counter[str]] = {}
+        self._unnamed = absolute(Path(UNNAMED))
+
+    def check_paths(self, named: Iterable[Path], jobs: int | None = 1, progress: Progress | None = None) -> None:
+        """With `jobs` None, as many processes are used as the work is worth. Raises `FileNotFoundError`."""
+        paths = self._discovery.files(named)
+        for path in paths:
+            self._baseline_for(path)  # a bad one is reported before the work, not after it
+            if self._cache is not None and (outcome := self._cache.load(path)) is not None:
+                self.outcomes[path] = outcome
+        pending = [each for each in paths if each not in self.outcomes]
+        for count, (path, outcome) in enumerate(self._lint_all(pending, jobs), 1):
+            self.outcomes[path] = outcome
+            if self._cache is not None:
+                self._cache.store(path, outcome)
+            if progress is not None:
+                progress(count, len(pending))
+
+    def check_text(self, content: str | bytes, path: Path | None) -> Path | None:
+        """Returns the path under which it was checked; None if that is excluded."""
+        if path is not None and self._discovery.is_forced_out(path):
+            return None
+        path = path or self._unnamed
+        try:
+            self.workspace.set_buffer(
+                path, document_of(path, content if isinstance(content, str) else text_of(path, content))
+            )
+            self.recheck([path])
+        except SourceError as error:
+            self.outcomes[path] = Outcome(
+                errors=[FileError(error.kind, str(path), error.cell, error.line, error.column, error.message)]
+            )
+        return path
+
+    def recheck(self, paths: list[Path] | None) -> bool:
+        """After buffers have changed. None stands for every file that they may bear on. False if there was none."""
+        inputs = self._linter.inputs
+        inputs.forget()
+        if paths is None:
+            paths = [
+                path for path, each in self.outcomes.items() if each.inputs and not inputs.are_current(each.inputs)
+            ]
+        for path in paths:
+            self.outcomes[path] = self._linter.lint(path, alone=path == self._unnamed)
+        return bool(paths)
+
+    def visible(self) -> dict[Path, list[Finding]]:
+        """The findings that are selected and not in the baseline, with their configured severities."""
+        seen: Counter[str] = Counter()
+        found: dict[Path, list[Finding]] = {}
+        self.known_findings = 0
+        for path, outcome in sorted(self.outcomes.items()):
+            found[path] = []
+            if not outcome.findings:
+                continue
+            settings, known = self.configuration.for_folder(path.parent), self._baseline_for(path)
+            selected = settings.selected_for(path)
+            for finding in sorted((each for each in outcome.findings if each.code in selected), key=position_of):
+                seen[finding.fingerprint] += 1
+                if seen[finding.fingerprint] <= known[finding.fingerprint]:
+                    self.known_findings += 1
+                else:
+                    found[path].append(
+                        replace(finding, severity=settings.severities.get(finding.code, finding.severity))
+                    )
+        return found
+
+    def report(self) -> Report:
+        findings = [_relative_finding(each) for found in self.visible().values() for each in found]
+        errors = [each for outcome in self.outcomes.values() for each in outcome.errors]
+        errors += [
+            FileError("io", str(each), None, 1, 1, "cannot be read: Permission denied")
+            for each in self._discovery.unreadable_folders
+        ]
+        errors = [replace(each, path=relative(each.path)) for each in errors]
+        return Report(
+            tuple(sorted(findings, key=position_of)), tuple(sorted(errors, key=position_of)), len(self.outcomes)
+        )
+
+    def warnings(self) -> list[FileError]:
+        return [
+            replace(each, path=relative(each.path))
+            for _, outcome in sorted(self.outcomes.items())
+            for each in outcome.warnings
+        ]
+
+    def fails(self, finding: Finding) -> bool:
+        return reaches(finding.severity, self.configuration.for_folder(absolute(Path(finding.path)).parent).fail_on)
+
+    def source_lines(self, path: str, cell: int | None) -> list[str]:
+        try:
+            return self.workspace.document(absolute(Path(path))).lines(cell)
+        except SourceError:
+            return []
+
+    def _lint_all(self, paths: list[Path], jobs: int | None) -> Iterator[tuple[Path, Outcome]]:
+        if jobs is None:
+            jobs = min(workers.usable_cores(), sum(map(_size, paths)) // _BYTES_WORTH_A_WORKER)
+        if (jobs := min(jobs, len(paths))) > 1:
+            return workers.lint_in_workers(paths, jobs)
+        return ((path, self._linter.lint(path)) for path in paths)
+
+    def _baseline_for(self, path: Path) -> Counter[str]:
+        file = self.configuration.for_folder(path.parent).baseline
+        if file is None or not self._use_baseline:
+            return Counter()
+        if file not in self._baselines:
+            self._baselines[file] = read_baseline(file)
+        return self._baselines[file]
+
+
+def relative(path: str | Path) -> str:
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:  # another drive
+        return Path(path).as_posix()
+
+
+def _relative_finding(finding: Finding) -> Finding:
+    related = tuple(replace(each, path=relative(each.path)) for each in finding.related)
+    return replace(finding, path=relative(finding.path), related=related)
+
+
+def _size(path: Path) -> int:
+    try:
+        return min(path.stat().st_size, _BYTES_WORTH_A_WORKER)
+    except OSError:
+        return 0

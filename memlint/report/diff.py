@@ -1,0 +1,30 @@
+"""What `--diff` prints: a patch for a script, and one for each changed cell of a notebook."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterator
+
+from memlint.engine.fixing import Draft
+from memlint.engine.session import relative
+from memlint.source.loading import is_notebook
+from memlint.source.notebook import code_cells, load_notebook
+
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+
+
+def render(draft: Draft) -> bytes:
+    """In the file's own encoding, so that `patch -p0` applies it."""
+    name = relative(draft.path)
+    if not is_notebook(draft.path):
+        return b"".join(_unified(name, draft.saved, draft.encoded(draft.after)))
+    before, after = (code_cells(load_notebook(each)) for each in (draft.before, draft.after))
+    pairs = [(number, *(f"{each[number]}\n".encode(errors="replace") for each in (before, after))) for number in before]
+    return b"".join(line for number, old, new in pairs for line in _unified(f"{name}:cell {number}", old, new))
+
+
+def _unified(name: str, old: bytes, new: bytes) -> Iterator[bytes]:
+    label = name.encode(errors="surrogateescape")
+    for line in difflib.diff_bytes(difflib.unified_diff, _LINE.findall(old), _LINE.findall(new), label, label):
+        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"

@@ -1,0 +1,25 @@
+"""The `json` format."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from memlint.findings import Report
+from memlint.report.view import View
+
+VERSION = 1
+
+
+def as_object(report: Report) -> dict[str, Any]:
+    findings, errors = [asdict(each) for each in report.findings], [asdict(each) for each in report.errors]
+    return {"version": VERSION, "files_checked": report.files_checked, "findings": findings, "errors": errors}
+
+
+def dumps(document: object) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+def render(view: View) -> str:
+    return dumps(as_object(view.report))

@@ -1,0 +1,199 @@
+"""The fix that cuts a kept tensor from its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.context import Frame
+from memlint.analysis.facts.devices import Device
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.growth import Cost, Growth
+from memlint.analysis.facts.retention import Way
+from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, options, plain, upstream
+from memlint.knowledge.libraries import Kind
+from memlint.rulekit import edits
+from memlint.rulekit.diagnostic import Fix
+from memlint.rulekit.number_uses import takes_only_numbers
+from memlint.source import nodes as n
+
+Carrier = tuple[n.Expression, Value]
+
+
+def cut_graph(facts: Facts, growth: Growth) -> Fix | None:
+    if growth.site.module is not facts.module:
+        return None
+    carriers = [each for node, value in _entries(facts, growth) for each in _carriers(facts, node, value)]
+    if not carriers or not all(_is_tensor(facts, value) for _, value in carriers):
+        return None
+    suffixes = [_suffix(facts, growth, value) for _, value in carriers]
+    changes = [
+        edit
+        for (node, _), suffix in zip(carriers, suffixes, strict=True)
+        for edit in edits.with_suffix(facts.module, node, suffix)
+    ]
+    # Out of view, a graph that no backward has freed could still be differentiated.
+    is_spent = growth.cost not in (Cost.NO_BACKWARD, Cost.RETAINED) or not any(
+        map(facts.fates.leaves_view, growth.kept.contents)
+    )
+    is_always_tensor = not any(_may_be_number(facts, value) for _, value in carriers)
+    is_safe = (
+        is_spent
+        and is_always_tensor
+        and ".detach().cpu()" not in suffixes
+        and not _is_shared_with_training(facts, growth)
+    )
+    return Fix(f"Add `{suffixes[0]}`", changes, is_safe)
+
+
+def _entries(facts: Facts, growth: Growth) -> list[Carrier]:
+    """The expressions at the site that bring the graph in, with their values."""
+    kept, node = growth.kept, growth.site.node
+    if growth.site is not kept.site:
+        return _arguments(facts, growth)
+    statement = facts.module.statement_at(node)
+    if isinstance(node, n.Comprehension):
+        return [(node.element, kept.term)]
+    if isinstance(node, n.Call):
+        is_one_item = n.last_name(node) in ("append", "appendleft", "update", "add_", "copy_") and node.arguments
+        return [(node.arguments[0].value, _unwrapped(kept.term))] if is_one_item and not node.arguments[0].star else []
+    if isinstance(statement, n.AugmentedAssign) and kept.insert is not None and node is statement:
+        is_one_item = isinstance(statement.value, n.Display) and len(statement.value.elements) == 1
+        return [(statement.value.elements[0], kept.term.inputs[0])] if is_one_item and kept.term.op == "element" else []  # type: ignore[attr-defined]
+    joints = (
+        [kept.joint]
+        if kept.joint
+        else [each for each in upstream([kept.term], facts.graphs.parents) if each.op in ("add", "sub")]
+    )
+    if growth.way is Way.SUMMED:
+        return [
+            each
+            for joint in joints[:1]
+            if statement.contains(joint.node)
+            for each in _new_operands(facts, growth, joint)
+        ]
+    is_plain_store = isinstance(statement, n.Assign) and statement.targets == [node] and kept.insert is not None
+    return [(statement.value, _unwrapped(kept.term))] if is_plain_store and statement.value else []  # type: ignore[attr-defined]
+
+
+def _unwrapped(term: Value) -> Value:
+    while term.op in ("copy", "operands") and term.inputs:
+        term = term.inputs[0]
+    return term
+
+
+def _new_operands(facts: Facts, growth: Growth, joint: Value) -> list[Carrier]:
+    node, kept = joint.node, growth.kept
+    if isinstance(node, n.AugmentedAssign) and len(joint.inputs) == 2:
+        return [(node.value, joint.inputs[1])]
+    if not isinstance(node, n.Binary) or len(joint.inputs) != 2:
+        return []
+    pairs = [(node.left, joint.inputs[0]), (node.right, joint.inputs[1])]
+    return [
+        (each, value)
+        for each, value in pairs
+        if value is kept.term or (kept.joint is None and kept.holder_text not in facts.module.text(each))
+    ]
+
+
+def _arguments(facts: Facts, growth: Growth) -> list[Carrier]:
+    node = growth.site.node
+    frame = next(each for each in growth.kept.site.context.frames() if each.call is not None and each.call.node is node)
+    if not isinstance(node, n.Call) or frame.call is None or any(each.star for each in node.arguments):
+        return []
+    if len(node.arguments) != len(frame.call.values) or frame.result in facts.fates.differentiated:
+        return []
+    graph = set(upstream([growth.kept.term], facts.graphs.parents))
+    pairs = zip(node.arguments, frame.call.values, strict=True)
+    return [
+        (argument.value, value)
+        for argument, value in pairs
+        if value in graph or not graph.isdisjoint(value.inputs if isinstance(value, Container) else ())
+    ]
+
+
+def _carriers(facts: Facts, node: n.Expression, value: Value) -> Iterator[Carrier]:
+    """The innermost parts of the expression that are enough to cut."""
+    if not facts.graphs.has_graph(value):
+        return
+    parts: list[n.Expression] = []
+    if value.node is node and isinstance(node, n.Binary) and sum(map(facts.graphs.has_graph, value.inputs)) == 1:
+        parts = (
+            [node.left, node.right]
+            if all(each.kind is Kind.PLAIN or facts.graphs.has_graph(each) for each in value.inputs)
+            else []
+        )
+    elif value.node is node and isinstance(node, n.Display | n.DictDisplay):
+        parts = node.elements if isinstance(node, n.Display) else [each for _, each in node.entries]
+    if parts and len(parts) == len(value.inputs) and not any(isinstance(each, n.Starred) for each in parts):
+        for part, each in zip(parts, value.inputs, strict=True):
+            yield from _carriers(facts, part, each)
+    else:
+        yield node, value
+
+
+def _is_tensor(facts: Facts, value: Value) -> bool:
+    """Rather than a tuple or a dict that holds one."""
+    attached = [each for each in options(value) if facts.graphs.has_graph(each)]
+    return all(
+        each.kind is not Kind.CONTAINER
+        and each.kind is not Kind.DISTRIBUTION
+        and (
+            each.kind is Kind.TENSOR
+            or each.link is Link.COMPUTED
+            or facts.sizes.is_scalar(each)
+            or _is_operand(facts, each)
+        )
+        for each in attached
+    )
+
+
+def _is_operand(facts: Facts, value: Value) -> bool:
+    users = facts.graphs.users.get(value, ())
+    return any(each.link is Link.COMPUTED and each.op not in ("cat", "stack") for each in users) or value.op in (
+        "squeeze",
+        "view",
+        "reshape",
+    )
+
+
+def _may_be_number(facts: Facts, value: Value) -> bool:
+    if isinstance(value, Carried) or (value.link is Link.PART and value not in facts.fates.differentiated):
+        return True
+    return isinstance(value, Choice) and not all(
+        each.op == "rest" or facts.graphs.has_graph(each) for each in value.inputs
+    )
+
+
+def _suffix(facts: Facts, growth: Growth, value: Value) -> str:
+    if facts.sizes.is_scalar(value) and growth.site is growth.kept.site and _is_only_read_as_numbers(facts, growth):
+        return ".item()"
+    is_small = growth.way is not Way.STORED or facts.sizes.is_loss_like(value)
+    is_in_tensor = growth.kept.insert is not None and growth.kept.insert.holder.kind is Kind.TENSOR
+    return ".detach()" if is_small or is_in_tensor or facts.devices.of(value) is Device.HOST else ".detach().cpu()"
+
+
+def _is_only_read_as_numbers(facts: Facts, growth: Growth) -> bool:
+    kept, holder = growth.kept, growth.kept.holder_node
+    if not isinstance(holder, n.Name) or len(kept.cells) != 1 or not isinstance(frame := kept.cells[0].holder, Frame):
+        return False
+    if frame is not kept.site.context.frame or not facts.sizes.is_scalar(kept.term) or kept.term.kind is Kind.CONTAINER:
+        return False
+    others = [
+        plain(each.value)
+        for each in kept.cells[0].writes
+        if not kept.loop.encloses(each.context) and each.context.frame is frame
+    ]
+    starts_plain = any(isinstance(each, Constant) or each.op == "list" for each in others[:1])
+    return starts_plain and takes_only_numbers(facts.module, frame.scope, holder.name, is_list=growth.way is Way.STORED)
+
+
+def _is_shared_with_training(facts: Facts, growth: Growth) -> bool:
+    """Another caller of the same code, or a branch that was not taken, may differentiate what it keeps."""
+    node, differentiated = growth.kept.site.node, facts.fates.differentiated
+    if any(each.node is node and each.holder in differentiated for each in facts.trace.inserts):
+        return True
+    if growth.kept.joint is not None and any(each.node is growth.kept.joint.node for each in differentiated):
+        return True
+    scope = growth.site.context.frame.scope
+    seen = {each.node for each in facts.trace.backwards}
+    return any(n.last_name(call) == "backward" and call not in seen for call in scope.calls)

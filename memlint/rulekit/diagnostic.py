@@ -1,0 +1,64 @@
+"""What a rule reports, in offsets. The engine turns it into a finding with lines and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from memlint.analysis.context import Site
+    from memlint.analysis.module import Module
+    from memlint.source.nodes import Node
+
+_LONGEST_QUOTE = 48
+
+
+class Severity(Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Place(NamedTuple):
+    node: Node
+    module: Module
+
+
+class Label(NamedTuple):
+    at: Site | Place
+    message: str
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    message: str
+    edits: Sequence[Edit]
+    is_safe: bool
+    goes_last: bool = False
+    """It waits for the rule's other fixes in the file, after which it has more to do."""
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    at: Site | Place
+    severity: Severity
+    message: str
+    help: str
+    related: Sequence[Label] = ()
+    fix: Fix | None = None
+    covers: Node | None = None
+    """Where it explains the findings of the rules that it comes before. By default, its own statement."""
+
+
+def quoted(at: Site | Place, otherwise: str = "this") -> str:
+    """The user's own words in backticks, unless they are too long for a message."""
+    text = at.module.text(at.node)
+    return otherwise if "\n" in text or "`" in text or len(text) > _LONGEST_QUOTE else f"`{text}`"

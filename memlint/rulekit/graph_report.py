@@ -1,0 +1,65 @@
+"""The parts that the rules about kept graphs share: severity, the explanation, and the line to write."""
+
+from __future__ import annotations
+
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.growth import Cost, Growth
+from memlint.rulekit import edits
+from memlint.rulekit.diagnostic import Fix, Label, Place, Severity, quoted
+from memlint.source import nodes as n
+
+_CONSEQUENCES = {
+    Cost.NODES_ONLY: "`backward()` frees its tensors, but its nodes pile up in host memory",
+    Cost.NO_BACKWARD: "no `backward()` frees its activations",
+    Cost.SIDE_BRANCH: "`backward()` does not pass through this value, so what it saved stays",
+    Cost.RETAINED: "`retain_graph` keeps all its activations",
+    Cost.INPUT_GRAD: "the input has `requires_grad`, so each input batch and its gradient stay alive",
+    Cost.NOT_SCALAR: "each step's output stays in memory with it",
+}
+_CAUSES = {Cost.RETAINED: "the graph is retained here", Cost.INPUT_GRAD: "the input is made to require a gradient here"}
+
+
+def severity_of(growth: Growth) -> Severity:
+    return Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR
+
+
+def consequence_of(growth: Growth) -> str:
+    return _CONSEQUENCES[growth.cost]
+
+
+def place_of(growth: Growth) -> Place:
+    """The whole statement, where the site is only an assignment's target."""
+    node, module = growth.site.node, growth.site.module
+    statement = module.statement_at(node)
+    is_target = isinstance(statement, n.Assign | n.AugmentedAssign) and not isinstance(node, n.Call | n.Comprehension)
+    return Place(statement if is_target else node, module)
+
+
+def holder_of(growth: Growth) -> str:
+    node = growth.site.node
+    if growth.site is not growth.kept.site:
+        receiver = node.callee.base if isinstance(node, n.Call) and isinstance(node.callee, n.Attribute) else None
+        named = receiver or (node.base if isinstance(node, n.Subscript) else None)
+        if named is not None and n.dotted_name(named) != "self":
+            return quoted(Place(named, growth.site.module), "this object")
+    otherwise = "this comprehension" if isinstance(node, n.Comprehension) else "this"
+    is_unnamed = isinstance(growth.kept.holder_node, n.Comprehension)
+    return otherwise if is_unnamed else quoted(Place(growth.kept.holder_node, growth.kept.site.module), otherwise)
+
+
+def labels_of(growth: Growth) -> list[Label]:
+    labels = []
+    if growth.origin.op not in ("activation", "hooked"):
+        labels.append(Label(growth.origin_site, "the graph is recorded here"))
+    if growth.cause is not None and growth.cost in _CAUSES:
+        labels.append(Label(growth.cause, _CAUSES[growth.cost]))
+    if growth.site is not growth.kept.site:
+        labels.append(Label(growth.kept.site, "the tensor is kept here"))
+    return labels
+
+
+def advice_for(facts: Facts, growth: Growth, fix: Fix | None, verb: str) -> str:
+    line = edits.preview(facts.module, fix.edits, growth.site.node) if fix else None
+    if fix is not None and line is not None:
+        return f"{verb} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
+    return f"{verb} it without its graph: call `.item()` on a scalar, or `.detach()` on any tensor"

@@ -1,0 +1,58 @@
+"""The fix that turns grad off around a forward. It is never safe: `no_grad` can switch kernels, and so outputs."""
+
+from __future__ import annotations
+
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.module import Module
+from memlint.rulekit import edits
+from memlint.rulekit.diagnostic import Edit, Fix
+from memlint.source import nodes as n
+
+
+def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Node | None = None) -> Fix | None:
+    """Takes the widest of the function, the loop and the statement in which nothing needs a gradient."""
+    module = facts.module
+    if (named := edits.torch_name(module, at)) is None:
+        return None
+    torch, imports = named
+    function = module.scope_at(at).definition
+    if whole_function and isinstance(function, n.Function) and _can_decorate(facts, function):
+        return Fix(
+            f"Decorate `{function.name.name}` with `{torch}.no_grad()`",
+            [*imports, _decorator(module, function, torch)],
+            False,
+        )
+    for statement in (loop, module.statement_at(at)):
+        if isinstance(statement, n.Statement) and (block := as_block(facts, [statement], f"with {torch}.no_grad():")):
+            return Fix(f"Wrap in `with {torch}.no_grad():`", [*imports, *block], False)
+    return None
+
+
+def as_block(facts: Facts, statements: list[n.Statement], header: str | None) -> list[Edit] | None:
+    """Indent the statements, under a new header if one is given."""
+    module = facts.module
+    region = n.Node(statements[0].start, statements[-1].end)
+    indentation = edits.indentation_of(module, statements[0])
+    line_goes_on = module.document.text[region.end : module.document.line_end(region.end)].lstrip().startswith(";")
+    if indentation is None or line_goes_on or module.text(region).startswith("elif") or facts.needs_grad(region):
+        return None
+    # A generator that is suspended inside the block would leave grad off in its caller.
+    if module.scope_at(region).suspends and facts.written.mentions(r"\b(yield|await|async)\b", region):
+        return None
+    unit = edits.indent_unit(module)
+    opening = f"{header}\n{indentation}{unit}" if header else unit
+    return [Edit(region.start, region.start, opening), *edits.indented(module, region.start, region.end, unit)]
+
+
+def _can_decorate(facts: Facts, function: n.Function) -> bool:
+    """The decorator handles generators, but would cover only the creation of a coroutine."""
+    header = facts.module.document.text[facts.module.document.line_start(function.name.start) : function.name.start]
+    builds_parameters = function.name.name in ("__init__", "main")
+    return header.split() == ["def"] and not builds_parameters and not facts.needs_grad(function)
+
+
+def _decorator(module: Module, function: n.Function, torch: str) -> Edit:
+    start = module.document.line_start(function.name.start)
+    line = module.document.text[start : function.name.start]
+    indentation = line[: len(line) - len(line.lstrip())]
+    return Edit(start + len(indentation), start + len(indentation), f"@{torch}.no_grad()\n{indentation}")

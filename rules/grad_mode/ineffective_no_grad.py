@@ -1,0 +1,97 @@
+"""`torch.no_grad()` is written so that it is never entered.
+
+## Why it matters
+
+As a statement of its own, the call makes a context manager and throws it away. In `with a() and b():` only `b()` is
+entered. Either way grad stays on, and every activation is kept.
+
+## Example
+
+```python
+def predict(model, x):
+    with torch.no_grad() and torch.autocast("cuda"):
+        return model(x)
+```
+
+## Use instead
+
+```python
+def predict(model, x):
+    with torch.no_grad(), torch.autocast("cuda"):
+        return model(x)
+```
+
+## When it stays silent
+
+`torch.set_grad_enabled(False)` does work as a statement, and `@torch.no_grad` does without parentheses.
+
+## Fix
+
+Replaces `and` with a comma, or turns the statement into a block around what follows it. Both are unsafe, as grad is
+then really off.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.facts.facts import Facts
+from memlint.knowledge import libraries
+from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, quoted, rule
+from memlint.rulekit.no_grad import as_block
+from memlint.source import nodes as n
+
+
+@rule("MEM202", "ineffective-no-grad", "error", has_fix=True, comes_before=("MEM201",))
+def check(facts: Facts) -> Iterator[Diagnostic]:
+    module = facts.module
+    for call in facts.written.calls_of(libraries.GRAD_OFF):
+        statement, place = module.statement_at(call), Place(call, module)
+        if isinstance(statement, n.Evaluate) and statement.values == [call] and statement.start == call.start:
+            yield Diagnostic(
+                place,
+                Severity.ERROR,
+                f"{quoted(place)} on a line of its own does nothing: grad stays on",
+                f"enter it: `with {module.text(call)}:`",
+                fix=_enter(facts, statement),
+                covers=module.scope_at(call).definition or n.Node(call.start, len(module.document.text)),
+            )
+        elif isinstance(statement, n.With):
+            for manager, _ in statement.items:
+                operands = _operands(manager)
+                if call in operands[:-1]:
+                    yield Diagnostic(
+                        place,
+                        Severity.ERROR,
+                        f"`and` enters only its last operand, so {quoted(place)} does nothing: grad stays on",
+                        "separate the context managers with a comma",
+                        fix=_commas(facts, statement, manager, operands),
+                        covers=statement,
+                    )
+
+
+def _operands(node: n.Expression) -> list[n.Expression]:
+    is_and = isinstance(node, n.Logical) and node.operator == "and"
+    return [*_operands(node.left), node.right] if is_and and isinstance(node, n.Logical) else [node]
+
+
+def _commas(facts: Facts, statement: n.With, manager: n.Expression, operands: list[n.Expression]) -> Fix | None:
+    gaps = [Edit(left.end, right.start, ", ") for left, right in zip(operands, operands[1:], strict=False)]
+    are_bare = all(facts.module.document.text[start:end].strip() == "and" for start, end, _ in gaps)
+    if not are_bare or manager.start != operands[0].start or facts.needs_grad(statement):
+        return None
+    return (
+        Fix("Replace `and` with a comma", gaps, is_safe=False)
+        if all(isinstance(each, n.Call) for each in operands)
+        else None
+    )
+
+
+def _enter(facts: Facts, statement: n.Statement) -> Fix | None:
+    following = facts.module.statements_after(statement)
+    defines_things = any(isinstance(each, n.Function | n.Class) for each in following)
+    block = as_block(facts, following, None) if following and not defines_things else None
+    if block is None or edits.indentation_of(facts.module, statement) is None:
+        return None
+    header = [Edit(statement.start, statement.start, "with "), Edit(statement.end, statement.end, ":")]
+    return Fix("Enter it around the rest of the block", [*header, *block], is_safe=False)

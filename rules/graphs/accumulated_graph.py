@@ -1,0 +1,69 @@
+"""A running total is built from tensors that still carry their autograd graph.
+
+## Why it matters
+
+Each sum links to the graph of every term so far. Where no `backward()` has run, as in validation, that is every
+activation of every batch. After a plain `backward()` only graph nodes are left, in host memory, and the finding is a
+warning. It is an error again if the graph is retained, the input requires grad, or the term is a metric that
+`backward()` did not pass through.
+
+## Example
+
+```python
+def train(model, loader, optimizer):
+    total = 0.0
+    for x, y in loader:
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        total += loss
+    print(total)
+```
+
+## Use instead
+
+```python
+def train(model, loader, optimizer):
+    total = 0.0
+    for x, y in loader:
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        total += loss.item()
+    print(total)
+```
+
+## When it stays silent
+
+The total is itself backpropagated, or returned as the objective. The term is a number, a count from `argmax` or a
+comparison, or is added under `no_grad`.
+
+## Fix
+
+Adds `.item()` where the total is only printed, logged or compared, and `.detach()` otherwise. It is unsafe where code
+out of view could still differentiate the total, or the term may be a plain number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.retention import Way
+from memlint.rulekit import Diagnostic, graph_report, rule
+from memlint.rulekit.detach import cut_graph
+
+
+@rule("MEM101", "accumulated-graph", "error or warning", has_fix=True)
+def check(facts: Facts) -> Iterator[Diagnostic]:
+    for growth in facts.growths:
+        if growth.way is Way.SUMMED:
+            fix = cut_graph(facts, growth)
+            yield Diagnostic(
+                graph_report.place_of(growth),
+                graph_report.severity_of(growth),
+                f"{graph_report.holder_of(growth)} keeps the graph of every step: {graph_report.consequence_of(growth)}",
+                graph_report.advice_for(facts, growth, fix, "add"),
+                graph_report.labels_of(growth),
+                fix,
+            )

@@ -1,0 +1,68 @@
+"""A list, dict, buffer or slice collects tensors that still carry their autograd graph.
+
+## Why it matters
+
+Each stored tensor keeps its graph alive. `.cpu()` and `.clone()` do not help: the copy points back at the graph, and
+so at the activations on the GPU. A scalar that a plain `backward()` has passed through keeps only graph nodes, in host
+memory, and that is a warning.
+
+## Example
+
+```python
+def train(model, loader, optimizer):
+    scores = []
+    for x, y in loader:
+        logits = model(x)
+        F.cross_entropy(logits, y).backward()
+        optimizer.step()
+        scores.append(logits.cpu())
+    return torch.cat(scores)
+```
+
+## Use instead
+
+```python
+def train(model, loader, optimizer):
+    scores = []
+    for x, y in loader:
+        logits = model(x)
+        F.cross_entropy(logits, y).backward()
+        optimizer.step()
+        scores.append(logits.detach().cpu())
+    return torch.cat(scores)
+```
+
+## When it stays silent
+
+The collection is backpropagated and then reset, as the log-probabilities of an episode are. One slot is overwritten.
+A `deque` holds at most 16 items, or old items are popped.
+
+## Fix
+
+Adds `.item()` or `.detach()` to a scalar. Anything larger gets `.detach().cpu()`, which is unsafe, as later code may
+expect it on the GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.retention import Way
+from memlint.rulekit import Diagnostic, graph_report, rule
+from memlint.rulekit.detach import cut_graph
+
+
+@rule("MEM102", "stored-graph", "error or warning", has_fix=True, comes_before=("MEM401", "MEM402"))
+def check(facts: Facts) -> Iterator[Diagnostic]:
+    for growth in facts.growths:
+        if growth.way is Way.STORED:
+            fix = cut_graph(facts, growth)
+            yield Diagnostic(
+                graph_report.place_of(growth),
+                graph_report.severity_of(growth),
+                f"{graph_report.holder_of(growth)} stores the graph of every step: {graph_report.consequence_of(growth)}",
+                graph_report.advice_for(facts, growth, fix, "store"),
+                graph_report.labels_of(growth),
+                fix,
+            )

@@ -1,0 +1,85 @@
+"""`lru_cache` or `cache` pins modules, or any number of tensors or samples.
+
+## Why it matters
+
+The cache holds its arguments as well as its results, for the life of the process. A model that was passed to it can
+never be freed. Tensors are compared by identity, so each new one adds an entry. A cached `__getitem__` ends up with
+the whole data set, once in each worker.
+
+## Example
+
+```python
+@functools.cache
+def trainable(model: nn.Module):
+    return [p for p in model.parameters() if p.requires_grad]
+```
+
+## Use instead
+
+```python
+def trainable(model: nn.Module):
+    return [p for p in model.parameters() if p.requires_grad]
+```
+
+## When it stays silent
+
+The arguments are plain values. Tensors or samples are cached with a `maxsize` of at most 1,024. `cached_property` is
+freed with its object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from memlint.analysis.facts.facts import Facts
+from memlint.analysis.values import (
+    Instance,
+    Value,
+)
+from memlint.knowledge import data, within
+from memlint.knowledge.libraries import Kind
+from memlint.rulekit import Diagnostic, Place, Severity, rule
+from memlint.source import nodes as n
+
+_LARGEST_BOUNDED = 1024
+
+
+@rule("MEM405", "cached-tensor", "warning")
+def check(facts: Facts) -> Iterator[Diagnostic]:
+    for function, decorator in facts.written.decorated_with(within("functools", "cache lru_cache")):
+        arguments = [each for frame in facts.trace.frames_of(function) for each in frame.arguments]
+        place = Place(decorator, facts.module)
+        name = function.name.name
+        is_method_of_module = function.owner is not None and any(
+            isinstance(each, Instance) and each.kind is Kind.MODULE for each in arguments[:1]
+        )
+        if any(each.kind is Kind.MODULE or each.may_be_module for each in arguments):
+            whose = "its own module" if is_method_of_module else "each module that it is given"
+            yield Diagnostic(
+                place,
+                Severity.WARNING,
+                f"the cache of `{name}` keeps {whose} alive for good",
+                "store the result on the module, or do without the cache",
+            )
+        elif _is_unbounded(decorator) and (
+            _reads_samples(facts, function, arguments) or any(each.kind is Kind.TENSOR for each in arguments)
+        ):
+            yield Diagnostic(
+                place,
+                Severity.WARNING,
+                f"the cache of `{name}` keeps every tensor or sample that passes through it",
+                "give it a small `maxsize`, or do without it",
+            )
+
+
+def _is_unbounded(decorator: n.Expression) -> bool:
+    size = decorator.argument("maxsize", 0) if isinstance(decorator, n.Call) else None
+    if size is None or not isinstance(size.value, n.Literal):
+        return n.last_name(decorator) == "cache"
+    return size.value.value is None or (isinstance(size.value.value, int) and size.value.value > _LARGEST_BOUNDED)
+
+
+def _reads_samples(facts: Facts, function: n.Function, arguments: list[Value]) -> bool:
+    is_item = function.name.name == "__getitem__" and any(each.kind is Kind.DATASET for each in arguments[:1])
+    reads = facts.calls(*sorted(data.SAMPLE_READERS))
+    return is_item or any(each.context.frame.function is function for each in reads)
