@@ -10,7 +10,7 @@ from memlint.analysis.facts.facts import is_test_module
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
-from memlint.analysis.values import Closure, Instance
+from memlint.analysis.values import Instance
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
@@ -58,6 +58,14 @@ class Callers:
         elif may_turn_grad_off or not is_complete:
             root.callers_unknown = True
 
+    def run_users(self, definition: n.Class | n.Function) -> None:
+        """Run the code in other files that names it, to see what it is handed to."""
+        m, name = self._m, definition.name.name
+        paths = [each for each in m.project.search(name, r"DataLoader") if each != m.project.home.path]
+        for module in filter(None, map(m.project.module, paths[:MOST_CALLER_FILES])):
+            for scope in [each for each in module.scopes if each.mentions(name)][:_MOST_CALLERS]:
+                self._run_scope(module, scope, None)
+
     def settle_guesses(self) -> None:
         """A caller that was matched by the method's name alone cannot outweigh one that turns grad off."""
         m = self._m
@@ -99,13 +107,15 @@ class Callers:
         instance = receiver if is_inherited and isinstance(receiver, Instance) else None
         run, known = self._runs.get((scope, instance), (None, frozenset()))
         if wanted.function not in known:
-            if isinstance(caller, n.Function):
-                closure: Closure | None = roots.closure_in(m, module, caller, instance)
-                run = roots.run_function(m, closure, wanted.distance + 1) if closure else None
-            else:
-                run = roots.run_module(m, module, wanted.distance + 1)
+            run = self._run_scope(module, scope, instance)
             self._runs[scope, instance] = run, frozenset(m.homes_of_wanted)
         return run
+
+    def _run_scope(self, module: Module, scope: n.Scope, receiver: Instance | None) -> Root | None:
+        if not isinstance(scope.definition, n.Function):
+            return roots.run_module(self._m, module)
+        closure = roots.closure_in(self._m, module, scope.definition, receiver)
+        return roots.run_function(self._m, closure) if closure else None
 
 
 def _scopes_mentioning(module: Module, function: n.Function) -> Iterator[n.Scope]:

@@ -39,8 +39,6 @@ class Root:
     """It may be called in ways that cannot be followed, so its grad mode is a guess."""
     is_guess: bool = False
     """It calls a method on an unknown object, which was taken for the checked file's method of that name."""
-    distance: int = 0
-    """How many callers lie between it and the checked file."""
 
 
 @dataclass(eq=False, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from memlint.analysis import relevance
 from memlint.analysis.callers import Callers
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.questions import roots_in_doubt
+from memlint.analysis.facts.questions import loaders_in_doubt, roots_in_doubt
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.project import Project
@@ -20,6 +20,8 @@ def analyse(project: Project) -> Facts:
         if function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
             roots.run_function(m, closure)
     callers = Callers(m)
+    for definition in loaders_in_doubt(m.trace, project.home):
+        callers.run_users(definition)
     for level in range(MOST_CALLER_LEVELS + 1):
         roots.close_world(m)
         facts = Facts(project, m.trace)

@@ -68,6 +68,7 @@ class Value:
     def __init__(
         self, kind: Kind, link: Link, op: str, inputs: Sequence[Value], node: n.Node, context: Context
     ) -> None:
+        """`op` is a tensor operation, a library's dotted name, `.method`, or a word of the interpreter's own."""
         self.kind = kind
         self.link = link
         self.op = op
@@ -142,7 +143,7 @@ class Reference(Value):
     """A library's module, class or function, or a builtin."""
 
     def __init__(self, name: str, node: n.Node, context: Context) -> None:
-        super().__init__(Kind.CALLABLE, Link.CUT, name, (), node, context)
+        super().__init__(Kind.CALLABLE, Link.CUT, "reference", (), node, context)
         self.name = name
 
 

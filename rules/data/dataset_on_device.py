@@ -84,9 +84,7 @@ def _is_one_batch(facts: Facts, move: Value) -> bool:
     """It came out of a loader or a model, so it fitted before."""
     return any(
         each.op == "element"
-        or each.link is Link.APPLIED
-        and each.call
-        and facts.graphs.roles.of(each.call) is Kind.MODULE
+        or (each.link is Link.APPLIED and each.call and facts.graphs.roles.of(each.call) is Kind.MODULE)
         for each in extents.sources(move)
     )
 

@@ -74,5 +74,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 def _decoded(value: Value, loop: Loop) -> Value | None:
     history = list(upstream([value], extents.same_rows))
     reads = [each for each in history if each.op in data.SAMPLE_READERS and loop.encloses(each.context)]
-    uses_pixels = any(each.op in data.KEEPS_EVERY_ROW or each.op in data.ROW_KEEPING_METHODS for each in history)
+    uses_pixels = any(
+        each.op in data.KEEPS_EVERY_ROW or each.op.removeprefix(".") in data.ROW_KEEPING_METHODS for each in history
+    )
     return next((each for each in reads if uses_pixels or each.op not in data.LAZY_READERS), None)

@@ -104,8 +104,7 @@ def _is_new_tensor(scope: n.Scope, node: n.Expression) -> bool:
     if namespace in ("torch", "torch.cuda"):
         takes_numbers = name in operations.TYPED_CONSTRUCTORS and (
             len(node.arguments) > 1
-            or name in operations.INTEGER_TYPES
-            and any(isinstance(each.value, n.Display) for each in node.arguments)
+            or (name in operations.INTEGER_TYPES and any(isinstance(each.value, n.Display) for each in node.arguments))
         )
         return takes_numbers or name in ("from_numpy", "tensor") or operations.EFFECTS.get(name) is Effect.CREATE
     is_conversion = isinstance(node.callee, n.Attribute) and node.callee.name in operations.MOVES | operations.CASTS | {

@@ -39,6 +39,7 @@ from memlint.analysis.values import (
     Closure,
     Instance,
     birth,
+    identity,
     owners,
 )
 from memlint.knowledge import libraries
@@ -77,9 +78,7 @@ def _piling_up(facts: Facts, call: Call) -> Iterator[Diagnostic]:
     context = call.context
     for loop in repeating(call.context):
         is_step = is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.steps.runs_model(loop))
-        is_same_module = not varies_with(call.receiver, loop) and not loop.encloses(
-            birth(list(owners(call.receiver))[-1])
-        )
+        is_same_module = not varies_with(call.receiver, loop) and not loop.encloses(birth(identity(call.receiver)))
         if is_step and is_same_module and context.is_always_run_by(loop):
             site = next(
                 each

@@ -12,6 +12,7 @@ from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 
+_LONGEST_CHAIN = 6
 _UNEXPLAINED = frozenset({"parameter", "unknown", "element"})
 _MAY_BE_TENSOR = (Kind.UNKNOWN, Kind.TENSOR, Kind.CONTAINER)
 _COLLECTS_TERMS = frozenset({"add", "cat", "stack", "values", "snapshot"})
@@ -22,6 +23,8 @@ def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
     proof = _Proof(roles)
     for backward in trace.backwards:
         proof.start_at(objectives_of(backward))
+    for value in trace.detached:
+        proof.suspect_model_behind(value)
     return list(proof.proven)
 
 
@@ -50,6 +53,19 @@ class _Proof:
             causes = self._causes(value, is_term)
             stays_a_term = is_term and (operations.EFFECTS.get(value.op) is not Effect.REDUCE)
             pending += [(each, stays_a_term or each.op in _COLLECTS_TERMS - {"add"}) for each in causes]
+
+    def suspect_model_behind(self, detached: Value) -> None:
+        """What the author bothers to detach has a graph, so an argument that is called to make it is a model."""
+        for _ in range(_LONGEST_CHAIN):
+            call = detached.call
+            if detached.link is Link.APPLIED and call is not None and call.receiver is not None:
+                if call.values and identity(call.receiver).op == "parameter" and not self._may_record(call.values[0]):
+                    self._roles.suspect(call)
+                return
+            causes = [] if detached.link is Link.CUT else [each for each in detached.inputs if self._may_record(each)]
+            if len(causes) != 1:
+                return
+            detached = causes[0]
 
     def _causes(self, value: Value, is_term: bool) -> Sequence[Value]:
         """The inputs that must have a graph if this has one. Each term of an objective is taken to have one."""

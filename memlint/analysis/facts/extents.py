@@ -15,6 +15,7 @@ from memlint.analysis.values import (
     Container,
     Instance,
     Link,
+    Reference,
     Value,
     literal,
     options,
@@ -37,7 +38,7 @@ def same_rows(value: Value) -> Sequence[Value]:
     """The inputs of which it holds every sample."""
     if isinstance(value, Container):
         return [*value.inputs, value.rest] if value.rest else value.inputs
-    if isinstance(value, Choice | Carried):
+    if isinstance(value, Choice | Carried) or value.op == "snapshot":
         return value.inputs
     if value.op == "index":
         return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
@@ -46,23 +47,21 @@ def same_rows(value: Value) -> Sequence[Value]:
     is_conversion = value.op in data.KEEPS_EVERY_ROW or value.op in data.ARRAY_CONCATENATIONS
     if is_conversion or value.op == "data" or operations.EFFECTS.get(value.op) in _KEEPS_ROWS:
         return [each for each in value.inputs if each.kind is not Kind.PLAIN]
-    return value.inputs[:1] if value.op in data.ROW_KEEPING_METHODS else ()
+    return value.inputs[:1] if value.call is not None and value.call.method in data.ROW_KEEPING_METHODS else ()
 
 
 def _takes_every_row(index: Value) -> bool:
     first = index.inputs[0] if index.op == "tuple" and index.inputs else index
-    return (
-        literal(first) is ...
-        and isinstance(first, Constant)
-        or (first.op == "slice" and all(literal(each) is None for each in first.inputs))
-    )
+    if isinstance(first, Constant):
+        return first.value is ... or first.value is None
+    return first.op == "slice" and all(literal(each) is None for each in first.inputs)
 
 
 def sources(value: Value) -> list[Value]:
     return [
         each
         for each in upstream([value], same_rows)
-        if not same_rows(each) and each.kind is not Kind.PLAIN or data.SMALL_DATA.fullmatch(each.op)
+        if (not same_rows(each) and each.kind is not Kind.PLAIN) or data.SMALL_DATA.fullmatch(each.op)
     ]
 
 
@@ -109,7 +108,7 @@ def is_small(value: Value) -> bool:
 def _is_integer_tensor(value: Value) -> bool:
     if value.call is None or value.op != "tensor":
         return False
-    names = [value.call.name, *(each.op for each in value.call.keywords.values())]
+    names = [value.call.name, *(each.name for each in value.call.keywords.values() if isinstance(each, Reference))]
     return any(name.rpartition(".")[2] in operations.INTEGER_TYPES for name in names)
 
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from memlint.analysis.context import Context, Grad, Root
+from memlint.analysis.events import Trace
+from memlint.analysis.facts.devices import Device, destination
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.growth import Cost
 from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.module import Module
 from memlint.analysis.values import Value, identity, owners
 from memlint.knowledge import libraries
 from memlint.knowledge.libraries import Kind
@@ -17,6 +21,15 @@ from memlint.source import nodes as n
 def roots_in_doubt(facts: Facts) -> list[Root]:
     roots = [each.root for each in _doubts(facts) if any(frame.module is facts.module for frame in each.frames())]
     return [each for each in dict.fromkeys(roots) if each.counts and each.function and each.hook is None]
+
+
+def loaders_in_doubt(trace: Trace, module: Module) -> list[n.Class | n.Function]:
+    """Data sets and collate functions that use the accelerator: is there a loader that runs them in workers?"""
+    moves = [call for name in ("cuda", "to") for call in trace.calls.get(name, ())]
+    roots = [each.context.root for each in moves if destination(each) is Device.ACCELERATOR]
+    functions = [each.function for each in roots if each.function is not None and each.module is module]
+    found = [each.owner or each for each in functions if re.search("__getitem__|collate", each.name.name)]
+    return list(dict.fromkeys(found))
 
 
 def _doubts(facts: Facts) -> Iterator[Context]:

@@ -156,7 +156,7 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
             if (way := _way_into(insert, loop)) is not None:
                 holder = insert.holder
                 contents = [holder, holder.rest] if holder.rest else [holder]
-                cells = holder.homes or []
+                cells = _lasting_homes(holder, loop)
                 yield Retention(
                     way,
                     loop,
@@ -180,11 +180,20 @@ def _resets(trace: Trace, holder: Value, loop: Loop) -> list[Context]:
     found = [each.context for each in trace.removals if holder in options(each.value)]
     wholes = [holder]
     for whole in wholes:
-        for cell in whole.homes or ():
+        for cell in _lasting_homes(whole, loop):
             found += [each.context for each in cell.writes if whole not in options(each.value)]
             if not isinstance(cell.holder, Frame) and cell.holder.kind is Kind.CONTAINER and cell.holder not in wholes:
                 wholes.append(cell.holder)
     return [each for each in found if loop.encloses(each)]
+
+
+def _lasting_homes(holder: Value, loop: Loop) -> list[Cell]:
+    """Those that held it before the loop, as opposed to a local name that one pass gives it."""
+    return [
+        cell
+        for cell in holder.homes or ()
+        if any(each.value is holder and not loop.encloses(each.context) for each in cell.writes)
+    ]
 
 
 def _way_into(insert: Insert, loop: Loop) -> Way | None:

@@ -20,6 +20,7 @@ class Roles:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._learned: dict[Value, Kind] = {}
+        self._suspected: set[Value] = set()
         self._known: dict[Call, Kind] = {}
 
     def of(self, call: Call) -> Kind:
@@ -28,7 +29,8 @@ class Roles:
             self._known[call] = self._declared(call) or self._suggested(call)
         known = self._known[call]
         if known is Kind.UNKNOWN and call.receiver is not None:
-            return self._learned.get(identity(call.receiver), known)
+            callee = identity(call.receiver)
+            return self._learned.get(callee, Kind.MODULE if callee in self._suspected else known)
         return known
 
     def is_sure(self, call: Call) -> bool:
@@ -39,6 +41,10 @@ class Roles:
     def learn(self, call: Call, kind: Kind) -> None:
         if call.receiver is not None:
             self._learned.setdefault(identity(call.receiver), kind)
+
+    def suspect(self, call: Call) -> None:
+        if call.receiver is not None:
+            self._suspected.add(identity(call.receiver))
 
     def _declared(self, call: Call) -> Kind | None:
         assert call.receiver is not None

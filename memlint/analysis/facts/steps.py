@@ -122,7 +122,7 @@ def _is_drawn_in(value: Value, loop: Loop) -> bool:
 
 def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
     def sources(value: Value) -> list[Value]:
-        if not loop.encloses(value.context) or isinstance(value, Carried):
+        if not loop.encloses(value.context) or (isinstance(value, Carried) and value.loop is loop):
             return []
         return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Frame, Loop, Repetition
 from memlint.analysis.events import Call
@@ -94,11 +96,11 @@ def enter_without_caller(m: Machine, closure: Closure, arguments: list[Value] | 
     return frame
 
 
-def call_back(m: Machine, closure: Closure, call: Call, arguments: list[Value]) -> Value:
-    """Follow a function that a library will call again and again."""
+def call_back(m: Machine, closure: Closure, call: Call, arguments: Callable[[], list[Value]] = list) -> Value:
+    """Follow a function that a library will call again and again, each time with new arguments."""
     results: list[Value] = []
     loop = Loop(Repetition.CALLBACK, call.node, m.context, iterable=closure)
-    control.repeat(m, loop, lambda: results.append(follow(m, closure, call.with_arguments(arguments))))
+    control.repeat(m, loop, lambda: results.append(follow(m, closure, call.with_arguments(arguments()))))
     return results[0]
 
 

@@ -164,8 +164,8 @@ def part(m: Machine, base: Value, key: Hashable, node: n.Node) -> Value:
         return _carried_part(m, base, key, node)
     if isinstance(holder, Container):
         return _container_part(m, holder, key, node)
-    if isinstance(holder, Choice) and holder.op != "rest":
-        return m.join([part(m, each, key, node) for each in options(holder)], node)
+    if isinstance(holder, Choice) and holder.op != "rest" and holder not in (found := options(holder)):
+        return m.join([part(m, each, key, node) for each in found], node)
     if isinstance(holder, Choice):
         # More may be added later in the loop; that much is only known to flow into the part.
         later = m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (holder,), node)

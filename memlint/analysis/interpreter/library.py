@@ -81,7 +81,8 @@ def _other(m: Machine, call: Call) -> Value:
                 each.is_frozen = True
     is_cut = kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random.")
     kind = Kind.UNKNOWN if name in ("random.sample", "random.choice", "random.choices", "json.load") else kind
-    return m.make(kind, Link.CUT if is_cut else Link.OPAQUE, name, call.values, node)
+    op = name if "." in name else f"builtins.{name}"  # plain words are the interpreter's own
+    return m.make(kind, Link.CUT if is_cut else Link.OPAQUE, op, call.values, node)
 
 
 def _first(m: Machine, call: Call) -> Value | None:

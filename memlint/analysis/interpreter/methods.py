@@ -49,7 +49,7 @@ def _training_method(m: Machine, base: Value, name: str, call: Call) -> Value | 
         tensors.backward(m, [base] if is_tensor or first is None else [first, base], call)
         return m.constant(None, call.node)
     if name == "step" and isinstance(first, Closure) and not first.function.parameters:
-        return functions.call_back(m, first, call, [])
+        return functions.call_back(m, first, call)
     if name in ("enter_context", "__enter__"):
         if (mode := grad_mode.inside(m, first or base, call.node)) is not None:
             m.switch_grad(mode)
@@ -101,7 +101,7 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
             return items.copy_of(m, holder.shape, base, node)
         items.merge(m, copy := m.container("dict", node), base, node)
         return copy
-    return m.make(Kind.UNKNOWN, Link.OPAQUE, name, [base, *call.values], node)
+    return m.make(Kind.UNKNOWN, Link.OPAQUE, f".{name}", [base, *call.values], node)
 
 
 def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -> Value:
@@ -117,14 +117,16 @@ def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attri
     holder = plain(base)
     is_attribute = holder.cells is not None and name in holder.cells and bool(holder.cells[name].writes)
     if name in libraries.REPORTING_METHODS and not is_attribute:
-        return m.make(Kind.UNKNOWN, Link.OPAQUE, name, [base], call.node)
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, f".{name}", [base], call.node)
     is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
     if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
         if hints.suggests(name, hints.DIFFERENTIATING) and holder.kind in (Kind.OPTIMIZER, Kind.OBJECT):
             for value in call.values if holder.op.partition(".")[0] not in ("gym", "gymnasium") else ():
                 m.touch(m.trace.escapes, value, call.node)
         kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
-        return m.make(kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, name, [base, *call.values], call.node)
+        return m.make(
+            kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, f".{name}", [base, *call.values], call.node
+        )
     if not may_be_attribute:
         return modules.apply(m, m.unknown(call.node), call, base)
     callee = attributes.load(m, base, name, call.node)

@@ -82,7 +82,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     """None where it is not one of a module's methods, or `base` may be a tensor."""
     first = call.argument(0, "mode", "requires_grad")
     sets_mode = (name == "eval" and first is None) or (name == "train" and _is_flag(first) and len(call.values) < 2)
-    if base.kind is Kind.UNKNOWN and "tensorflow" not in m.context.frame.module.imported_packages:
+    packages = m.context.frame.module.imported_packages
+    if base.kind is Kind.UNKNOWN and ("torch" in packages or "tensorflow" not in packages):
         if name == "train" and sets_mode:
             for each in identities(base):  # trainers have `train()` too
                 each.may_be_module = True
@@ -130,15 +131,14 @@ def _parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
 
 
 def _register_hook(m: Machine, name: str, call: Call) -> Value:
+    def arguments() -> list[Value]:
+        given, output = (m.make(Kind.TENSOR, Link.SAME, "hooked", (), call.node) for _ in range(2))
+        before = [m.unknown(call.node), items.sequence(m, "tuple", [given], call.node)]
+        return [*before, output] if name == "register_forward_hook" else before
+
     hook = call.argument(0, "hook")
     if hook is not None and name in libraries.FORWARD_HOOKS:
-        closures = [each for each in options(hook) if isinstance(each, Closure)]
-        if isinstance(hook, Instance):
-            closures += [
-                each for each in [attributes.load(m, hook, "__call__", call.node)] if isinstance(each, Closure)
-            ]
-        for closure in closures[:1]:
-            seen = [m.make(Kind.TENSOR, Link.SAME, "hooked", (), call.node) for _ in range(2)]
-            arguments = [m.unknown(call.node), items.sequence(m, "tuple", seen[:1], call.node), seen[1]]
-            functions.call_back(m, closure, call, arguments[: 3 if name == "register_forward_hook" else 2])
+        callables = [attributes.load(m, hook, "__call__", call.node)] if isinstance(hook, Instance) else options(hook)
+        if (closure := next((each for each in callables if isinstance(each, Closure)), None)) is not None:
+            functions.call_back(m, closure, call, arguments)
     return m.make(Kind.OBJECT, Link.CUT, "handle", (), call.node)

@@ -13,10 +13,10 @@ from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
 
-def run_module(m: Machine, module: Module, distance: int = 0) -> Root:
+def run_module(m: Machine, module: Module) -> Root:
     frame = m.module_frame(module)
     assert frame.start is not None
-    root = Root(module, None, distance=distance)
+    root = Root(module, None)
     m.trace.roots.append(root)
     m.fuel = functions.FUEL_FOR_ROOT + len(module.document.text) // 40
     with m.back_in(frame.start._replace(root=root)):
@@ -26,14 +26,14 @@ def run_module(m: Machine, module: Module, distance: int = 0) -> Root:
     return root
 
 
-def run_function(m: Machine, closure: Closure, distance: int = 0) -> Root | None:
+def run_function(m: Machine, closure: Closure) -> Root | None:
     """Run it as one pass of a loop of its own, from the state that constructors leave, and restore that state."""
     function, module, receiver = closure.function, closure.frame.module, closure.receiver
     m.fuel = functions.FUEL_FOR_ROOT + (function.end - function.start) // 40
     if isinstance(receiver, Instance) and function.name.name == "__init__":
         instances.finish_construction(receiver)
         return next(iter(m.trace.reached.get(function, ())), None)
-    root = Root(module, function, distance=distance)
+    root = Root(module, function)
     start = m.module_frame(module).start
     assert start is not None
     grad = start.grad

@@ -1,0 +1,99 @@
+"""Helpers that the tests share."""
+
+import ast
+import builtins
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import memlint
+
+TESTS = Path(__file__).parent
+REPOSITORY = TESTS.parent
+CASES = sorted(each for each in (TESTS / "cases").iterdir() if each.stem.endswith(("_bad", "_ok")))
+MARKER = re.compile(r"\s*# (expect|allow): ([a-z-]+(?:, *[a-z-]+)*)")
+IMPORTS = """\
+import functools, itertools, random
+import lightning, matplotlib.pyplot as plt, numpy as np, tensorflow as tf, torch, torchvision, transformers
+import torch.nn.functional as F
+from tensorflow import keras
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+"""
+LEAKY = """\
+import torch
+
+
+def train(model, loader, optimizer):
+    total = 0.0
+    for x, y in loader:
+        loss = torch.nn.functional.mse_loss(model(x), y)
+        loss.backward()
+        optimizer.step()
+        total += loss
+    print(total)
+"""
+CLEAN = LEAKY.replace("total += loss", "total += loss.item()")
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+
+
+def run_cli(*arguments, cwd=None, stdin=None, env=None, timeout=120):
+    command = [sys.executable, "-m", "memlint", *map(str, arguments)]
+    done = subprocess.run(
+        command, cwd=cwd, input=stdin, capture_output=True, env={**os.environ, **(env or {})}, timeout=timeout
+    )
+    done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+    return done
+
+
+def files_of(case):
+    if case.is_dir():
+        return {each.relative_to(case).as_posix(): each.read_text() for each in sorted(case.rglob("*.py"))}
+    return {"job.py": case.read_text()}
+
+
+def assert_marked(folder, files):
+    """Each `# MEM101` or `# MEM101 error` comment marks a finding on its line, and there is no other."""
+    write(folder, {name: IMPORTS + textwrap.dedent(text) for name, text in files.items()})
+    report = memlint.check(folder, isolated=True)
+    assert not report.errors
+    found = {(Path(each.path).name, each.line, each.code): each.severity for each in report.findings}
+    expected = {
+        (Path(name).name, number, code): severity
+        for name in files
+        for number, line in enumerate((folder / name).read_text().splitlines(), 1)
+        for code, severity in re.findall(r"# (MEM\d+) ?(error|warning|note|)", line)
+    }
+    assert sorted(found) == sorted(expected)
+    assert all(found[key] == severity for key, severity in expected.items() if severity), found
+
+
+def with_locals_renamed(text):
+    """Variables get meaningless names. Parameters do too, unless some call may name them as a keyword."""
+    tree = ast.parse(text)
+    nodes = list(ast.walk(tree))
+    bound = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    bound |= {each.arg for each in nodes if isinstance(each, ast.arg)}
+    kept = {each.arg for each in nodes if isinstance(each, ast.keyword)} | {"self", *dir(builtins)}
+    kept |= {each.name for each in nodes if isinstance(each, ast.FunctionDef | ast.ClassDef)}
+    kept |= {(each.asname or each.name).partition(".")[0] for each in nodes if isinstance(each, ast.alias)}
+    names = {name: f"v{number}" for number, name in enumerate(sorted(bound - kept))}
+    lines = text.encode().split(b"\n")
+    uses = [
+        (each.lineno, each.col_offset, getattr(each, "id", None) or each.arg)
+        for each in nodes
+        if isinstance(each, ast.Name | ast.arg)
+    ]
+    for line, column, name in sorted(uses, reverse=True):
+        if name in names and lines[line - 1][column:].startswith(name.encode()):
+            lines[line - 1] = lines[line - 1][:column] + names[name].encode() + lines[line - 1][column + len(name) :]
+    return b"\n".join(lines).decode()
