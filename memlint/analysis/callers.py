@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from memlint.analysis.context import Grad, Root
 from memlint.analysis.facts.facts import is_test_module
@@ -14,8 +15,9 @@ from memlint.analysis.values import Instance
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
-MOST_CALLER_FILES = 10
-_MOST_CALLERS = 16
+MOST_CALLER_FILES = 6
+_MOST_CALLERS = 6
+_FUNCTION_GAP = re.compile(r"\n[ \t]*\n(?=[ \t]*(?:@|def ))")
 _NEVER_SEARCHED = frozenset({"forward", "main", "<lambda>"})
 
 
@@ -75,28 +77,36 @@ class Callers:
             if call.followed in guarded and call.context.root.is_guess:
                 call.context.root.callers_unknown = True
 
-    def _mentioning(self, root: Root, function: n.Function) -> tuple[list[tuple[Module, n.Scope]], bool]:
-        project, name = self._m.project, function.name.name
-        is_nested = function.owner is None and function.scope.parent is not root.module.tree.scope
-        pattern = rf"\.{re.escape(name)}\b" if function.owner else rf"(?<!def )\b{re.escape(name)}\b"
-        paths = [root.module.path] if is_nested else project.search(name, pattern)
-        if function.owner is None:
-            paths = [
-                each for each in paths if each == root.module.path or _may_import(project.text(each), root.module, name)
-            ]
+    def give_up_on(self, root: Root) -> None:
+        texts = map(self._m.project.text, self._files_mentioning(root))
+        root.callers_unknown = root.callers_unknown or any(map(_switches_grad, texts))
+
+    def _files_mentioning(self, root: Root) -> list[Path]:
+        """Those that are most likely to mean this very function come first."""
+        project, function, own = self._m.project, root.function, root.module.path
+        assert function is not None
+        name = function.name.name
+        if function.owner is None and function.scope.parent is not root.module.tree.scope:
+            return [own]
+        pattern = rf"\.{re.escape(name)}\b" if function.owner else rf"{re.escape(name)}\b(?<!def {re.escape(name)})"
         paths = [
-            each
-            for each in paths
-            if each == root.module.path or not _is_in_test_folder(each.relative_to(project.root).parts)
+            each for each in project.search(name, pattern) if "tests" not in each.relative_to(project.root).parts[:-1]
         ]
-        modules = [project.module(each) for each in paths[:MOST_CALLER_FILES]]
-        found = [
-            (module, scope)
-            for module in modules
-            if module is not None and not is_test_module(module)
-            for scope in _scopes_mentioning(module, function)
-        ]
-        return found[:_MOST_CALLERS], len(paths) <= MOST_CALLER_FILES and len(found) <= _MOST_CALLERS
+        if function.owner is None:
+            return [each for each in paths if each == own or _may_import(project.text(each), root.module, name)]
+        owner = function.owner.name.name
+        return sorted(paths, key=lambda each: owner not in project.text(each))
+
+    def _mentioning(self, root: Root, function: n.Function) -> tuple[list[tuple[Module, n.Scope]], bool]:
+        """The scopes to run, and whether all that are left out leave grad on."""
+        project, paths = self._m.project, self._files_mentioning(root)
+        modules = [each for each in map(project.module, paths[:MOST_CALLER_FILES]) if each and not is_test_module(each)]
+        found = [(module, scope) for module in modules for scope in _scopes_mentioning(module, function)]
+        found.sort(key=lambda each: not _may_call_without_grad(*each))
+        name = function.name.name
+        is_rest_harmless = not any(_calls_without_grad(project.text(each), name) for each in paths[MOST_CALLER_FILES:])
+        is_rest_harmless = is_rest_harmless and not any(_may_call_without_grad(*each) for each in found[_MOST_CALLERS:])
+        return found[:_MOST_CALLERS], is_rest_harmless
 
     def _run(self, wanted: Root, module: Module, scope: n.Scope) -> Root | None:
         m = self._m
@@ -135,12 +145,14 @@ def _may_import(text: str, module: Module, name: str) -> bool:
     return is_named is not None and (f"def {name}(" not in text or f".{name}" in text)
 
 
-def _is_in_test_folder(parts: tuple[str, ...]) -> bool:
-    return "tests" in parts[:-1]
-
-
 def _may_call_without_grad(module: Module, scope: n.Scope) -> bool:
-    """The function is mentioned there, but the run did not get to it."""
-    definition = scope.definition
-    text = module.text(definition) if definition else module.document.text
+    return _switches_grad(module.text(scope.definition) if scope.definition else module.document.text)
+
+
+def _calls_without_grad(text: str, name: str) -> bool:
+    """As far as the text shows: some function mentions both the name and a grad switch."""
+    return any(f"{name}(" in each and _switches_grad(each) for each in _FUNCTION_GAP.split(text))
+
+
+def _switches_grad(text: str) -> bool:
     return any(word in text for word in libraries.GRAD_SWITCH_WORDS)

@@ -9,15 +9,19 @@ from memlint.analysis.facts.questions import loaders_in_doubt, roots_in_doubt
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.project import Project
+from memlint.source import nodes as n
 
 MOST_CALLER_LEVELS = 3
 
 
 def analyse(project: Project) -> Facts:
+    scopes = relevance.scopes_to_run(project.home)
     m = Machine(project)
-    roots.run_module(m, project.home)
-    for function in relevance.functions_to_run(project.home):
-        if function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
+    for scope in scopes:
+        function = scope.definition
+        if not isinstance(function, n.Function):
+            roots.run_module(m, project.home)
+        elif function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
             roots.run_function(m, closure)
     callers = Callers(m)
     for definition in loaders_in_doubt(m.trace, project.home):
@@ -32,5 +36,5 @@ def analyse(project: Project) -> Facts:
             callers.replace(doubtful)
             callers.settle_guesses()
     for root in doubtful:
-        root.callers_unknown = True
+        callers.give_up_on(root)
     return Facts(project, m.trace)

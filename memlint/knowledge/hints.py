@@ -33,7 +33,9 @@ CUTTING = words("detach repackage numpy item stop sg")
 ATTACHED_OUTPUT = LOSS | words("logits logit")
 GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
 FREEZING = words("freeze frozen grad")
-DIFFERENTIATING = words("backward grad grads gradient gradients step minimize optimize scale jacobian hessian")
+DIFFERENTIATING = words(
+    "backward backprop grad grads gradient gradients minimize optimize optimization jacobian hessian"
+)
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 
 

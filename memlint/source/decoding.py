@@ -11,6 +11,8 @@ from memlint.source.document import SourceError
 from memlint.source.limits import MAX_NOTEBOOK_BYTES, MAX_SOURCE_BYTES, refuse_size
 
 _CODING_LINE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+_BACKPORT_CODECS = ("future_fstrings", "future_annotations", "future_typing")
+"""Packages that give old interpreters new syntax. The text is UTF-8."""
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32",
     codecs.BOM_UTF32_BE: "UTF-32",
@@ -38,7 +40,8 @@ def encoding_of(data: bytes) -> str:
     if declared is None:
         return "utf-8"
     # Emacs adds the kind of line end, and Python accepts that.
-    return re.sub(r"-(unix|dos|mac)$", "", declared[1].decode("ascii"))
+    name = re.sub(r"-(unix|dos|mac)$", "", declared[1].decode("ascii"))
+    return "utf-8" if name.replace("-", "_") in _BACKPORT_CODECS else name
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:

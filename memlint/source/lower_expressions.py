@@ -57,6 +57,8 @@ class ExpressionLowering:
             self.bind(target.name)
         elif isinstance(target, n.Attribute):
             self.scope.assigned_attributes.add(target.name)
+        elif isinstance(target, n.Subscript) and isinstance(target.base, n.Attribute):
+            self.scope.assigns_into_attribute = True
         elif isinstance(target, n.Display):
             for element in target.elements:
                 self._bind_target(element)

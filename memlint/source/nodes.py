@@ -292,6 +292,8 @@ class Scope:
     attributes: set[str] = field(default_factory=set)
     assigned_attributes: set[str] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
+    assigns_into_attribute: bool = False
+    """It has a target such as `self.bank[ids]`."""
     has_loop: bool = False
     suspends: bool = False
     """It has `yield` or `await`."""

@@ -23,12 +23,13 @@ def trainable(model: nn.Module):
 
 ## When it stays silent
 
-The arguments are plain values. Tensors or samples are cached with a `maxsize` of at most 1,024. `cached_property` is
-freed with its object.
+The arguments are plain values. `maxsize` is at most 4 for modules, or 1,024 for tensors and samples.
+`cached_property` is freed with its object.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
@@ -41,6 +42,8 @@ from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Place, Severity, rule
 from memlint.source import nodes as n
 
+_DEFAULT_CAPACITY = 128
+_FEW_MODULES = 4
 _LARGEST_BOUNDED = 1024
 
 
@@ -53,7 +56,9 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
         is_method_of_module = function.owner is not None and any(
             isinstance(each, Instance) and each.kind is Kind.MODULE for each in arguments[:1]
         )
-        if any(each.kind is Kind.MODULE or each.may_be_module for each in arguments):
+        if _capacity(decorator) > _FEW_MODULES and any(
+            each.kind is Kind.MODULE or each.may_be_module for each in arguments
+        ):
             whose = "its own module" if is_method_of_module else "each module that it is given"
             yield Diagnostic(
                 place,
@@ -61,7 +66,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 f"the cache of `{name}` keeps {whose} alive for good",
                 "store the result on the module, or do without the cache",
             )
-        elif _is_unbounded(decorator) and (
+        elif _capacity(decorator) > _LARGEST_BOUNDED and (
             _reads_samples(facts, function, arguments) or any(each.kind is Kind.TENSOR for each in arguments)
         ):
             yield Diagnostic(
@@ -72,11 +77,12 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             )
 
 
-def _is_unbounded(decorator: n.Expression) -> bool:
+def _capacity(decorator: n.Expression) -> float:
     size = decorator.argument("maxsize", 0) if isinstance(decorator, n.Call) else None
-    if size is None or not isinstance(size.value, n.Literal):
-        return n.last_name(decorator) == "cache"
-    return size.value.value is None or (isinstance(size.value.value, int) and size.value.value > _LARGEST_BOUNDED)
+    if size is None:
+        return math.inf if n.last_name(decorator) == "cache" else _DEFAULT_CAPACITY
+    limit = size.value.value if isinstance(size.value, n.Literal) else 0
+    return limit if isinstance(limit, int) else math.inf
 
 
 def _reads_samples(facts: Facts, function: n.Function, arguments: list[Value]) -> bool:

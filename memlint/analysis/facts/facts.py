@@ -87,10 +87,10 @@ class Facts:
         return {each.node for each in forwards.sites_that_need_grad(self) if each.module is self.module}
 
     @cached_property
-    def functions_that_train(self) -> set[n.Function | None]:
-        """They run, for some caller, a forward that is differentiated."""
+    def nodes_that_train(self) -> set[n.Node]:
+        """The calls that lead, for some caller, to a forward that is differentiated."""
         used = [each for each in self.graphs.sources if each in self.fates.differentiated]
-        return {frame.function for each in used for frame in each.context.frames()}
+        return {site.node for each in used for site in each.site.call_path()}
 
     @property
     def is_graph_learning(self) -> bool:

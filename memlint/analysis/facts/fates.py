@@ -30,7 +30,7 @@ class Fates:
     def maybe_differentiated(self) -> set[Value]:
         """Handed to code out of view whose name or text suggests that it differentiates."""
         calls = [each for each in self._unknown_calls if hints.suggests(each.method, hints.DIFFERENTIATING)]
-        given = [value for call in calls if call.method != "step" for value in call.values]
+        given = [value for call in calls for value in call.values]
         return reach([*(each.value for each in self._trace.escapes), *given])
 
     @cached_property

@@ -106,19 +106,20 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     is_in_eval_mode = call.eval_call is not None
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
-        return Purpose.EVALUATION if is_evaluation and not _is_method_of_model(call, is_in_eval_mode) else None
+        return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
     if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named):
         return None
-    if is_over_data or ((is_in_eval_mode or is_named) and not is_in_step and (idle_loops or context.frame.function)):
+    may_repeat = bool(loops) and (context.root.function is None or context.root.function.name.name != "main")
+    if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):
         return Purpose.EVALUATION
     return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
 
 
-def _is_method_of_model(call: Call, is_in_eval_mode: bool) -> bool:
+def is_left_to_caller(call: Call) -> bool:
     """A model's own `predict` that returns tensors leaves the grad mode to its caller, as `forward` does."""
     root = call.context.root
     receiver = root.frame.receiver if root.frame else None
-    return receiver is not None and receiver.kind is Kind.MODULE and not is_in_eval_mode
+    return receiver is not None and receiver.kind is Kind.MODULE and call.eval_call is None
 
 
 def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
@@ -132,7 +133,7 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
         sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
         if has_loop or sets_mode or hints.suggests(frame.name, hints.EVALUATION) or frame.result is None:
             break
-        is_shared = frame.function in facts.functions_that_train
+        is_shared = site.node in facts.nodes_that_train
         if not is_shared and not any(each in outputs for each in reach([frame.result])):
             break
         site = outer

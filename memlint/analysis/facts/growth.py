@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Site
 from memlint.analysis.facts import retention
 from memlint.analysis.facts.fates import reach
+from memlint.analysis.facts.forwards import is_left_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with
-from memlint.analysis.values import Container, Instance, Link, Value, identity, literal, options, upstream
+from memlint.analysis.values import Container, Instance, Link, Value, birth, identity, literal, options, upstream
 from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
@@ -152,7 +154,9 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         return False  # someone wants a gradient for an input
     if loop.repetition is not Repetition.WRITTEN or not facts.steps.runs_model(loop) or _is_short(loop):
         return False
-    if varies_with(forward.receiver, loop) or facts.is_unit_test(context):
+    if varies_with(forward.receiver, loop) or loop.encloses(birth(forward.receiver)) or facts.is_unit_test(context):
+        return False
+    if facts.fates.leaves_view(origin) and is_left_to_caller(forward):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.way is Way.FED_BACK or facts.fates.leaves_view(origin):
@@ -207,6 +211,13 @@ def _state_leaks(facts: Facts, kept: Retention) -> Way | None:
     is_step = is_called_each_step(kept.loop) or facts.steps.trains(kept.loop)
     if not is_step or kept.is_reset or is_ever_reset(facts, kept):
         return None
+    tests = [
+        kept.site.module.text(each.node.test)
+        for each in kept.site.context.branches()
+        if isinstance(each.node, n.If) and each.node.contains(kept.site.node)
+    ]
+    if kept.way is Way.STORED and not all("training" in each for each in tests):
+        return None  # it may well happen once, or only while debugging
     is_list = kept.way is Way.STORED and kept.insert is not None and kept.insert.holder.kind is Kind.CONTAINER
     return Way.STORED if is_list else Way.FED_BACK
 

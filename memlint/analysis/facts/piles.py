@@ -52,7 +52,9 @@ def _goes_over_a_data_set(facts: Facts, kept: Retention) -> bool:
         return False
     if loop.repetition is Repetition.ROOT:
         return is_called_each_step(loop) and not loop.context.root.is_forward
-    is_inside_batch = any(map(facts.steps.is_batch_loop, written_loops(loop.context)))
+    is_inside_batch = any(
+        facts.steps.is_batch_loop(each) or facts.steps.feeds_model(each) for each in written_loops(loop.context)
+    )
     is_loader = loop.iterable is not None and plain(loop.iterable).kind is Kind.LOADER
     return facts.steps.feeds_model(loop) and (is_loader or not is_inside_batch)
 

@@ -19,7 +19,10 @@ from memlint.source import nodes as n
 
 
 def roots_in_doubt(facts: Facts) -> list[Root]:
-    roots = [each.root for each in _doubts(facts) if any(frame.module is facts.module for frame in each.frames())]
+    # What trains is called with grad on, so only a flag could change anything.
+    training = {each.context.root for each in facts.steps.updates}
+    doubts = [*(each for each in _grad_doubts(facts) if each.root not in training), *_other_doubts(facts)]
+    roots = [each.root for each in doubts if any(frame.module is facts.module for frame in each.frames())]
     return [each for each in dict.fromkeys(roots) if each.counts and each.function and each.hook is None]
 
 
@@ -32,19 +35,26 @@ def loaders_in_doubt(trace: Trace, module: Module) -> list[n.Class | n.Function]
     return list(dict.fromkeys(found))
 
 
-def _doubts(facts: Facts) -> Iterator[Context]:
+def _grad_doubts(facts: Facts) -> Iterator[Context]:
     yield from (each.call.context for each in facts.idle_forwards)
     yield from (each.origin.context for each in facts.growths if each.cost is Cost.NO_BACKWARD)
-    yield from (
-        each.context
-        for each in facts.calls(libraries.VARIABLE)
-        if "volatile" in each.keywords and each.context.grad is Grad.ON
-    )
-    yield from (
-        each.context for each in facts.calls("itertools.cycle") if each.arguments and _is_argument(each.arguments[0])
-    )
+    volatile = [each.context for each in facts.calls(libraries.VARIABLE) if "volatile" in each.keywords]
+    yield from (each for each in volatile if each.grad is Grad.ON)
+
+
+def _other_doubts(facts: Facts) -> Iterator[Context]:
+    cycled = [each for each in facts.calls("itertools.cycle") if each.arguments]
+    yield from (each.context for each in cycled if _is_argument(each.arguments[0]))
+    models = [each.call for each in facts.idle_forwards if each.call.receiver]
+    # A model that is handed in beside the trained one may have been frozen by the caller.
+    yield from (each.context for each in models if each.receiver and _is_untrained_argument(facts, each.receiver))
     yield from _unknown_models(facts)
     yield from _optional_backwards(facts)
+
+
+def _is_untrained_argument(facts: Facts, model: Value) -> bool:
+    calls = [each for each in facts.steps.forwards if each.receiver and identity(each.receiver) is identity(model)]
+    return _is_argument(model) and not any(each.result in facts.fates.differentiated for each in calls)
 
 
 def _unknown_models(facts: Facts) -> Iterator[Context]:

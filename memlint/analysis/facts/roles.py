@@ -9,6 +9,7 @@ from memlint.analysis.project import Project
 from memlint.analysis.values import Instance, Link, Value, identities, identity, owners, plain
 from memlint.knowledge import hints, libraries
 from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
 
 _ENDS_A_GRAPH = re.compile(
     r"no_grad|inference_mode|grad_enabled|detach|numpy|\.item\(|\.data\b|tolist|backward|\.grad\b"
@@ -26,12 +27,12 @@ class Roles:
     def of(self, call: Call) -> Kind:
         """MODULE, LAYER, LOSS or UNKNOWN."""
         if call not in self._known:
-            self._known[call] = self._declared(call) or self._suggested(call)
+            self._known[call] = Kind.OBJECT if _is_ruled_out(call) else self._declared(call) or self._suggested(call)
         known = self._known[call]
         if known is Kind.UNKNOWN and call.receiver is not None:
             callee = identity(call.receiver)
             return self._learned.get(callee, Kind.MODULE if callee in self._suspected else known)
-        return known
+        return Kind.UNKNOWN if known is Kind.OBJECT else known
 
     def is_sure(self, call: Call) -> bool:
         """More than a name or an annotation says that a module is called."""
@@ -123,3 +124,13 @@ def _is_method_of_model(callee: Value) -> bool:
 
 def _looks_like_criterion(call: Call) -> bool:
     return len(call.arguments) >= 2 and plain(call.arguments[0]).link is Link.APPLIED
+
+
+def _is_ruled_out(call: Call) -> bool:
+    """It stands in the `else` of `if isinstance(callee, ...)`, so what is known of the callee is of the other arm."""
+    callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
+    tests = [each.node.test for each in call.context.branches() if each.arm == 1 and isinstance(each.node, n.If)]
+    checks = [
+        each for each in tests if isinstance(each, n.Call) and n.last_name(each) == "isinstance" and each.arguments
+    ]
+    return callee is not None and any(n.dotted_name(each.arguments[0].value) == callee for each in checks)

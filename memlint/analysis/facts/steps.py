@@ -8,7 +8,7 @@ from functools import cached_property
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Value, owners, plain, upstream
+from memlint.analysis.values import Carried, Value, birth, owners, plain, upstream
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 
@@ -30,7 +30,7 @@ class Steps:
     def updates(self) -> list[Event]:
         """Backward passes, and what shows one that is out of view."""
         steps = [each for each in self._trace.calls.get("step", ()) if _is_optimizer(each.receiver)]
-        return [*self._trace.backwards, *steps]
+        return [*(each for each in self._trace.backwards if each.fills_grad), *steps]
 
     def updates_after(self, event: Event) -> bool:
         """An optimizer steps later in the same call, which spoils the graph for any further backward."""
@@ -57,6 +57,7 @@ class Steps:
         return any(
             call.receiver is not None
             and not varies_with(call.receiver, loop)
+            and not loop.encloses(birth(call.receiver))
             and any(_is_drawn_in(value, loop) for value in call.values)
             for call in self._forwards_by_loop.get(loop, ())
         )

@@ -56,12 +56,20 @@ class Written:
             rf"|{attribute}(?: *: [^\n=]+|(?: *, *[\w.]+)*\)?) *=(?!=)|etattr\(.*[\"']{re.escape(name)}[\"']"
         )
         statement = apart_from.module.statement_at(apart_from.node)
+        classes = [each for each in apart_from.module.definitions_around(apart_from.node) if isinstance(each, n.Class)]
+        family = [each.name.name for each in classes] or [""]
+        family += [f"class {n.last_name(base)}" for each in classes for base in each.bases]
         paths = self._project.search(name, pattern)
         for path in paths[:_MOST_FILES_READ]:
             text = self._project.text(path)
             for match in re.finditer(pattern, text):
                 is_own = path == apart_from.module.path and statement.start <= match.start() < statement.end
-                if not is_own and _enclosing_function(text, match.start()) not in _CONSTRUCTORS:
+                is_of_stranger = text.endswith("self", 0, match.start()) and not any(each in text for each in family)
+                is_copy = re.match(rf" *[\w.]+{attribute}(\.clone\(\))?\n", text[match.end() : match.end() + 200])
+                if (
+                    not (is_own or is_of_stranger or is_copy)
+                    and _enclosing_function(text, match.start()) not in _CONSTRUCTORS
+                ):
                     return True
         return len(paths) > _MOST_FILES_READ
 

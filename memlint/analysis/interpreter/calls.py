@@ -140,6 +140,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
     if name in m.wanted and name not in _NEVER_GUESSED and holder.kind in (Kind.UNKNOWN, Kind.MODULE):
         guessed = [each for each in m.wanted[name] if each.owner is not None and _accepts(each, call)]
         closures = [closure for each in guessed if (closure := roots.closure_of(m, each)) is not None]
+        if holder.kind is Kind.MODULE:
+            closures = [each for each in closures if each.receiver is not None and each.receiver.kind is Kind.MODULE]
         if closures:
             m.context.root.is_guess = True
             modules.hand_over_mode(m, base, closures)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from memlint.analysis import relevance
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Frame, Loop, Repetition
 from memlint.analysis.events import Call
@@ -39,10 +40,18 @@ def can_follow(m: Machine, closure: Closure) -> bool:
         return False
     if function in m.homes_of_wanted:
         return m.fuel > -FUEL_FOR_ROOT
-    is_small = function.end - function.header_end < _SMALL_FUNCTION
+    is_small = _size(function) < _SMALL_FUNCTION
+    if not is_small and function.name.name != "__init__" and relevance.is_inert(function):
+        return False
     if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
         return False
     return _is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL
+
+
+def _size(function: n.Function) -> int:
+    first = function.body[0]
+    has_docstring = isinstance(first, n.Evaluate) and isinstance(first.values[0], n.Literal)
+    return function.end - (first.end if has_docstring else function.header_end)
 
 
 def _is_central(m: Machine, frame: Frame) -> bool:
@@ -77,9 +86,7 @@ def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
     call.receiver, call.skipped = closure.receiver, closure.function
     m.trace.calls[call.method].append(call)
     scope = closure.function.scope
-    may_differentiate = any(map(scope.mentions, ("backward", "grad"))) or hints.suggests(
-        call.method, hints.DIFFERENTIATING
-    )
+    may_differentiate = any(hints.suggests(each, hints.DIFFERENTIATING) for each in (call.method, *scope.attributes))
     for value in call.values:
         m.touch(m.trace.escapes if may_differentiate else m.trace.handed_on, value, call.node)
         if hints.suggests(call.method, hints.FREEZING):

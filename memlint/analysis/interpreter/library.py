@@ -116,7 +116,7 @@ def _parameter(m: Machine, call: Call) -> Value:
 
 
 def _backward(m: Machine, call: Call) -> Value:
-    tensors.backward(m, call.values[:1], call)
+    tensors.backward(m, call.values[1:2] if ".distributed." in call.name else call.values[:1], call)
     return m.constant(None, call.node)
 
 
@@ -285,6 +285,7 @@ _HANDLERS: dict[str, Handler] = {
     libraries.VARIABLE: _variable,
     "torch.nn.Parameter": _parameter,
     "torch.autograd.backward": _backward,
+    "torch.distributed.autograd.backward": _backward,
     "torch.autograd.grad": _gradients,
     "torch.is_tensor": _is_tensor,
     "apex.amp.scale_loss": _scaled_loss,

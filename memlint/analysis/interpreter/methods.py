@@ -120,7 +120,10 @@ def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attri
         return m.make(Kind.UNKNOWN, Link.OPAQUE, f".{name}", [base], call.node)
     is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
     if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
-        if hints.suggests(name, hints.DIFFERENTIATING) and holder.kind in (Kind.OPTIMIZER, Kind.OBJECT):
+        if (name == "step" or hints.suggests(name, hints.DIFFERENTIATING)) and holder.kind in (
+            Kind.OPTIMIZER,
+            Kind.OBJECT,
+        ):
             for value in call.values if holder.op.partition(".")[0] not in ("gym", "gymnasium") else ():
                 m.touch(m.trace.escapes, value, call.node)
         kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
