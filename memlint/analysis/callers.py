@@ -57,7 +57,7 @@ class Callers:
                 run.callers_unknown = True
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
-        elif may_turn_grad_off or not is_complete:
+        elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
 
     def run_users(self, definition: n.Class | n.Function) -> None:
@@ -79,7 +79,12 @@ class Callers:
 
     def give_up_on(self, root: Root) -> None:
         texts = map(self._m.project.text, self._files_mentioning(root))
-        root.callers_unknown = root.callers_unknown or any(map(_switches_grad, texts))
+        if not self._trains(root) and any(map(_switches_grad, texts)):
+            root.callers_unknown = True
+
+    def _trains(self, root: Root) -> bool:
+        """Then its callers leave grad on."""
+        return any(each.context.root is root for each in self._m.trace.backwards)
 
     def _files_mentioning(self, root: Root) -> list[Path]:
         """Those that are most likely to mean this very function come first."""

@@ -21,7 +21,11 @@ _COLLECTS = {"append", "extend", "cat", *operations.IN_PLACE_WRITES}
 
 
 def may_have_findings(module: Module) -> bool:
-    return _DEEP_LEARNING.search(module.document.text) is not None
+    packages = module.imported_packages
+    is_foreign = not packages.isdisjoint(cues.OTHER_FRAMEWORKS) and packages.isdisjoint(
+        {"torch", "tensorflow", "keras"}
+    )
+    return not is_foreign and _DEEP_LEARNING.search(module.document.text) is not None
 
 
 def scopes_to_run(module: Module) -> list[n.Scope]:

@@ -9,6 +9,8 @@ ALWAYS_OF_INTEREST = (
     | libraries.MODULE_HOOKS
     | words("zero_grad eval volatile Variable empty_cache DataLoader TensorDataset cycle set_grad_enabled")
 )
+OTHER_FRAMEWORKS = words("chainer jittor megengine mindspore mxnet oneflow paddle tinygrad")
+"""They have `backward` and `eval` too, with rules of their own."""
 MAKES_TF_CONSTANT = words("from_tensor_slices constant")
 HANDLES_BATCHES = words("to cuda train item detach cpu no_grad inference_mode")
 STEP_WORDS = words("train step loss losses forward")

@@ -26,6 +26,7 @@ _ACTIONS = words(
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
 RUNS_A_MODEL = words("predict forward encode decode embed infer inference score logits features")
+TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 LOADERS = words("loaders dataloaders")
 TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")

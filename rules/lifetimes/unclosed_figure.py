@@ -39,6 +39,7 @@ from memlint.analysis.context import Loop
 from memlint.analysis.events import Call
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.values import birth
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 
 _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure"
@@ -49,7 +50,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
     for call in facts.calls("matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"):
         is_reused = "num" in call.keywords or (call.name.endswith("figure") and bool(call.arguments))
         loop = next((each for each in written_loops(call.context) if facts.steps.trains(each)), None)
-        if is_reused or loop is None or _is_closed(facts, call, loop):
+        if is_reused or loop is None or _is_over_whole_runs(facts, loop) or _is_closed(facts, call, loop):
             continue
         site = next((each for each in call.site.call_path() if each.module is facts.module), call.site)
         if site.node is call.node or loop.context.frame.module is facts.module:
@@ -79,3 +80,8 @@ def _is_closed(facts: Facts, call: Call, loop: Loop) -> bool:
     return any(re.search(_CLOSES, each) for each in texts) or any(
         each.name.startswith("matplotlib") or each.method == "add_figure" for each in closings
     )
+
+
+def _is_over_whole_runs(facts: Facts, loop: Loop) -> bool:
+    """Each pass trains a new model, so there are few passes."""
+    return any(each.receiver and loop.encloses(birth(each.receiver)) for each in facts.steps.forwards)

@@ -14,6 +14,7 @@ from memlint.analysis.values import (
     Constant,
     Container,
     Instance,
+    Item,
     Link,
     Reference,
     Value,
@@ -93,6 +94,9 @@ def is_small(value: Value) -> bool:
         operations.EFFECTS.get(each.op) is Effect.MASK or _is_integer_tensor(each)
         for each in upstream([value], same_rows)
     ):
+        return True
+    keys = [each.key.index_ if isinstance(each.key, Item) else each.key for each in upstream([value], same_rows)]
+    if any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
         return True
     found = sources(value)
     return all(

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from memlint.analysis.context import Grad, Loop, Repetition, Site
 from memlint.analysis.events import Call
+from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
 from memlint.analysis.values import Link, Value, identities, owners
-from memlint.knowledge import hints
+from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
@@ -41,7 +43,7 @@ def find(facts: Facts) -> list[IdleForward]:
     outputs = _outputs(facts)
     for call in facts.steps.forwards:
         root = call.context.root
-        if not root.counts or root.callers_unknown or call.context.grad is not Grad.ON or call not in outputs:
+        if not root.counts or not is_grad_surely_on(call) or call not in outputs:
             continue
         if _may_need_graph(facts, call, outputs[call]) or facts.is_unit_test(call.context):
             continue
@@ -54,6 +56,13 @@ def find(facts: Facts) -> list[IdleForward]:
             if key not in found or (purpose is Purpose.EVALUATION is not found[key].purpose):
                 found[key] = IdleForward(call, site, purpose, idle[-1] if idle else None)
     return sorted(found.values(), key=lambda each: each.purpose is not Purpose.EVALUATION)
+
+
+def is_grad_surely_on(call: Call) -> bool:
+    root = call.context.root
+    # A method that sets eval mode itself does not leave such things to its base class.
+    sets_mode = call.eval_call is not None and call.eval_call.context.root is root
+    return call.context.grad is Grad.ON and not root.callers_unknown and (sets_mode or not root.has_unseen_base)
 
 
 def _outputs(facts: Facts) -> dict[Call, list[Value]]:
@@ -109,10 +118,18 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
     if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named):
         return None
+    if not idle_loops and not is_in_step and call.values and all(map(_is_made_up, call.values)):
+        return Purpose.ONE_OFF
     may_repeat = bool(loops) and (context.root.function is None or context.root.function.name.name != "main")
     if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):
         return Purpose.EVALUATION
     return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
+
+
+def _is_made_up(value: Value) -> bool:
+    """Zeros or noise, as for a warm-up or a check of shapes."""
+    found = extents.sources(value)
+    return bool(found) and all(operations.EFFECTS.get(each.op) is Effect.CREATE for each in found)
 
 
 def is_left_to_caller(call: Call) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Site
 from memlint.analysis.facts import retention
 from memlint.analysis.facts.fates import reach
-from memlint.analysis.facts.forwards import is_left_to_caller
+from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with
@@ -146,7 +146,7 @@ def _may_be_used_elsewhere(facts: Facts, kept: Retention) -> bool:
 def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> bool:
     loop, context = kept.loop, origin.context
     forward = context.forward or origin.call
-    if forward is None or forward.receiver is None or context.root.callers_unknown or _is_shortened(facts, kept):
+    if forward is None or forward.receiver is None or not is_grad_surely_on(forward) or _is_shortened(facts, kept):
         return False
     if any(
         each.requires_grad and each.op != "weights" and each.op != "part" for each in _graph_of(facts, kept.term, None)

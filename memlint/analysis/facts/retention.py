@@ -224,5 +224,7 @@ def _old_entry(insert: Insert, loop: Loop) -> Value | None:
     recipe = list(_recipe(insert, loop))
     if not any(each.link is Link.COMPUTED and each.op != "copy" for each in recipe):
         return None
+    if (itself := next((each for each in recipe if plain(each) is insert.holder), None)) is not None:
+        return itself
     entries = [each for each in recipe if each.op in ("index", "element") and each.owner is not None]
     return next((each for each in entries if each.owner and insert.holder in options(plain(each.owner))), None)
