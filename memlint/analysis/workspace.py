@@ -28,6 +28,7 @@ class Workspace:
         self._digests: dict[Path, str] = {}
         self._modules: OrderedDict[Path, Module] = OrderedDict()
         self._kept_characters = 0
+        self.dropped_characters = 0
         self._entries: dict[Path, frozenset[str]] = {}
         self._listings: dict[Path, list[Path]] = {}
 
@@ -70,7 +71,9 @@ class Workspace:
             module = self._modules[path] = Module(path, document)
         self._modules.move_to_end(path)
         while self._kept_characters > _MAX_KEPT_CHARACTERS and len(self._modules) > 1:
-            self._kept_characters -= len(self._modules.popitem(last=False)[1].document.text)
+            dropped = len(self._modules.popitem(last=False)[1].document.text)
+            self._kept_characters -= dropped
+            self.dropped_characters += dropped
         return module
 
     def set_buffer(self, path: Path, document: Document | None) -> None:

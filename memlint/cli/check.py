@@ -99,7 +99,9 @@ def command(**given: Any) -> None:
     options = _Options(**given)
     _refuse_conflicts(options)
     configuration = Configuration(overrides, options.config, isolated=options.isolated)
-    session = Session(configuration, use_cache=not options.no_cache, use_baseline=options.write_baseline is None)
+    session = Session(
+        configuration, use_cache=not options.no_cache, use_baseline=options.write_baseline is None, owns_process=True
+    )
     piped = sys.stdin.buffer.read() if options.reads_stdin else None
     piped_path = _check(session, options, piped)
     drafts = _fix(session, options, piped, piped_path) if options.fix or options.diff else []

@@ -33,6 +33,7 @@ class Session:
         *,
         use_cache: bool = False,
         use_baseline: bool = True,
+        owns_process: bool = False,
         workspace: Workspace | None = None,
     ) -> None:
         self.configuration = configuration
@@ -40,7 +41,7 @@ class Session:
         self.outcomes: dict[Path, Outcome] = {}
         self.known_findings = 0
         """How many the baseline hid, when the findings were last asked for."""
-        self._linter = Linter(self.workspace)
+        self._linter = Linter(self.workspace, owns_process=owns_process)
         self._discovery = Discovery(configuration, self.workspace)
         self._cache = Cache(self._linter.inputs) if use_cache else None
         self._use_baseline = use_baseline

@@ -98,7 +98,7 @@ class _Worker(threading.Thread):
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    linter = Linter(Workspace())
+    linter = Linter(Workspace(), owns_process=True)
     with suppress(BrokenPipeError):
         for line in sys.stdin:
             print(json.dumps(linter.lint(Path(json.loads(line))).to_json()), flush=True)

@@ -17,6 +17,7 @@ class StatementLowering(ExpressionLowering):
         for statement in statements:
             for each in statement.body if type(statement) is cst.SimpleStatementLine else (statement,):
                 result.append(_STATEMENTS[type(each)](self, each))
+        self.scope.statements += len(result)
         return result
 
     def _header_end(self) -> int:

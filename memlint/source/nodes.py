@@ -294,6 +294,7 @@ class Scope:
     calls: list[Call] = field(default_factory=list)
     assigns_into_attribute: bool = False
     """It has a target such as `self.bank[ids]`."""
+    statements: int = 0
     has_loop: bool = False
     suspends: bool = False
     """It has `yield` or `await`."""

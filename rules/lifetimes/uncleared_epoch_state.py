@@ -56,7 +56,9 @@ from memlint.rulekit import Diagnostic, Severity, rule
 
 @rule("MEM402", "uncleared-epoch-state", "warning", comes_before=("MEM401",))
 def check(facts: Facts) -> Iterator[Diagnostic]:
-    for kept in retention.through_containers(facts.trace, lambda value: value.kind is not Kind.PLAIN):
+    for kept in retention.through_containers(
+        facts.trace, lambda value: value.context.root.hook is not None and value.kind is not Kind.PLAIN
+    ):
         root = kept.site.context.root
         is_step = root.function is not None and root.function.name.name in ("training_step", "validation_step")
         is_attribute = any(isinstance(cell.holder, Instance) and cell.holder.of.is_lightning for cell in kept.cells)

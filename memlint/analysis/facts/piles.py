@@ -34,14 +34,18 @@ def find(facts: Facts) -> Iterator[Pile]:
     if not facts.steps.forwards:
         return
     candidates = [
-        *retention.through_variables(facts.trace, _same_size, lambda value: value.kind is not Kind.PLAIN),
-        *retention.through_containers(facts.trace, lambda value: value.kind not in (Kind.PLAIN, Kind.ARRAY)),
+        *retention.through_variables(facts.trace, _same_size, lambda value: facts.steps.runs_model(value.loop)),
+        *retention.through_containers(facts.trace, lambda value: _may_be_output(facts, value)),
     ]
     for kept in candidates:
         if kept.way is Way.STORED and _goes_over_a_data_set(facts, kept):
             for tensor in upstream([kept.term], lambda each: each.inputs if each.op == "snapshot" else ()):
                 if tensor.op != "snapshot" and (forward := _forward_behind(facts, tensor, kept)) is not None:
                     yield Pile(kept, tensor, forward)
+
+
+def _may_be_output(facts: Facts, value: Value) -> bool:
+    return value.kind not in (Kind.PLAIN, Kind.ARRAY) and any(map(facts.steps.runs_model, value.context.loops()))
 
 
 def _goes_over_a_data_set(facts: Facts, kept: Retention) -> bool:

@@ -65,13 +65,13 @@ class Retention:
         return self.site.module.text(self.holder_node)
 
 
-def through_variables(trace: Trace, parents: Parents, is_wanted: Callable[[Value], bool]) -> Iterator[Retention]:
+def through_variables(trace: Trace, parents: Parents, is_wanted: Callable[[Carried], bool]) -> Iterator[Retention]:
     """`total = total + x` and its like: the value at the end of a pass is made from the one at its start."""
     for whole in trace.carried:
         if whole.loop.repetition in (Repetition.UNROLLED, Repetition.WORLD) or not whole.context.root.counts:
             continue
         for carried in _with_parts(whole):
-            if carried.back is not None and is_wanted(carried.back):
+            if carried.back is not None and is_wanted(carried):
                 yield from _cycle_through(carried, parents)
 
 

@@ -19,6 +19,7 @@ class Steps:
     def __init__(self, trace: Trace, roles: Roles) -> None:
         self._trace = trace
         self._roles = roles
+        self._feeding: dict[Loop, bool] = {}
 
     @cached_property
     def forwards(self) -> list[Call]:
@@ -50,8 +51,11 @@ class Steps:
 
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""
-        if loop.repetition is not Repetition.WRITTEN:
-            return False
+        if loop not in self._feeding:
+            self._feeding[loop] = loop.repetition is Repetition.WRITTEN and self._draws_data(loop)
+        return self._feeding[loop]
+
+    def _draws_data(self, loop: Loop) -> bool:
         if loop.iterable is not None and plain(loop.iterable).kind is Kind.LOADER:
             return self.runs_model(loop)
         return any(

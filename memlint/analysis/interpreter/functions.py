@@ -16,10 +16,12 @@ from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
 MAX_DEPTH = 10
-FUEL_FOR_ROOT = 6000
+FUEL_FOR_ROOT = 2500
 """Statements. All limits count work, never time, so that results repeat."""
-_FUEL_FOR_FOREIGN_CALL = 250
-_MOST_TIMES_FOLLOWED = 16
+_FUEL_FOR_FOREIGN_CALL = 150
+_FUEL_ABROAD = {False: 250, True: 500}
+"""For all calls into other files under one root: outside loops, and in them."""
+_MOST_TIMES_FOLLOWED = 8
 _SMALL_FUNCTION = 500
 """Characters. Meters, buffers and converters are this small, and are followed however often they are called."""
 _ANNOTATED_KINDS = {
@@ -41,9 +43,15 @@ def can_follow(m: Machine, closure: Closure) -> bool:
     if function in m.homes_of_wanted:
         return m.fuel > -FUEL_FOR_ROOT
     is_small = _size(function) < _SMALL_FUNCTION
+    if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
+        return False
     if not is_small and function.name.name != "__init__" and relevance.is_inert(function):
         return False
-    if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
+    if closure.frame.module is m.project.home:
+        return True
+    # Set-up code must not use up what the training loop needs, so each has its own share.
+    is_in_loop = m.is_in_written_loop()
+    if m.spent_abroad[is_in_loop] > _FUEL_ABROAD[is_in_loop] * (1 + is_small):
         return False
     return _is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL
 
@@ -68,6 +76,8 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     m.trace.followed.append(call)
     frame = _new_frame(m, closure)
     frame.caller, frame.call, frame.depth = m.context, call, m.context.frame.depth + 1
+    if frame.module is not m.project.home:
+        m.spent_abroad[m.is_in_written_loop()] += closure.function.scope.statements
     call.result = _run(m, closure, frame, call)
     return call.result
 

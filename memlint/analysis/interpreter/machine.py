@@ -51,6 +51,7 @@ class Machine:
         """Statements that may still be followed under the current root."""
         self.allowance = 0
         """The fuel at which the current call into another file is cut short."""
+        self.spent_abroad = {False: 0, True: 0}
         self.journal: Journal | None = None
         self.module_frames: dict[Path, Frame] = {}
         self.rebound_attributes: set[str] = set()
@@ -75,6 +76,17 @@ class Machine:
             frame.start = Context(Root(module, None, counts=module is self.project.home), frame, Grad.ON)
             self.rebound_attributes |= module.rebound_attributes
         return self.module_frames[module.path]
+
+    def refuel(self, statements: int) -> None:
+        self.fuel = statements
+        self.spent_abroad = {False: 0, True: 0}
+
+    def is_in_written_loop(self) -> bool:
+        """Or in a step that a framework repeats."""
+        hook = self.context.root.hook
+        loops = self.context.loops()
+        own = (each for each in loops if each.context.frame.module in (self.project.home, self.context.root.module))
+        return (hook is not None and hook.each_batch) or any(each.repetition is Repetition.WRITTEN for each in own)
 
     def tick(self) -> int:
         self.time += 1

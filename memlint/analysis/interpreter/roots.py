@@ -18,7 +18,7 @@ def run_module(m: Machine, module: Module) -> Root:
     assert frame.start is not None
     root = Root(module, None)
     m.trace.roots.append(root)
-    m.fuel = functions.FUEL_FOR_ROOT + len(module.document.text) // 40
+    m.refuel(functions.FUEL_FOR_ROOT + len(module.document.text) // 40)
     with m.back_in(frame.start._replace(root=root)):
         statements.execute_block(m, module.tree.body)
         if m.context.grad is not Grad.ON:  # turned off for good, so also for every function that runs later
@@ -29,7 +29,7 @@ def run_module(m: Machine, module: Module) -> Root:
 def run_function(m: Machine, closure: Closure) -> Root | None:
     """Run it as one pass of a loop of its own, from the state that constructors leave, and restore that state."""
     function, module, receiver = closure.function, closure.frame.module, closure.receiver
-    m.fuel = functions.FUEL_FOR_ROOT + (function.end - function.start) // 40
+    m.refuel(functions.FUEL_FOR_ROOT + (function.end - function.start) // 40)
     if isinstance(receiver, Instance) and function.name.name == "__init__":
         instances.finish_construction(receiver)
         return next(iter(m.trace.reached.get(function, ())), None)
