@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from memlint.analysis.module import Module
@@ -30,6 +31,7 @@ class Project:
         self.root = home.path.parent if alone else workspace.project_root(home.path)
         self.consulted = Consulted()
         self._modules: dict[Path, Module | None] = {home.path: home}
+        self._search_paths: dict[Path, list[Path]] = {}
         self._searches: dict[tuple[str, str], list[Path]] = {}
 
     def module(self, path: Path) -> Module | None:
@@ -58,7 +60,9 @@ class Project:
             return importer.parents[min(level, len(importer.parents)) - 1], [name for name in names if name]
         if names[0] in NEVER_IN_PROJECT:
             return None
-        for folder in self._search_path(importer):
+        if importer not in self._search_paths:
+            self._search_paths[importer] = self._search_path(importer)
+        for folder in self._search_paths[importer]:
             found = self.child(folder, names[0])
             if found and found != importer and (found.suffix == ".py" or self._could_hold(found, names[1:])):
                 return found, names[1:]
@@ -79,29 +83,23 @@ class Project:
         """The related files that hold `word` and match `pattern`, nearest first."""
         if (word, pattern) not in self._searches:
             compiled = re.compile(pattern)
-            texts = ((path, self.workspace.text(path)) for path in self._related_files())
-            found = [path for path, text in texts if word in text and self._may_use_home(path, text)]
-            found = sorted((path for path in found if compiled.search(self.workspace.text(path))), key=self._distance)
+            found = [path for path, text in self._related_files if word in text and compiled.search(text)]
             at_home = [self.home.path] if compiled.search(self.home.document.text) else []
-            self._searches[word, pattern] = at_home + found
+            self._searches[word, pattern] = at_home + sorted(found, key=self._distance)
         return self._searches[word, pattern]
 
-    def _related_files(self) -> list[Path]:
+    @cached_property
+    def _related_files(self) -> list[tuple[Path, str]]:
+        """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
         if self.alone:
             return []
         self.consulted.searched_project = True
-        return [path for path in self.workspace.listing(self.root) if path != self.home.path]
-
-    def _may_use_home(self, path: Path, text: str) -> bool:
-        """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
-        ours, theirs = self._top_package(self.home.path), self._top_package(path)
-        if not ours or not theirs or ours == theirs:
-            return True
-        return ours in text or theirs in self.home.imported_packages
-
-    def _top_package(self, path: Path) -> str:
-        root = self.workspace.import_root(path)
-        return "" if root == path.parent else path.parts[len(root.parts)]
+        ours, imported = self.workspace.top_package(self.home.path), self.home.imported_packages
+        files = [(path, theirs, self.workspace.text(path)) for path, theirs in self.workspace.listing(self.root)]
+        related = [
+            (path, text) for path, theirs, text in files if theirs in ("", ours) or theirs in imported or ours in text
+        ]
+        return [each for each in related if each[0] != self.home.path]
 
     def _distance(self, path: Path) -> tuple[int, Path]:
         ours = self.home.path.parts

@@ -5,16 +5,12 @@ Only attributes, imports and the names of functions are looked at, so renaming a
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 
 from memlint.analysis.module import Module
 from memlint.knowledge import cues, data, frameworks, hints, operations
 from memlint.source import nodes as n
 
-_DEEP_LEARNING = re.compile(
-    r"torch|tensorflow|keras|lightning|transformers|\.backward\(|\.eval\(\)|\.cuda\(|Variable\(|_hook\("
-)
 _STEPS = {*frameworks.TRAINER_HOOKS, *(name for name, hook in frameworks.LIGHTNING_HOOKS.items() if hook.each_batch)}
 _READERS = {name.rpartition(".")[2] for name in data.SAMPLE_READERS}
 _COLLECTS = {"append", "extend", "cat", *operations.IN_PLACE_WRITES}
@@ -25,7 +21,7 @@ def may_have_findings(module: Module) -> bool:
     is_foreign = not packages.isdisjoint(cues.OTHER_FRAMEWORKS) and packages.isdisjoint(
         {"torch", "tensorflow", "keras"}
     )
-    return not is_foreign and _DEEP_LEARNING.search(module.document.text) is not None
+    return not is_foreign and any(each in module.document.text for each in cues.DEEP_LEARNING)
 
 
 def scopes_to_run(module: Module) -> list[n.Scope]:

@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 from memlint.analysis.module import Module
@@ -30,7 +31,9 @@ class Workspace:
         self._kept_characters = 0
         self.dropped_characters = 0
         self._entries: dict[Path, frozenset[str]] = {}
-        self._listings: dict[Path, list[Path]] = {}
+        self._project_roots: dict[Path, Path] = {}
+        self._import_roots: dict[Path, Path] = {}
+        self._listings: dict[Path, list[tuple[Path, str]]] = {}
 
     def document(self, path: Path) -> Document:
         """Raises `SourceError`."""
@@ -95,7 +98,24 @@ class Workspace:
                 self._entries[folder] = frozenset()
         return self._entries[folder]
 
+    def forget_disk(self) -> None:
+        """Read everything again when it is next needed. Trees stay, for as long as their text is the same."""
+        for known in (
+            self._documents,
+            self._digests,
+            self._entries,
+            self._listings,
+            self._project_roots,
+            self._import_roots,
+        ):
+            known.clear()
+
     def project_root(self, path: Path) -> Path:
+        if (folder := path.parent) not in self._project_roots:
+            self._project_roots[folder] = self._find_project_root(path)
+        return self._project_roots[folder]
+
+    def _find_project_root(self, path: Path) -> Path:
         home = Path(os.path.expanduser("~"))
         for folder in path.parents:
             if folder == home or folder == folder.parent or folder.name in _NOT_SOURCE_FOLDERS:
@@ -107,17 +127,21 @@ class Workspace:
 
     def import_root(self, path: Path) -> Path:
         """The folder that holds the file's top package, or else the file itself."""
-        folder = path.parent
-        while "__init__.py" in self.entries(folder) and folder != folder.parent:
-            folder = folder.parent
-        return folder
+        if (folder := path.parent) not in self._import_roots:
+            is_package = "__init__.py" in self.entries(folder) and folder != folder.parent
+            self._import_roots[folder] = self.import_root(folder) if is_package else folder
+        return self._import_roots[folder]
 
-    def listing(self, root: Path) -> list[Path]:
-        """The Python files of a project, in a fixed order."""
+    def top_package(self, path: Path) -> str:
+        root = self.import_root(path)
+        return "" if root == path.parent else path.parts[len(root.parts)]
+
+    def listing(self, root: Path) -> list[tuple[Path, str]]:
+        """The Python files of a project, in a fixed order, each with the name of its top package."""
         if root not in self._listings:
             is_project = root not in (Path(os.path.expanduser("~")), root.parent)
-            files = self._walk(root, _MAX_LISTED_FOLDERS if is_project else 1)
-            self._listings[root] = [path for path, _ in zip(files, range(_MAX_LISTED_FILES), strict=False)]
+            files = islice(self._walk(root, _MAX_LISTED_FOLDERS if is_project else 1), _MAX_LISTED_FILES)
+            self._listings[root] = [(path, self.top_package(path)) for path in files]
         return self._listings[root]
 
     def _walk(self, root: Path, most_folders: int) -> Iterator[Path]:

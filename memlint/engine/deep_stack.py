@@ -9,12 +9,39 @@ from collections.abc import Callable
 from typing import TypeVar
 
 _T = TypeVar("_T")
-_STACK_BYTES = 200 * 2**20
+_ENOUGH_STACK = 8 * 2**20
+_THREAD_STACK = 200 * 2**20
 _RECURSION_LIMIT = 40_000
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def run(work: Callable[[], _T]) -> _T:
+    with _lock:  # these settings belong to the whole process
+        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        gc.disable()  # LibCST's trees are large and free of cycles: scanning them takes a sixth of the time
+        try:
+            return work() if _has_room() else _in_thread(work)
+        finally:
+            sys.setrecursionlimit(limit)
+            if was_collecting:
+                gc.enable()
+
+
+def _has_room() -> bool:
+    """Parsing is a fifth slower in another thread. Before Python 3.11, each call also takes C stack."""
+    if (
+        sys.platform == "win32"
+        or sys.version_info < (3, 11)
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        return False
+    import resource
+
+    return not 0 <= resource.getrlimit(resource.RLIMIT_STACK)[0] < _ENOUGH_STACK
+
+
+def _in_thread(work: Callable[[], _T]) -> _T:
     results: list[_T] = []
     failures: list[BaseException] = []
 
@@ -24,20 +51,13 @@ def run(work: Callable[[], _T]) -> _T:
         except BaseException as error:  # a panic in LibCST's Rust code is no `Exception`
             failures.append(error)
 
-    with _lock:  # these settings belong to the whole process
-        limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
-        stack_size = threading.stack_size(_STACK_BYTES)
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-        gc.disable()  # trees are large and free of cycles: scanning them takes a fifth of the time
-        try:
-            thread = threading.Thread(target=attempt, daemon=True)
-            thread.start()
-            thread.join()
-        finally:
-            threading.stack_size(stack_size)
-            if was_collecting:
-                gc.enable()
-        sys.setrecursionlimit(limit)
+    usual = threading.stack_size(_THREAD_STACK)
+    try:
+        thread = threading.Thread(target=attempt, daemon=True)
+        thread.start()
+    finally:
+        threading.stack_size(usual)
+    thread.join()
     if failures:
         raise failures[0]
     return results[0]

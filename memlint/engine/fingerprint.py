@@ -11,7 +11,7 @@ from pathlib import Path
 
 from memlint.analysis.module import Module
 from memlint.source import nodes as n
-from memlint.source.limits import COMMENT_OR_STRING
+from memlint.source.comments import without_comments
 
 _LAYOUT = re.compile(r"""[\s\\(),;"']""")
 """What formatters add, remove or exchange."""
@@ -20,9 +20,7 @@ _LAYOUT = re.compile(r"""[\s\\(),;"']""")
 def fingerprint(code: str, module: Module, node: n.Node, project_root: Path) -> str:
     statement = module.statement_at(node)
     end = statement.header_end if isinstance(statement, n.Compound) else statement.end
-    code_only = COMMENT_OR_STRING.sub(
-        lambda match: "" if match[0][0] == "#" else match[0], module.document.text[statement.start : end]
-    )
+    code_only = without_comments(module.document.text[statement.start : end])
     tokens = re.sub(r"(?<=\d)\.0*(?!\d)|(?<![\w.])0(?=\.\d)", "", _LAYOUT.sub("", code_only).lower())
     function = ".".join(each.name.name for each in module.definitions_around(node))
     identity = "\n".join([module.path.relative_to(project_root).as_posix(), code, function, tokens])

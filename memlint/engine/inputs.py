@@ -46,7 +46,7 @@ class Inputs:
                     if name.endswith((".py", "/")) and name[0] != "." and name != "__pycache__/"
                 )
             )
-        return _hashed(f"{each}:{workspace.digest(each)}" for each in workspace.listing(path))
+        return _hashed(f"{each}:{workspace.digest(each)}" for each, _ in workspace.listing(path))
 
 
 def _hashed(parts: Iterable[str]) -> str:

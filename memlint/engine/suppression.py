@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from memlint.analysis.module import Module
 from memlint.engine import catalogue
 from memlint.source import nodes as n
-from memlint.source.limits import COMMENT_OR_STRING
+from memlint.source.comments import COMMENT_OR_STRING
 
 DIRECTIVE = re.compile(r"#\s*memlint\s*:\s*(?P<verb>[\w-]*)(?:\s*\[(?P<rules>[^\]#]*)(?P<closed>\])?)?", re.IGNORECASE)
 _NOQA = re.compile(r"#\s*noqa\s*:\s*((?:[A-Za-z]+\d+[,\s]*)+)", re.IGNORECASE)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from memlint.knowledge import data, hints, libraries, operations, words
 
+DEEP_LEARNING = words("torch tensorflow keras lightning transformers .backward( .eval() .cuda( Variable( _hook(")
+"""A file without any of these is only parsed."""
 ALWAYS_OF_INTEREST = (
     libraries.BACKWARD_METHODS
     | libraries.MODULE_HOOKS

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from memlint.analysis.module import Module
 from memlint.rulekit.diagnostic import Edit
 from memlint.source import nodes as n
-from memlint.source.limits import COMMENT_OR_STRING
+from memlint.source.comments import COMMENT_OR_STRING
 
 _LONGEST_PREVIEW = 90
 

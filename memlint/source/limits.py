@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from memlint.source.comments import COMMENT_OR_STRING
 from memlint.source.document import SourceError
 
 MAX_SOURCE_BYTES = 4 * 2**20
@@ -14,12 +15,6 @@ MAX_NESTING = 500
 MAX_CHAIN = 5000
 """Adjacent string literals in one expression, or `elif` arms in one file."""
 
-COMMENT_OR_STRING = re.compile(
-    r"""\#[^\n]*
-    |\"\"\"[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*\"\"\"|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''
-    |"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'""",
-    re.VERBOSE | re.DOTALL,
-)
 _NESTING_KEYWORD = re.compile(r" (?:not|and|or|if|for|lambda|await)\b")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b"()[]{},\n+-*/%@&|^~.<>\\$"))
 _OPENING, _CLOSING = frozenset(b"([{"), frozenset(b")]}")

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from memlint.source.comments import COMMENT_OR_STRING
 from memlint.source.document import Document, Segment, SourceError, with_plain_line_ends
-from memlint.source.limits import COMMENT_OR_STRING, refuse_size
+from memlint.source.limits import refuse_size
 
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "mprun", "lprun"})
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(\w+)")

@@ -52,7 +52,7 @@ _HELP = "run it in batches, and join the results on the CPU"
 
 @rule("MEM302", "full-batch-forward", "warning")
 def check(facts: Facts) -> Iterator[Diagnostic]:
-    if facts.is_graph_learning:
+    if not facts.steps.forwards or facts.is_graph_learning:
         return
     for loader in facts.calls(data.DATA_LOADER):
         if extents.is_whole_as_one_batch(loader) and not extents.is_small(loader.values[0]):

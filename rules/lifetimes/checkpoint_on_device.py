@@ -59,7 +59,7 @@ from memlint.source import nodes as n
 
 @rule("MEM403", "checkpoint-on-device", "warning or note", has_fix=True)
 def check(facts: Facts) -> Iterator[Diagnostic]:
-    is_distributed = facts.written.mentions("|".join(libraries.DISTRIBUTED_WORDS))
+    is_distributed = any(map(facts.written.mentions, libraries.DISTRIBUTED_WORDS))
     for call in facts.calls("torch.load"):
         location = call.argument(1, "map_location")
         if call.result is None or call.spread or not _resumes_training(facts, call.result):

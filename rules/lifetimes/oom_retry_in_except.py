@@ -47,8 +47,6 @@ _OUT_OF_MEMORY = r"OutOfMemoryError|(?i:out of memory)"
 
 @rule("MEM404", "oom-retry-in-except", "warning")
 def check(facts: Facts) -> Iterator[Diagnostic]:
-    if not facts.written.mentions(_OUT_OF_MEMORY):
-        return
     reported: set[n.Node] = set()
     for event in sorted([*facts.steps.forwards, *facts.trace.backwards], key=lambda each: each.time):
         for handler in (each.node for each in event.context.branches() if each.is_handler):

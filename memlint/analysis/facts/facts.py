@@ -95,9 +95,8 @@ class Facts:
     @property
     def is_graph_learning(self) -> bool:
         """Graph networks see all their data at once."""
-        return not data.GRAPH_LIBRARIES.isdisjoint(self.module.imported_packages) or self.written.mentions(
-            r"\badj\b|edge_index"
-        )
+        has_edges = any(scope.attributes & {"adj", "edge_index"} for scope in self.module.scopes)
+        return has_edges or not data.GRAPH_LIBRARIES.isdisjoint(self.module.imported_packages)
 
     def is_unit_test(self, context: Context) -> bool:
         return is_test_module(context.root.module) or is_test_module(context.frame.module)

@@ -10,7 +10,7 @@ from memlint.analysis.events import Trace
 from memlint.analysis.project import Project
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
-from memlint.source.limits import COMMENT_OR_STRING
+from memlint.source.comments import COMMENT_OR_STRING, without_comments
 
 _MOST_FILES_READ = 40
 _CONSTRUCTORS = ("__init__", "setup", "__post_init__")
@@ -84,7 +84,9 @@ class Written:
         return len(re.findall(rf"\b{re.escape(word)}\b", code))
 
     def mentions(self, pattern: str, node: n.Node | None = None) -> bool:
-        return re.search(pattern, self._module.text(node) if node else self._module.document.text) is not None
+        """Comments do not count, so that they never change a finding."""
+        text = self._module.text(node) if node else self._module.document.text
+        return re.search(pattern, text) is not None and re.search(pattern, without_comments(text)) is not None
 
 
 def library_name(node: n.Expression, scope: n.Scope | None) -> str | None:

@@ -1,0 +1,107 @@
+"""Compares `memlint check` with a bare LibCST parse and with other linters, as ratios within one run."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.corpus import corpus_folder
+from benchmarks.measure import MEMLINT, measure
+
+_CHECK = (*MEMLINT, "check", "--isolated", "--output-format", "concise")
+_BARE_PARSE = """
+import libcst, pathlib, sys
+target = pathlib.Path(sys.argv[1])
+for path in sorted(target.rglob("*.py")) if target.is_dir() else [target]:
+    libcst.parse_module(path.read_bytes())
+"""
+_RIVALS = {"torch-preflight": ["check"], "torchfix": []}
+_SAMPLE_FILES = 40
+_STEP = """\
+        out = model(x)
+        loss = torch.nn.functional.mse_loss(out, y)
+        if loss.item() > 1:
+            x = x * 2
+        loss.backward()
+        total += loss.item()
+"""
+
+
+@click.command()
+@click.option(
+    "--rivals", type=click.Path(exists=True, path_type=Path), help="A `bin` folder with torch-preflight and torchfix."
+)
+@click.option("--only", type=click.Choice(["corpus", "rivals", "scaling"]))
+def main(rivals: Path | None, only: str | None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        if only in (None, "corpus"):
+            _on_corpus(corpus_folder(), Path(scratch))
+        if only in (None, "rivals"):
+            _against_rivals(corpus_folder(), Path(scratch), rivals)
+        if only in (None, "scaling"):
+            _scaling(corpus_folder(), Path(scratch))
+
+
+def _on_corpus(corpus: Path, scratch: Path) -> None:
+    cache = {"MEMLINT_CACHE_DIR": str(scratch / "cache")}
+    bare = measure([sys.executable, "-c", _BARE_PARSE, corpus])
+    cold = measure([*_CHECK, "--jobs", "1", corpus], cache)
+    cached = measure([*_CHECK, "--jobs", "1", corpus], cache)
+    two = measure([*_CHECK, "--jobs", "2", corpus], {"MEMLINT_CACHE_DIR": str(scratch / "other-cache")})
+    click.echo(f"corpus, cold / bare parse (CPU): {cold.cpu / bare.cpu:.2f} ({cold.cpu:.1f} s / {bare.cpu:.1f} s)")
+    click.echo(f"corpus, cached / cold (CPU): {cached.cpu / cold.cpu:.1%}")
+    click.echo(f"corpus, one job / two jobs (wall): {cold.wall / two.wall:.2f}")
+    click.echo(f"corpus, peak memory: {cold.mebibytes:.0f} MiB; bare parse {bare.mebibytes:.0f} MiB")
+
+
+def _training_files(corpus: Path) -> list[Path]:
+    found = [each for each in sorted(corpus.rglob("*.py")) if b".backward(" in each.read_bytes()]
+    return found[:: max(1, len(found) // _SAMPLE_FILES)][:_SAMPLE_FILES]
+
+
+def _copy(files: list[Path], folder: Path) -> Path:
+    folder.mkdir(parents=True)
+    (folder / "pyproject.toml").touch()
+    for number, file in enumerate(files):
+        shutil.copy(file, folder / f"sample_{number}.py")
+    return folder
+
+
+def _against_rivals(corpus: Path, scratch: Path, rivals: Path | None) -> None:
+    files = _training_files(corpus)
+    typical = min(files, key=lambda each: abs(each.read_bytes().count(b"\n") - 500))
+    targets = {
+        "sample": (_copy(files, scratch / "sample"), 1),
+        "one file": (_copy([typical], scratch / "one") / "sample_0.py", 5),
+    }
+    programs = {name: shutil.which(name, path=rivals) for name in _RIVALS}
+    others = {"bare parse": [sys.executable, "-c", _BARE_PARSE]} | {
+        name: [path, *_RIVALS[name]] for name, path in programs.items() if path
+    }
+    for label, (target, repeats) in targets.items():
+        ours = measure([*_CHECK, "--no-cache", "--jobs", "1", target], repeats=repeats)
+        click.echo(f"{label}, memlint: {ours.cpu:.2f} s of CPU, {ours.mebibytes:.0f} MiB")
+        for name, command in others.items():
+            theirs = measure([*command, target], repeats=repeats)
+            click.echo(f"{label}, {name} / memlint (CPU): {theirs.cpu / ours.cpu:.2f}; {theirs.mebibytes:.0f} MiB")
+    for name in (name for name, path in programs.items() if path is None):
+        click.echo(f"{name} was not found, and not measured")
+
+
+def _scaling(corpus: Path, scratch: Path) -> None:
+    files = _training_files(corpus)
+    folders = [_copy(files * times, scratch / f"files-{times}") for times in (1, 10)]
+    functions = [scratch / f"function_{steps}.py" for steps in (300, 3000)]
+    for path, steps in zip(functions, (300, 3000), strict=True):
+        path.write_text("import torch\ndef train(model, loader, total):\n    for x, y in loader:\n" + _STEP * steps)
+    for label, targets in (("the files", folders), ("the function's length", functions)):
+        small, large = (measure([*_CHECK, "--no-cache", "--jobs", "1", each]) for each in targets)
+        click.echo(f"ten times {label} (CPU): {large.cpu / small.cpu:.1f} times")
+
+
+if __name__ == "__main__":
+    main()
