@@ -12,7 +12,7 @@ from memlint.engine.catalogue import suggestion
 from memlint.engine.config import ConfigError
 from memlint.version import VERSION
 
-_COMMANDS = ("check", "rule")
+_COMMANDS = ("check", "run", "estimate", "doctor", "rule", "server")
 _INTERRUPTED = 130
 
 

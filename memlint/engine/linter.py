@@ -18,7 +18,7 @@ from memlint.engine.inputs import Inputs
 from memlint.engine.outcome import Outcome
 from memlint.engine.suppression import read_suppressions
 from memlint.findings import FileError, Finding, Related, SuggestedFix, TextEdit
-from memlint.rulekit import Diagnostic, Fix, Place, Rule
+from memlint.rulekit import Diagnostic, Fix, Place, Rule, Severity
 from memlint.source import nodes as n
 from memlint.source.document import SourceError
 
@@ -43,6 +43,20 @@ class Linter:
             if os.environ.get("MEMLINT_DEBUG"):
                 raise
             return internal_error(path, f"{type(error).__name__}: {error}")
+
+    def measured_finding(self, path: Path, line: int, severity: Severity, message: str, help: str) -> Finding | None:
+        """MEM901 on the statement at this line; None where a comment hides it, or hides a leak there."""
+        try:
+            module = deep_stack.run(lambda: self.workspace.module(path))
+        except SourceError:
+            return None
+        lines = module.document.text.split("\n")[:line]
+        around = module.tree.statements_around(len("\n".join(lines)) - len(lines[-1].lstrip()))
+        suppressions = read_suppressions(module)
+        if not around or any(suppressions.hide(code, around[-1]) for code in ("MEM901", "MEM101", "MEM102", "MEM401")):
+            return None
+        diagnostic = Diagnostic(Place(around[-1], module), severity, message, help)
+        return _finding(catalogue.all_rules()["MEM901"], diagnostic, Project(self.workspace, module))
 
     def _lint(self, path: Path, alone: bool) -> Outcome:
         if self._collector is not None:

@@ -17,6 +17,7 @@ from memlint.engine.discovery import Discovery, absolute
 from memlint.engine.linter import Linter
 from memlint.engine.outcome import Outcome
 from memlint.findings import FileError, Finding, Report, position_of, reaches
+from memlint.rulekit import Severity
 from memlint.source.document import SourceError
 from memlint.source.loading import document_of, text_of
 
@@ -78,6 +79,10 @@ class Session:
                 errors=[FileError(error.kind, str(path), error.cell, error.line, error.column, error.message)]
             )
         return path
+
+    def add_measured(self, path: Path, line: int, severity: Severity, message: str, help: str) -> None:
+        if (finding := self._linter.measured_finding(path, line, severity, message, help)) is not None:
+            self.outcomes.setdefault(path, Outcome()).findings.append(finding)
 
     def recheck(self, paths: list[Path] | None) -> bool:
         """After buffers have changed. None stands for every file that they may bear on. False if there was none."""

@@ -157,4 +157,4 @@ REPORTING_METHODS = words(
 """They keep no graph and differentiate nothing. Lightning's `log` detaches."""
 SUMMING_METERS = words("timm.utils.AverageMeter timm.utils.metrics.AverageMeter")
 """Their `update` adds its first argument to a total as it is. torchmetrics, in contrast, updates with grad off."""
-DISTRIBUTED_WORDS = words("init_process_group DistributedDataParallel")
+DISTRIBUTED = ("torch.distributed.init_process_group", "torch.nn.DistributedDataParallel")

@@ -65,6 +65,7 @@ _TABLE = {
 }
 EFFECTS = {name: effect for effect, names in _TABLE.items() for name in names.split()}
 
+SPLITS = words("chunk split unbind narrow select")
 ALWAYS_PAIRS = words("kthvalue mode sort topk")
 ALSO_COMMON_METHODS = words("add all any clip flatten gather log mode new repeat scatter select sort split take type")
 """On an object that may be no tensor, these may do anything."""

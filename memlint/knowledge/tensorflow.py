@@ -8,7 +8,7 @@ from collections.abc import Iterable
 FUNCTION = "tensorflow.function"
 _MODEL = re.compile(r"keras\.(Model|Sequential|load_model|model_from_json|clone_model|applications\.(\w+\.)?[A-Z]\w+)")
 _OPERATION = re.compile(
-    r"tensorflow\.((nn|math|image|random|linalg)\.)?(?!get_|trainable_|(global|local|all)_variables$)[a-z]\w*"
+    r"tensorflow\.((nn|math|image|random|linalg)\.)?(?!get_|\w*initiali|trainable_|(global|local|all)_variables$)[a-z]\w*"
 )
 
 

@@ -41,6 +41,7 @@ from memlint.analysis.values import (
     plain,
     upstream,
 )
+from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 
@@ -81,7 +82,9 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _is_one_batch(facts: Facts, move: Value) -> bool:
-    """It came out of a loader or a model, so it fitted before."""
+    """It came out of a loader or a model, or is a piece of something larger."""
+    if move.context.forward is not None or any(each.op in operations.SPLITS for each in extents.sources(move)):
+        return True
     return any(
         each.op == "element"
         or (each.link is Link.APPLIED and each.call and facts.graphs.roles.of(each.call) is Kind.MODULE)

@@ -25,7 +25,7 @@ def test(model, loader):
 
 ## When it stays silent
 
-Grad is already off there. The word belongs to something other than a tensor.
+Grad is already off there. The flag is not known to be True. The word belongs to something other than a tensor.
 
 ## Fix
 

@@ -59,11 +59,11 @@ from memlint.source import nodes as n
 
 @rule("MEM403", "checkpoint-on-device", "warning or note", has_fix=True)
 def check(facts: Facts) -> Iterator[Diagnostic]:
-    is_distributed = any(map(facts.written.mentions, libraries.DISTRIBUTED_WORDS))
     for call in facts.calls("torch.load"):
         location = call.argument(1, "map_location")
         if call.result is None or call.spread or not _resumes_training(facts, call.result):
             continue
+        is_distributed = _runs_on_every_rank(facts, call)
         if location is None or literal(location) is None:
             yield Diagnostic(
                 call.site,
@@ -116,3 +116,12 @@ def _map_to_cpu(call: Call) -> Fix | None:
         return None
     end = call.node.arguments[-1].end
     return Fix('Add `map_location="cpu"`', [Edit(end, end, ', map_location="cpu"')], is_safe=False)
+
+
+def _runs_on_every_rank(facts: Facts, load: Call) -> bool:
+    """Where the other arm of an `if` loads with `map_location`, that is the one for ranks."""
+    root = load.context.root
+    has_sibling = any(
+        "map_location" in each.keywords and each.context.excludes(load.context) for each in facts.calls("torch.load")
+    )
+    return not has_sibling and any(each.context.root is root for each in facts.calls(*libraries.DISTRIBUTED))

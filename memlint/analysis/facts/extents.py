@@ -45,6 +45,8 @@ def same_rows(value: Value) -> Sequence[Value]:
         return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
     if value.op == "part":
         return value.inputs if value.inputs and plain(value.inputs[0]).kind is not Kind.DATASET else ()
+    if value.op in operations.SPLITS:
+        return ()
     is_conversion = value.op in data.KEEPS_EVERY_ROW or value.op in data.ARRAY_CONCATENATIONS
     if is_conversion or value.op == "data" or operations.EFFECTS.get(value.op) in _KEEPS_ROWS:
         return [each for each in value.inputs if each.kind is not Kind.PLAIN]

@@ -59,9 +59,7 @@ class Facts:
 
     def may_be_volatile_with_grad(self, variable: n.Call) -> bool:
         calls = [each for each in self.calls(libraries.VARIABLE) if each.node is variable]
-        return any(
-            each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is not False for each in calls
-        )
+        return any(each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is True for each in calls)
 
     def calls(self, *names: str) -> list[Call]:
         """The calls of these library functions that were reached."""

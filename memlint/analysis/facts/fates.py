@@ -29,7 +29,14 @@ class Fates:
     @cached_property
     def maybe_differentiated(self) -> set[Value]:
         """Handed to code out of view whose name or text suggests that it differentiates."""
-        calls = [each for each in self._unknown_calls if hints.suggests(each.method, hints.DIFFERENTIATING)]
+        outside = [
+            each
+            for calls in self._trace.calls.values()
+            for each in calls
+            if each.result and each.result.link is Link.OPAQUE
+        ]
+        optimizing = [each for each in outside if any(value.kind is Kind.OPTIMIZER for value in each.values)]
+        calls = optimizing + [each for each in self._unknown_calls if self._may_differentiate(each)]
         given = [value for call in calls for value in call.values]
         return reach([*(each.value for each in self._trace.escapes), *given])
 
@@ -55,6 +62,15 @@ class Fates:
 
     def leaves_view(self, value: Value) -> bool:
         return value in self.returned or value in self.handed_on or value in self.stored
+
+    def _may_differentiate(self, call: Call) -> bool:
+        """By its name, or because it is also given the optimizer."""
+        is_given_optimizer = any(each.kind is Kind.OPTIMIZER or identity(each) in self._zeroed for each in call.values)
+        return is_given_optimizer or hints.suggests(call.method, hints.DIFFERENTIATING)
+
+    @cached_property
+    def _zeroed(self) -> set[Value]:
+        return {identity(each.receiver) for each in self._trace.calls.get("zero_grad", ()) if each.receiver}
 
     @cached_property
     def _unknown_calls(self) -> list[Call]:

@@ -12,7 +12,7 @@ from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
-from memlint.analysis.values import Link, Value, identities, owners
+from memlint.analysis.values import Link, Value, identities, literal, owners
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -116,9 +116,16 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
+    if (
+        not call.followed
+        and any(isinstance(literal(each), str) for each in call.values)
+        and call.result not in facts.graphs.users
+    ):
+        return None  # a mode picks what the forward does, and this one is called for its side effect
     if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named):
         return None
-    if not idle_loops and not is_in_step and call.values and all(map(_is_made_up, call.values)):
+    is_repeated = any(each.context.frame is context.frame for each in idle_loops)
+    if not is_repeated and not is_in_step and call.values and all(map(_is_made_up, call.values)):
         return Purpose.ONE_OFF
     may_repeat = bool(loops) and (context.root.function is None or context.root.function.name.name != "main")
     if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):

@@ -13,8 +13,8 @@ from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
-from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with
-from memlint.analysis.values import Container, Instance, Link, Value, birth, identity, literal, options, upstream
+from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with, written_loops
+from memlint.analysis.values import Container, Instance, Link, Value, birth, identity, literal, options, plain, upstream
 from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -105,6 +105,9 @@ def _is_backpropagated_each_pass(facts: Facts, loop: Loop, origin: Value) -> boo
 
 
 def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bool) -> Way | None:
+    forward = origin.context.forward or origin.call
+    if forward is not None and forward.receiver is not None and _is_one_of_several(forward.receiver, kept.loop):
+        return None
     if not is_used:
         if kept.way is Way.FED_BACK and kept.is_reset:
             return None
@@ -118,6 +121,15 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
     if feeds_next_step and _is_always_trained(facts, kept) and (is_retained or is_plain_to_see):
         return Way.FED_BACK
     return None
+
+
+def _is_one_of_several(model: Value, loop: Loop) -> bool:
+    """The loop goes over the few parts of one step, such as a GAN's discriminators."""
+    is_picked = any(
+        each.op in ("element", "index")
+        for each in upstream([model], lambda each: each.inputs[:1] if each.op in ("part", "carried") else ())
+    )
+    return is_picked and varies_with(model, loop) and any(written_loops(loop.context))
 
 
 def _is_always_trained(facts: Facts, kept: Retention) -> bool:
@@ -159,6 +171,8 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
     if facts.fates.leaves_view(origin) and is_left_to_caller(forward):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
+    if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):
+        return False  # the states of one decoding, which later passes read
     if kept.way is Way.FED_BACK or facts.fates.leaves_view(origin):
         return sum(signs) >= 2 and (kept.way is not Way.FED_BACK or not kept.is_reset)
     return any(signs)
@@ -209,7 +223,8 @@ def _is_state_of_module(kept: Retention) -> bool:
 
 def _state_leaks(facts: Facts, kept: Retention) -> Way | None:
     is_step = is_called_each_step(kept.loop) or facts.steps.trains(kept.loop)
-    if not is_step or kept.is_reset or is_ever_reset(facts, kept):
+    is_parameter = plain(kept.contents[0]).op == "weights"  # torch refuses to replace or change one
+    if not is_step or is_parameter or kept.is_reset or is_ever_reset(facts, kept):
         return None
     tests = [
         kept.site.module.text(each.node.test)

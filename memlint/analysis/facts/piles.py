@@ -60,7 +60,8 @@ def _goes_over_a_data_set(facts: Facts, kept: Retention) -> bool:
         facts.steps.is_batch_loop(each) or facts.steps.feeds_model(each) for each in written_loops(loop.context)
     )
     is_loader = loop.iterable is not None and plain(loop.iterable).kind is Kind.LOADER
-    return facts.steps.feeds_model(loop) and (is_loader or not is_inside_batch)
+    is_training_step = facts.steps.trains(loop) and facts.steps.is_batch_loop(loop)
+    return (is_training_step or facts.steps.feeds_model(loop)) and (is_loader or not is_inside_batch)
 
 
 def _forward_behind(facts: Facts, tensor: Value, kept: Retention) -> Call | None:

@@ -7,7 +7,7 @@ import re
 from memlint.analysis.events import Call
 from memlint.analysis.project import Project
 from memlint.analysis.values import Instance, Link, Value, identities, identity, owners, plain
-from memlint.knowledge import hints, libraries
+from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
@@ -76,7 +76,12 @@ class Roles:
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
             if hints.names_a_model(callee.key):
                 return Kind.MODULE
-            if call.eval_call and call.context.forward is None and self._is_plain_method(callee):
+            if (
+                call.eval_call
+                and call.context.forward is None
+                and not _may_take_text(call)
+                and self._is_plain_method(callee)
+            ):
                 return Kind.MODULE
         return Kind.UNKNOWN
 
@@ -134,3 +139,11 @@ def _is_ruled_out(call: Call) -> bool:
         each for each in tests if isinstance(each, n.Call) and n.last_name(each) == "isinstance" and each.arguments
     ]
     return callee is not None and any(n.dotted_name(each.arguments[0].value) == callee for each in checks)
+
+
+def _may_take_text(call: Call) -> bool:
+    """Tokenizers have `encode` and `decode` too."""
+    is_tensor = any(
+        each.kind is Kind.TENSOR or each.op in operations.EFFECTS or each.link is Link.APPLIED for each in call.values
+    )
+    return call.method in ("encode", "decode") and not is_tensor

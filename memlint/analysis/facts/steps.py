@@ -31,7 +31,8 @@ class Steps:
     def updates(self) -> list[Event]:
         """Backward passes, and what shows one that is out of view."""
         steps = [each for each in self._trace.calls.get("step", ()) if _is_optimizer(each.receiver)]
-        return [*(each for each in self._trace.backwards if each.fills_grad), *steps]
+        passes = [each for each in self._trace.backwards if each.fills_grad]
+        return [*passes, *steps, *self._trace.calls.get("zero_grad", ())]
 
     def updates_after(self, event: Event) -> bool:
         """An optimizer steps later in the same call, which spoils the graph for any further backward."""

@@ -51,7 +51,8 @@ def is_instance(value: Value, types: Value) -> bool | None:
     elif is_tensor(value):
         matching = ("Tensor", "Variable")
     else:
-        return None
+        # Every tensor is a `Variable`, and old code tests for that to take the graph off.
+        return True if names == ["Variable"] and is_tensor(value) is None else None
     if any(name in matching for name in names):
         return True
     return None if None in names or "OrderedDict" in names or "Parameter" in names else False

@@ -9,7 +9,7 @@ from memlint.analysis.context import Branch, Frame, Grad, Loop, Repetition
 from memlint.analysis.interpreter import conditions, expressions, items, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.module import guards_an_import
-from memlint.analysis.values import Carried, Cell, Constant, Container, Item, Value, plain
+from memlint.analysis.values import Carried, Cell, Constant, Container, Item, Value, literal, plain
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
@@ -157,7 +157,8 @@ def _iterate(m: Machine, loop: Loop, target: n.Expression, body: Callable[[], ob
             _merge_exits(m, loop)
         m.unrolling -= 1
 
-    if passes:
+    is_once = iterable.op == "range" and len(iterable.inputs) == 1 and literal(iterable.inputs[0]) == 1
+    if passes or (is_once and isinstance(iterable.inputs[0].node, n.Literal)):
         loop.repetition = Repetition.UNROLLED
     repeat(m, loop, each_pass if passes else once)
 

@@ -64,10 +64,7 @@ def eval_call(module: Value) -> Site | None:
     for each in (owner for option in identities(module) for owner in owners(option)):
         if each.cells and (cell := each.cells.get("training")) and cell.writes:
             modes = cell.value.inputs if isinstance(cell.value, Choice) else [cell.value]
-            if all(literal(mode) is False for mode in modes):
-                return modes[0].site
-            if any(isinstance(literal(mode), bool) for mode in modes):
-                return None
+            return modes[0].site if all(literal(mode) is False for mode in modes) else None
     return None
 
 

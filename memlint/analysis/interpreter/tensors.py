@@ -5,7 +5,7 @@ from __future__ import annotations
 from memlint.analysis.events import Backward, Call, Insertion
 from memlint.analysis.interpreter import conditions, items
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.values import Link, Reference, Value, identity, literal, options, owners, plain
+from memlint.analysis.values import Link, Reference, Value, identities, identity, literal, options, owners, plain
 from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -139,8 +139,7 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
 
 
 def _freeze(module: Value) -> None:
-    for each in options(identity(module)):
-        each = identity(each)
+    for each in identities(module):
         each.is_frozen = True
         if each.op == "part" and each.owner is not None and not isinstance(each.key, str):
             # An element of `model.children()` or of a list of models stands for them all.

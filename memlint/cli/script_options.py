@@ -1,0 +1,138 @@
+"""The options that `run` and `estimate` share."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memlint.cli.group import Failure
+from memlint.cli.output import emit, refuse_to_overwrite_code
+from memlint.probe.protocol import Request
+from memlint.runtime.cards import AMPERE, Card, card_named
+from memlint.runtime.check import rank
+from memlint.runtime.launch import Launch, find_python
+
+SETTINGS = {"allow_interspersed_args": False}
+_GUARD_NOTICE = (
+    "memlint: what the script writes or deletes goes to a scratch copy. Native writers (h5py, sqlite3, lmdb, cv2), "
+    "child processes and uploads get past this guard.\n"
+)
+
+
+class ScriptCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """As with `python -m`, all that follows the module's name is the module's."""
+        valued = {
+            name for each in self.params if isinstance(each, click.Option) and not each.is_flag for name in each.opts
+        }
+        index = 0
+        while index < len(args) and args[index].startswith("-") and args[index] != "--":
+            if args[index] == "-m":
+                rest = args[index + 2 :]
+                return super().parse_args(ctx, [*args[: index + 2], *["--"] * (bool(rest) and rest[0] != "--"), *rest])
+            index += 1 + (args[index] in valued)
+        return super().parse_args(ctx, args)
+
+
+@dataclass(frozen=True)
+class ScriptOptions:
+    words: tuple[str, ...]
+    module: str | None
+    gpu: str | None
+    steps: int
+    python: str | None
+    timeout: float | None
+    no_write_guard: bool
+    output_format: str
+    output_file: str | None
+
+    @property
+    def card(self) -> Card | None:
+        return None if self.gpu is None else card_named(self.gpu)
+
+    @property
+    def destination(self) -> Path | None:
+        if self.output_file is None:
+            return None
+        if int(os.environ.get("WORLD_SIZE", "").strip() or 1) > 1 and "{rank}" not in self.output_file:
+            raise Failure("each rank writes a report, so put `{rank}` in `--output-file`")
+        return Path(self.output_file.replace("{rank}", str(rank() or 0)))
+
+    def launch(self) -> Launch:
+        """Also tells the user what is about to happen."""
+        target, arguments = (self.module, self.words) if self.module else (self._script(), self.words[1:])
+        card = self.card
+        request = Request(
+            target, list(arguments), self.module is not None, steps=self.steps, write_guard=not self.no_write_guard
+        )
+        if card is not None:
+            request.card_name, request.capacity, request.capability = (
+                card.name,
+                card.usable,
+                list(card.capability or AMPERE),
+            )
+        launch = Launch(find_python(self.python), request, self.timeout)
+        refuse_to_overwrite_code(self.destination)
+        ours = {
+            name for each in click.get_current_context().command.params for name in each.opts if name.startswith("--")
+        }
+        if not rank():
+            for flag in sorted(ours & {each.partition("=")[0] for each in arguments}):
+                emit(f"memlint: `{flag}` goes to the script, as it follows the script's name.\n", to_stderr=True)
+            emit(_GUARD_NOTICE * request.write_guard, to_stderr=True)
+        for name in ("SIGTERM", "SIGHUP"):  # so that the script is ended, and its scratch folder removed
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), signal.default_int_handler)
+        return launch
+
+    def _script(self) -> str:
+        if not self.words:
+            raise click.UsageError("name a SCRIPT, or a module with `-m`")
+        script = self.words[0]
+        if script.endswith(".ipynb"):
+            raise Failure(f"a notebook cannot be run; convert it first: `jupyter nbconvert --to script {script}`")
+        if not os.path.isfile(script):
+            raise Failure(f"no such script: {script}" + "; leave `python` out" * script.startswith("python"))
+        return script
+
+
+def script_options(default_steps: int) -> Callable[[Any], Any]:
+    options = [
+        click.argument("words", metavar="SCRIPT [ARG]...", nargs=-1, type=click.UNPROCESSED),
+        click.option("-m", "module", metavar="MODULE", help="Run a module in place of SCRIPT."),
+        click.option(
+            "--gpu", metavar="MODEL|SIZE", help="The card: a model such as t4 or a100-80gb, or a size such as 8GiB."
+        ),
+        click.option(
+            "--steps",
+            type=click.IntRange(min=1),
+            metavar="N",
+            default=default_steps,
+            help=f"Batches from each loader in each epoch. Default: {default_steps}.",
+        ),
+        click.option("--python", metavar="PATH", help="The Python that has torch. Default: the active environment's."),
+        click.option(
+            "--timeout",
+            type=click.FloatRange(min=0, min_open=True),
+            metavar="SECONDS",
+            help="End the script after this long.",
+        ),
+        click.option("--no-write-guard", is_flag=True, help="Let the script write and delete files for real."),
+        click.option(
+            "--output-format", type=click.Choice(["full", "json", "html"]), default="full", help="Default: full."
+        ),
+        click.option("--output-file", "-o", metavar="FILE", help="Write the report to this file; {rank} is filled in."),
+    ]
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate

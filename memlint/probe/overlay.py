@@ -1,0 +1,141 @@
+"""A view of the file system in which changes go to a scratch folder, and can be read back."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import tempfile
+
+_SYSTEM = ("/dev", "/proc", "/sys", "/run")
+_CACHE_VARIABLES = (
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_DATASETS_CACHE",
+    "TRANSFORMERS_CACHE",
+    "TORCH_HOME",
+    "TRITON_CACHE_DIR",
+)
+_CACHES = ("huggingface", "torch", "matplotlib")
+
+
+class Overlay:
+    """Its methods must be called with the guard's patches lifted."""
+
+    def __init__(self, scratch: str) -> None:
+        self._root = os.path.join(os.path.realpath(scratch), "overlay")
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        passed = [scratch, tempfile.gettempdir(), *(os.path.join(cache, each) for each in _CACHES)]
+        passed += [os.environ[each] for each in _CACHE_VARIABLES if os.environ.get(each)]
+        # A cache that is set to the project's own folder must not switch the guard off.
+        passed = [
+            each
+            for each in map(os.path.realpath, passed)
+            if not (os.getcwd() + os.sep).startswith(each.rstrip(os.sep) + os.sep)
+        ]
+        self._passed = tuple(each + os.sep for each in (*passed, *_SYSTEM))
+        self._deleted: set[str] = set()
+        self.changed: set[str] = set()
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """The one name of a file, which may be given as a path inside the overlay."""
+        folder, name = os.path.split(os.path.abspath(path))
+        folder = self._outside(os.path.realpath(self._existing(self._outside(folder))))
+        path = os.path.join(folder, name)
+        if follow and os.path.islink(link := self._existing(path)) and self.is_guarded(path):
+            return self._outside(os.path.realpath(os.path.join(folder, os.readlink(link))))
+        return path
+
+    def is_guarded(self, path: str) -> bool:
+        return not (path + os.sep).startswith(self._passed) or (
+            path.startswith("/dev/shm/") and os.getcwd().startswith("/dev/shm/")
+        )
+
+    def for_reading(self, given: str, *, follow: bool = True) -> str:
+        if not self.changed:
+            return given
+        path = self.resolve(given, follow=follow)
+        found = self._existing(path)
+        return given if found == path and os.path.lexists(given) else found
+
+    def for_writing(self, given: str, *, keeps_content: bool, follow: bool = True) -> str:
+        path = self.resolve(given, follow=follow)
+        if not self.is_guarded(path) or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
+            return given
+        if not os.path.isdir(self._existing(os.path.dirname(path))):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
+        shadow, current = self._shadow(path), self._existing(path)
+        os.makedirs(
+            shadow if os.path.isdir(current) and not os.path.islink(current) else os.path.dirname(shadow), exist_ok=True
+        )
+        if keeps_content and current != shadow and os.path.isfile(current):
+            shutil.copy2(current, shadow, follow_symlinks=False)
+        self.changed.add(path)
+        return shadow
+
+    def exists(self, given: str) -> bool:
+        return os.path.lexists(self._existing(self.resolve(given, follow=False)))
+
+    def delete(self, given: str) -> None:
+        path = self.resolve(given, follow=False)
+        if not self.exists(given):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
+        _remove(self._shadow(path) if self.is_guarded(path) else path)
+        self._deleted.add(path)
+        self.changed.add(path)
+
+    def move(self, source: str, destination: str) -> None:
+        origin = self.resolve(source, follow=False)
+        if origin == self.resolve(destination, follow=False):
+            return
+        current = self._existing(origin)
+        if not os.path.lexists(current):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)
+        if os.path.isdir(current) and not os.path.islink(current):
+            os.makedirs(self.for_writing(destination, keeps_content=False, follow=False), exist_ok=True)
+            for name in self.names_in(source):
+                self.move(os.path.join(source, name), os.path.join(destination, name))
+        else:
+            target = self.for_writing(destination, keeps_content=False, follow=False)
+            _remove(target)
+            shutil.copy2(current, target, follow_symlinks=False)
+        self.delete(source)
+
+    def names_in(self, given: str) -> list[str]:
+        path = self.resolve(given)
+        layers = [
+            each
+            for each in (self._shadow(path), path)
+            if os.path.isdir(each) and (each != path or not self._is_deleted(path))
+        ]
+        names = {name for each in layers or [self._existing(path)] for name in os.listdir(each)}
+        return sorted(name for name in names if os.path.lexists(self._existing(os.path.join(path, name))))
+
+    def has_changes_in(self, given: str) -> bool:
+        path = self.resolve(given) if self.changed else ""
+        return bool(path) and (
+            os.path.isdir(self._shadow(path))
+            or self._is_deleted(path)
+            or any(os.path.dirname(each) == path for each in self._deleted)
+        )
+
+    def _existing(self, path: str) -> str:
+        shadow = self._shadow(path)
+        is_merged_folder = os.path.isdir(shadow) and os.path.isdir(path)
+        return shadow if self._is_deleted(path) or (os.path.lexists(shadow) and not is_merged_folder) else path
+
+    def _is_deleted(self, path: str) -> bool:
+        return self.is_guarded(path) and any(path == each or path.startswith(each + os.sep) for each in self._deleted)
+
+    def _shadow(self, path: str) -> str:
+        return os.path.join(self._root, path.replace(":", "", os.name == "nt").lstrip(os.sep))
+
+    def _outside(self, path: str) -> str:
+        return (path[len(self._root) :] or os.sep) if (path + os.sep).startswith(self._root + os.sep) else path
+
+
+def _remove(path: str) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)

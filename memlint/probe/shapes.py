@@ -1,0 +1,136 @@
+"""Skips the arithmetic of large operations on the device. Their results are pages that nothing ever touches."""
+
+from __future__ import annotations
+
+import mmap
+import sys
+from typing import Any, NamedTuple
+
+import torch
+
+from . import internals
+from .tracker import Tracker, tensors_in
+
+_LARGE = 2**13
+"""Elements. Smaller tensors are computed, so that losses, counters and masks keep their meaning."""
+_NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
+_INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
+_SHAPE_FROM_VALUES = frozenset(
+    {"nonzero", "masked_select", "unique_dim", "_unique2", "unique_consecutive", "bincount", "index", "nms"}
+)
+_ALWAYS_RUN = frozenset({"_local_scalar_dense", "set_", "resize_", "equal", "lift_fresh"})
+
+
+class _Layout(NamedTuple):
+    size: tuple[int, ...]
+    stride: tuple[int, ...]
+    dtype: torch.dtype
+
+
+class ShapesOnly:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._known: dict[object, Any] = {}
+        self._blank: set[int] = set()
+        """Keys of storages whose values were never computed."""
+        self.needed_values: str | None = None
+        """The first operation whose shape hung on such values."""
+
+    def run(
+        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[torch.Tensor], on_device: bool
+    ) -> Any:
+        name = func.overloadpacket.__name__
+        is_large = any(each.is_floating_point() and each.numel() >= _LARGE for each in inputs)
+        if is_large and name in _INITIALIZERS and isinstance(args[0], torch.nn.Parameter):
+            return args[0]
+        is_copy_to_host = name == "_to_copy" and is_large and self._tracker.block_of(inputs[0]) is not None
+        if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host):
+            return func(*args, **kwargs)
+        is_large = is_large or (not inputs and _is_large_factory(args, kwargs))
+        if is_large and (result := self._skip(func, args, kwargs)) is not NotImplemented:
+            return self._marked(result, is_blank=True)
+        is_tainted = self._any_blank(inputs[1:] if name == "index" else inputs)
+        has_mask = name != "index" or any(each.dtype == torch.bool for each in inputs[1:])
+        if is_tainted and name in _SHAPE_FROM_VALUES and has_mask:
+            self.needed_values = self.needed_values or name
+        return self._marked(func(*args, **kwargs), is_blank=self._any_blank(inputs))
+
+    def _skip(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        schema = internals.schema_of(func)
+        if schema.is_mutable and "out" not in kwargs:
+            if not schema.returns:
+                return None
+            if (
+                len(schema.returns) == 1
+                and schema.returns[0].alias_info is not None
+                and torch.Tag.inplace_view not in func.tags
+            ):
+                return args[0]
+        if any(each.alias_info is not None for each in schema.returns):
+            return NotImplemented
+        key = func, _described(args), _described(sorted(kwargs.items()))
+        if key not in self._known:
+            try:
+                on_meta = {**kwargs, "device": "meta"} if "device" in kwargs else kwargs
+                self._known[key] = _described(
+                    func(*_on_meta(args), **{name: _on_meta(each) for name, each in on_meta.items()})
+                )
+            except (
+                Exception
+            ):  # there is no meta kernel, the shape depends on values, or the real call will say what is wrong
+                self._known[key] = NotImplemented
+        return _materialized(self._known[key])
+
+    def _any_blank(self, tensors: list[torch.Tensor]) -> bool:
+        return any(
+            internals.key_of(each) in self._blank for each in map(internals.storage_of, tensors) if each is not None
+        )
+
+    def _marked(self, result: Any, *, is_blank: bool) -> Any:
+        for storage in filter(lambda each: each is not None, map(internals.storage_of, tensors_in([result]))):
+            (self._blank.add if is_blank else self._blank.discard)(internals.key_of(storage))
+        return result
+
+
+def _is_large_factory(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    dtype = kwargs.get("dtype") or torch.float32
+    return (
+        bool(args) and isinstance(args[0], list) and dtype.is_floating_point and torch.Size(args[0]).numel() >= _LARGE
+    )
+
+
+def _described(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return _Layout(tuple(value.shape), value.stride() if value.layout == torch.strided else (), value.dtype)
+    if isinstance(value, list | tuple):
+        return type(value) is list, tuple(map(_described, value))
+    return (type(value), None if isinstance(value, float) else value) if isinstance(value, int | float) else value
+
+
+def _on_meta(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return torch.ops.aten.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+    return type(value)(map(_on_meta, value)) if isinstance(value, list | tuple) else value
+
+
+def _materialized(described: Any) -> Any:
+    if isinstance(described, _Layout):
+        count = (
+            0
+            if 0 in described.size
+            else 1 + sum((size - 1) * stride for size, stride in zip(*described[:2], strict=True))
+        )
+        return _zeros(count, described.dtype).as_strided(described.size, described.stride).detach()
+    if isinstance(described, tuple):
+        first, rest = described
+        if isinstance(first, type):
+            return first(rest or 0)
+        return (list if first else tuple)(map(_materialized, rest))
+    return described
+
+
+def _zeros(count: int, dtype: torch.dtype) -> Any:
+    if count < _LARGE:
+        return torch.ops.aten.zeros([count], dtype=dtype)
+    flags = {} if sys.platform == "win32" else {"flags": mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE}
+    return torch.frombuffer(mmap.mmap(-1, count * dtype.itemsize, **flags), dtype=dtype)

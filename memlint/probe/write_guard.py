@@ -1,0 +1,226 @@
+"""Sends what the script writes, renames or deletes to an overlay. It guards against accidents, and is no sandbox."""
+
+from __future__ import annotations
+
+import builtins
+import errno
+import importlib
+import io
+import os
+import pathlib
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from .overlay import Overlay
+from .patching import Function, replace, wrap
+
+_OFFLINE = {"WANDB_MODE": "disabled", "COMET_MODE": "offline", "NEPTUNE_MODE": "debug", "CLEARML_OFFLINE_MODE": "1"}
+_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_PATH_KEYWORDS = ("file", "path", "f", "filename", "name", "src", "dst")
+
+
+class _State(threading.local):
+    is_inside = False
+
+
+class WriteGuard:
+    def __init__(self, scratch: str) -> None:
+        self.overlay = Overlay(scratch)
+        self._state = _State()
+        os.environ.update(_OFFLINE, MLFLOW_TRACKING_URI=pathlib.Path(scratch, "mlruns").as_uri())
+
+    def install(self) -> None:
+        handlers: dict[str, Function] = {
+            **dict.fromkeys(("stat", "access", "chdir"), self._read),
+            **dict.fromkeys(("lstat", "readlink"), partial(self._read, follow=False)),
+            **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr"), self._change),
+            **dict.fromkeys(("remove", "unlink"), self._delete),
+            **dict.fromkeys(("rename", "replace"), self._move),
+            "open": self._open_descriptor,
+            "mkdir": self._make_folder,
+            "rmdir": self._remove_folder,
+            "listdir": self._list,
+            "scandir": self._scan,
+            "symlink": self._link,
+            "link": self._hard_link,
+        }
+        for name, handler in handlers.items():
+            self._guard(os, name, handler, paths=2 if name in ("rename", "replace", "symlink", "link") else 1)
+        self._guard(io, "open", self._open)
+        self._guard(shutil, "rmtree", self._remove_tree)
+        replace(builtins, open=io.open)
+        self._guard_native_writers()
+        if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds these when it is imported
+            replace(accessor, **{name: staticmethod(getattr(os, name)) for name in handlers if hasattr(accessor, name)})
+            replace(accessor, open=staticmethod(io.open))
+
+    def _guard_native_writers(self) -> None:
+        for owner in (torch, torch.serialization, torch.jit):
+            wrap(owner, "save", partial(self._with_path, 1, True))
+            wrap(owner, "load", partial(self._with_path, 0, False))
+        for owner in (torch.jit.ScriptModule, torch.jit.RecursiveScriptModule):
+            wrap(owner, "save", partial(self._with_path, 1, True))
+        with suppress(ImportError):
+            safetensors = importlib.import_module("safetensors")
+            wrap(safetensors, "serialize_file", partial(self._with_path, 1, True))
+            wrap(safetensors, "safe_open", partial(self._with_path, 0, False))
+
+    def _guard(self, owner: object, name: str, handler: Function, paths: int = 1) -> None:
+        def guarded(original: Function, *args: Any, **kwargs: Any) -> Any:
+            if self._state.is_inside:
+                return original(*args, **kwargs)
+            if len(args) < paths:
+                args = (*args, *(kwargs.pop(each) for each in _PATH_KEYWORDS if each in kwargs)) or (os.curdir,)
+            if not all(isinstance(each, str | bytes | os.PathLike) for each in args[:paths]):
+                return original(*args, **kwargs)
+            folders = [kwargs.pop(each, None) for each in (("dir_fd",) if paths == 1 else ("src_dir_fd", "dst_dir_fd"))]
+            named = [
+                os.path.join(_folder(folder), os.fsdecode(each)) for folder, each in zip(folders, args, strict=False)
+            ]
+            self._state.is_inside = True
+            try:
+                return handler(original, *named, *args[paths:], **kwargs)
+            finally:
+                self._state.is_inside = False
+
+        original = getattr(owner, name, None)
+        wrap(owner, name, guarded)
+        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if original in supported:
+                supported.add(getattr(owner, name))
+
+    def _with_path(self, position: int, writes: bool, original: Function, *args: Any, **kwargs: Any) -> Any:
+        def redirected(path: Any) -> Any:
+            if not isinstance(path, str | os.PathLike) or self._state.is_inside:
+                return path
+            self._state.is_inside = True
+            try:
+                name = os.fsdecode(path)
+                return self.overlay.for_writing(name, keeps_content=False) if writes else self.overlay.for_reading(name)
+            finally:
+                self._state.is_inside = False
+
+        arguments = [redirected(each) if index == position else each for index, each in enumerate(args)]
+        return original(
+            *arguments, **{name: redirected(each) if name in _PATH_KEYWORDS else each for name, each in kwargs.items()}
+        )
+
+    def _read(self, original: Function, path: str, *args: Any, follow: bool = True, **kwargs: Any) -> Any:
+        return original(
+            self.overlay.for_reading(path, follow=follow and kwargs.get("follow_symlinks", True)), *args, **kwargs
+        )
+
+    def _change(self, original: Function, path: str, *args: Any, **kwargs: Any) -> Any:
+        return original(self.overlay.for_writing(path, keeps_content=True), *args, **kwargs)
+
+    def _open(self, original: Function, path: str, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("opener") is not None:  # it calls `os.open`, which is guarded
+            self._state.is_inside = False
+            return original(path, mode, *args, **kwargs)
+        if set(mode).isdisjoint("wax+"):
+            return original(self.overlay.for_reading(path), mode, *args, **kwargs)
+        return original(self.overlay.for_writing(path, keeps_content="w" not in mode), mode, *args, **kwargs)
+
+    def _open_descriptor(self, original: Function, path: str, flags: int, *args: Any, **kwargs: Any) -> Any:
+        if flags & _WRITING_FLAGS:
+            return original(
+                self.overlay.for_writing(path, keeps_content=not flags & os.O_TRUNC), flags, *args, **kwargs
+            )
+        return original(self.overlay.for_reading(path), flags, *args, **kwargs)
+
+    def _make_folder(self, original: Function, path: str, *args: Any, **kwargs: Any) -> Any:
+        return original(self._new(path), *args, **kwargs)
+
+    def _link(self, original: Function, source: str, path: str, *args: Any, **kwargs: Any) -> Any:
+        return original(source, self._new(path), *args, **kwargs)
+
+    def _hard_link(self, original: Function, source: str, path: str, **kwargs: Any) -> None:
+        shutil.copy2(self.overlay.for_reading(source), self._new(path))
+
+    def _new(self, path: str) -> str:
+        if self.overlay.exists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+        return self.overlay.for_writing(path, keeps_content=False, follow=False)
+
+    def _delete(self, original: Function, path: str) -> None:
+        self.overlay.delete(path)
+
+    def _remove_folder(self, original: Function, path: str) -> None:
+        if self.overlay.names_in(path):
+            raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), path)
+        self.overlay.delete(path)
+
+    def _remove_tree(
+        self, original: Function, path: str, ignore_errors: bool = False, *args: Any, **kwargs: Any
+    ) -> None:
+        if self.overlay.exists(path) or not ignore_errors:
+            self.overlay.delete(path)
+
+    def _move(self, original: Function, source: str, destination: str) -> None:
+        is_guarded = any(
+            self.overlay.is_guarded(self.overlay.resolve(each, follow=False)) for each in (source, destination)
+        )
+        (self.overlay.move if is_guarded else original)(source, destination)
+
+    def _list(self, original: Function, path: str) -> Any:
+        return self.overlay.names_in(path) if self.overlay.has_changes_in(path) else original(path)
+
+    def _scan(self, original: Function, path: str) -> Any:
+        if not self.overlay.has_changes_in(path):
+            return original(path)
+        return _Entries(_Entry(path, name) for name in self.overlay.names_in(path))
+
+
+def _folder(descriptor: int | None) -> str:
+    return "" if descriptor is None else os.path.realpath(f"/dev/fd/{descriptor}")
+
+
+class _Entry:
+    """What `os.scandir` yields, for a folder that lies partly in the overlay."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.name, self.path = name, os.path.join(folder, name)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_symlink(self) -> bool:
+        return os.path.islink(self.path)
+
+    def is_junction(self) -> bool:
+        return False
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, follow_symlinks=follow_symlinks)
+
+
+class _Entries:
+    def __init__(self, entries: Iterator[_Entry]) -> None:
+        self._entries = iter(list(entries))
+
+    def __iter__(self) -> _Entries:
+        return self
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def __enter__(self) -> _Entries:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Starts the training process, and turns what the probe measured into verdicts and estimates."""

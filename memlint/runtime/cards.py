@@ -1,0 +1,71 @@
+"""Common GPUs. `docs/estimate.md` gives the sources of these figures."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from memlint.engine.catalogue import suggestion
+from memlint.engine.config import ConfigError
+from memlint.sizes import GIB, MIB, parse_size, size_text
+
+AMPERE = (8, 0)
+_DRIVER_ALLOWANCE = 640 * MIB
+"""Taken off a card's total, where no figure from torch itself is at hand."""
+CONTEXT_LOW, CONTEXT_HIGH = 141_000_000, 512 * MIB
+"""The CUDA context, outside the allocator: as measured on a T4, and an allowance for other cards and drivers."""
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    usable: int
+    capability: tuple[int, int] | None
+    """None where only a size was given."""
+
+
+def _less_driver(total_mebibytes: int) -> int:
+    return total_mebibytes * MIB - _DRIVER_ALLOWANCE
+
+
+CARDS = {
+    each.name: each
+    for each in [
+        Card("t4", int(14.56 * GIB), (7, 5)),
+        Card("rtx-4090", int(23.64 * GIB), (8, 9)),
+        Card("a10", _less_driver(23028), (8, 6)),
+        Card("a100-40gb", _less_driver(40960), (8, 0)),
+        Card("a100-80gb", _less_driver(81920), (8, 0)),
+        Card("h100", _less_driver(81559), (9, 0)),
+        Card("l4", _less_driver(23034), (8, 9)),
+        Card("l40s", _less_driver(46068), (8, 9)),
+        Card("p100", _less_driver(16 * 1024), (6, 0)),
+        Card("v100-16gb", _less_driver(16 * 1024), (7, 0)),
+        Card("v100-32gb", _less_driver(32 * 1024), (7, 0)),
+        Card("gtx-1080-ti", _less_driver(11 * 1024), (6, 1)),
+        Card("rtx-2080-ti", _less_driver(11 * 1024), (7, 5)),
+        Card("rtx-3060", _less_driver(12 * 1024), (8, 6)),
+        Card("rtx-3070", _less_driver(8 * 1024), (8, 6)),
+        Card("rtx-3080", _less_driver(10 * 1024), (8, 6)),
+        Card("rtx-3090", _less_driver(24 * 1024), (8, 6)),
+        Card("rtx-4070", _less_driver(12 * 1024), (8, 9)),
+        Card("rtx-4080", _less_driver(16 * 1024), (8, 9)),
+        Card("rtx-5090", _less_driver(32 * 1024), (12, 0)),
+        Card("rtx-a6000", _less_driver(48 * 1024), (8, 6)),
+    ]
+}
+
+
+def card_named(text: str) -> Card:
+    """Raises `ConfigError`."""
+    if size := parse_size(text):
+        return Card(size_text(size), size, None)
+    for card in CARDS.values():
+        if _squeezed(card.name) == _squeezed(text):
+            return card
+    hint = suggestion(text, CARDS) or f"; the models are {', '.join(CARDS)}."
+    raise ConfigError(f"unknown GPU `{text}`{hint} A size such as `8GiB` works too.")
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"nvidia|geforce|tesla|[rg]tx|[\s_-]", "", name.lower())

@@ -1,0 +1,1 @@
+"""MEM9: from the runtime check."""
