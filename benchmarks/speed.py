@@ -27,7 +27,8 @@ _STEP = """\
         if loss.item() > 1:
             x = x * 2
         loss.backward()
-        total += loss.item()
+        total += loss
+        history.append(model(x).detach())
 """
 
 
@@ -97,7 +98,10 @@ def _scaling(corpus: Path, scratch: Path) -> None:
     folders = [_copy(files * times, scratch / f"files-{times}") for times in (1, 10)]
     functions = [scratch / f"function_{steps}.py" for steps in (300, 3000)]
     for path, steps in zip(functions, (300, 3000), strict=True):
-        path.write_text("import torch\ndef train(model, loader, total):\n    for x, y in loader:\n" + _STEP * steps)
+        path.write_text(
+            "import torch\ndef train(model, loader):\n    total, history = 0, []\n    for x, y in loader:\n"
+            + _STEP * steps
+        )
     for label, targets in (("the files", folders), ("the function's length", functions)):
         small, large = (measure([*_CHECK, "--no-cache", "--jobs", "1", each]) for each in targets)
         click.echo(f"ten times {label} (CPU): {large.cpu / small.cpu:.1f} times")

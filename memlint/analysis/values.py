@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -41,6 +42,8 @@ class Item(NamedTuple):
 
 
 ANY_ITEM = Item(...)
+_MOST_IDENTITIES = 24
+_MOST_NEARBY = 150
 
 
 class Value:
@@ -245,11 +248,11 @@ def options(value: Value, limit: int = 12) -> list[Value]:
 
 def identities(value: Value) -> list[Value]:
     """Its own identity, and that of each object that it may be."""
-    own = identity(value)
-    if not isinstance(own, Choice | Constant):
-        return [own]
-    found = [identity(each) for option in options(own) for each in options(identity(option))]
-    return [each for each in dict.fromkeys([own, *found]) if not isinstance(each, Constant)]
+    found = [identity(value)]
+    for each in found:
+        if isinstance(each, Choice) and len(found) < _MOST_IDENTITIES:
+            found += [option for option in dict.fromkeys(map(identity, options(each))) if option not in found]
+    return [each for each in found if not isinstance(each, Constant)]
 
 
 def owners(value: Value) -> Iterator[Value]:
@@ -288,3 +291,8 @@ def upstream(start: Sequence[Value], follow: Callable[[Value], Sequence[Value]])
             if each not in seen:
                 seen.add(each)
                 pending.append(each)
+
+
+def nearby(start: Sequence[Value], follow: Callable[[Value], Sequence[Value]]) -> Iterator[Value]:
+    """The first stretch of `upstream`, for questions that are asked of every statement."""
+    return islice(upstream(start, follow), _MOST_NEARBY)

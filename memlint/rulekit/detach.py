@@ -178,22 +178,15 @@ def _is_only_read_as_numbers(facts: Facts, growth: Growth) -> bool:
         return False
     if frame is not kept.site.context.frame or not facts.sizes.is_scalar(kept.term) or kept.term.kind is Kind.CONTAINER:
         return False
-    others = [
-        plain(each.value)
-        for each in kept.cells[0].writes
-        if not kept.loop.encloses(each.context) and each.context.frame is frame
-    ]
-    starts_plain = any(isinstance(each, Constant) or each.op == "list" for each in others[:1])
+    starts_plain = any(
+        isinstance(plain(each.value), Constant) or each.value.op == "list" for each in kept.cells[0].writes[:1]
+    )
     return starts_plain and takes_only_numbers(facts.module, frame.scope, holder.name, is_list=growth.way is Way.STORED)
 
 
 def _is_shared_with_training(facts: Facts, growth: Growth) -> bool:
     """Another caller of the same code, or a branch that was not taken, may differentiate what it keeps."""
-    node, differentiated = growth.kept.site.node, facts.fates.differentiated
-    if any(each.node is node and each.holder in differentiated for each in facts.trace.inserts):
+    kept = growth.kept
+    if not facts.fates.differentiated_nodes.isdisjoint({kept.site.node, kept.joint.node if kept.joint else None}):
         return True
-    if growth.kept.joint is not None and any(each.node is growth.kept.joint.node for each in differentiated):
-        return True
-    scope = growth.site.context.frame.scope
-    seen = {each.node for each in facts.trace.backwards}
-    return any(n.last_name(call) == "backward" and call not in seen for call in scope.calls)
+    return growth.site.context.frame.scope in facts.scopes_with_unreached_backward

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from memlint.analysis.module import Module
 from memlint.knowledge import libraries, words
 from memlint.source import nodes as n
@@ -13,6 +15,7 @@ _TAKE_LISTS = words("print len plot")
 _PICK_FROM_LISTS = words("sum min max")
 
 
+@lru_cache(maxsize=1)  # one total often has many findings
 def takes_only_numbers(module: Module, scope: n.Scope, name: str, *, is_list: bool) -> bool:
     """Every read of the variable prints, logs or compares it, perhaps after some arithmetic."""
     if name in module.shared_variables or any(name in each.names for each in list(scope.walk())[1:]):

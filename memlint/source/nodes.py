@@ -6,8 +6,10 @@ It is a small fraction of the size of LibCST's, so whole projects can stay in me
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 
 @dataclass(slots=True, eq=False)
@@ -348,10 +350,12 @@ class Tree:
         """The statements that span `offset`, outermost first."""
         found: list[Statement] = []
         blocks = [self.body]
-        while inner := next((s for block in blocks for s in block if s.start <= offset < s.end), None):
+        while True:
+            nearest = [block[bisect_right(block, offset, key=attrgetter("start")) - 1] for block in blocks if block]
+            if (inner := next((each for each in nearest if each.start <= offset < each.end), None)) is None:
+                return found
             found.append(inner)
             blocks = inner.blocks()
-        return found
 
 
 def dotted_name(node: Expression) -> str | None:

@@ -67,7 +67,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 yield Diagnostic(
                     loader.site, Severity.WARNING, "this loader gives the model the whole data set as one batch", _HELP
                 )
-    for call in facts.steps.forwards:
+    for call in facts.steps.forwards if facts.devices.moves else ():
         source = extents.loaded_whole(call.arguments[0]) if call.arguments and call.context.root.counts else None
         is_table = source is not None and source.op.startswith(("pandas.", "numpy.loadtxt", "numpy.genfromtxt"))
         if source is None or is_table or facts.devices.of(call.arguments[0]) is not Device.ACCELERATOR:

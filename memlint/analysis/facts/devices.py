@@ -16,9 +16,9 @@ from memlint.analysis.values import (
     Value,
     identities,
     literal,
+    nearby,
     owners,
     plain,
-    upstream,
 )
 from memlint.knowledge.libraries import Kind
 
@@ -34,12 +34,12 @@ class Devices:
 
     def of(self, value: Value) -> Device | None:
         """None where nothing in view says."""
-        found = {self._decided(each) for each in upstream([value], self._undecided_inputs)} - {None}
+        found = {self._decided(each) for each in nearby([value], self._undecided_inputs)} - {None}
         # Operands must share a device, apart from plain numbers and CPU scalars.
         return Device.ACCELERATOR if Device.ACCELERATOR in found else Device.HOST if found else None
 
     def is_copied_to_host(self, value: Value) -> bool:
-        return any(each.op == "cpu" for each in upstream([value], self._undecided_inputs))
+        return any(each.op == "cpu" for each in nearby([value], self._undecided_inputs))
 
     def holds_module(self, module: Value) -> bool:
         return any(owner in self._moved_modules for each in identities(module) for owner in owners(each))
@@ -95,7 +95,7 @@ def device_named(value: Value | None) -> Device | None:
     """None for a dtype."""
     if value is None:
         return None
-    found = {_named(each) for each in upstream([value], _alternatives) if not _alternatives(each)}
+    found = {_named(each) for each in nearby([value], _alternatives) if not _alternatives(each)}
     return Device.ACCELERATOR if Device.ACCELERATOR in found else Device.HOST if Device.HOST in found else None
 
 

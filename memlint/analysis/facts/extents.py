@@ -19,6 +19,7 @@ from memlint.analysis.values import (
     Reference,
     Value,
     literal,
+    nearby,
     options,
     plain,
     upstream,
@@ -63,7 +64,7 @@ def _takes_every_row(index: Value) -> bool:
 def sources(value: Value) -> list[Value]:
     return [
         each
-        for each in upstream([value], same_rows)
+        for each in nearby([value], same_rows)
         if (not same_rows(each) and each.kind is not Kind.PLAIN) or data.SMALL_DATA.fullmatch(each.op)
     ]
 
@@ -94,10 +95,10 @@ def is_small(value: Value) -> bool:
     """Toy data, made-up numbers, or labels and token ids."""
     if any(
         operations.EFFECTS.get(each.op) is Effect.MASK or _is_integer_tensor(each)
-        for each in upstream([value], same_rows)
+        for each in nearby([value], same_rows)
     ):
         return True
-    keys = [each.key.index_ if isinstance(each.key, Item) else each.key for each in upstream([value], same_rows)]
+    keys = [each.key.index_ if isinstance(each.key, Item) else each.key for each in nearby([value], same_rows)]
     if any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
         return True
     found = sources(value)
@@ -130,7 +131,7 @@ def batchings(facts: Facts) -> Iterator[tuple[Value, Site]]:
         if piece.owner is None or piece.index is None or not piece.context.root.counts:
             continue
         if is_sample_access(piece.context.frame):
-            if any(each.op == "parameter" for each in upstream([piece.index], lambda each: each.inputs)):
+            if any(each.op == "parameter" for each in nearby([piece.index], lambda each: each.inputs)):
                 yield piece.owner, piece.site
         elif _is_batch_of(facts, piece, piece in fed):
             yield piece.owner, piece.site

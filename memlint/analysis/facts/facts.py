@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from functools import cached_property
 
 from memlint.analysis.context import Context, Grad
@@ -21,6 +22,7 @@ from memlint.analysis.values import literal
 from memlint.knowledge import data, libraries
 from memlint.source import nodes as n
 
+_SPEAKS_OF_GRADIENTS = r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad|\.step\(\)"
 _TEST_FILE = re.compile(r"test_\w+|\w+_test|conftest")
 
 
@@ -36,6 +38,7 @@ class Facts:
         self.sizes = Sizes(trace, roles)
         self.devices = Devices(trace)
         self.written = Written(project, trace)
+        self._needs_grad: dict[n.Node, bool] = {}
 
     @cached_property
     def growths(self) -> list[growth.Growth]:
@@ -77,12 +80,25 @@ class Facts:
 
     def needs_grad(self, region: n.Node) -> bool:
         """Turning grad off in this stretch of the file could stop a gradient."""
-        is_traced = any(map(region.contains, self._nodes_that_need_grad))
-        return is_traced or self.written.mentions(r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad", region)
+        if region not in self._needs_grad:
+            starts = self._offsets_that_need_grad
+            is_traced = bisect_left(starts, region.start) < bisect_left(starts, region.end)
+            self._needs_grad[region] = is_traced or self.written.mentions(_SPEAKS_OF_GRADIENTS, region)
+        return self._needs_grad[region]
 
     @cached_property
-    def _nodes_that_need_grad(self) -> set[n.Node]:
-        return {each.node for each in forwards.sites_that_need_grad(self) if each.module is self.module}
+    def _offsets_that_need_grad(self) -> list[int]:
+        return sorted(each.node.start for each in forwards.sites_that_need_grad(self) if each.module is self.module)
+
+    @cached_property
+    def scopes_with_unreached_backward(self) -> set[n.Scope]:
+        reached = {each.node for each in self.trace.backwards}
+        scopes = [each for each in self.module.scopes if "backward" in each.attributes]
+        return {
+            each
+            for each in scopes
+            if any(n.last_name(call) == "backward" and call not in reached for call in each.calls)
+        }
 
     @cached_property
     def nodes_that_train(self) -> set[n.Node]:

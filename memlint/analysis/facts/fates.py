@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from memlint.analysis.context import Grad
-from memlint.analysis.events import Call, Event, Trace
+from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.values import Instance, Link, Value, birth, identity, plain, upstream
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
 
 _HOLDS_NO_GRAPH = (Kind.MODULE, Kind.PLAIN, Kind.ARRAY, Kind.LOADER, Kind.OPTIMIZER)
 
@@ -57,6 +58,20 @@ class Fates:
         writes = [*self._trace.attribute_writes, *self._trace.inserts]
         return reach(each.value for each in writes if _counts(each) and _is_shared(each.holder))
 
+    @cached_property
+    def differentiated_nodes(self) -> set[n.Node]:
+        """Operations and insertions whose result is differentiated, for some caller."""
+        inserts = {each.node for each in self._trace.inserts if each.holder in self.differentiated}
+        return inserts | {each.node for each in self.differentiated}
+
+    def backwards_through(self, value: Value) -> list[Backward]:
+        """The first and the last backward pass that reach it."""
+        return list(dict.fromkeys(each[value] for each in self._passes_by_value if value in each))
+
+    @cached_property
+    def _passes_by_value(self) -> tuple[dict[Value, Backward], dict[Value, Backward]]:
+        return _first_to_reach(self._trace.backwards), _first_to_reach(self._trace.backwards[::-1])
+
     def may_be_differentiated(self, value: Value) -> bool:
         return value in self.differentiated or value in self.maybe_differentiated
 
@@ -80,6 +95,14 @@ class Fates:
 
 def reach(values: Iterable[Value]) -> set[Value]:
     return set(upstream(list(values), open_inputs))
+
+
+def _first_to_reach(backwards: list[Backward]) -> dict[Value, Backward]:
+    found: dict[Value, Backward] = {}
+    for backward in backwards:
+        for value in list(upstream(backward.objectives, lambda each: () if each in found else open_inputs(each))):
+            found.setdefault(value, backward)
+    return found
 
 
 def open_inputs(value: Value) -> Sequence[Value]:

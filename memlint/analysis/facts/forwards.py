@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,15 +11,18 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Grad, Loop, Repetition, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
-from memlint.analysis.facts.fates import reach
+from memlint.analysis.facts.fates import open_inputs, reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
-from memlint.analysis.values import Link, Value, identities, literal, owners
+from memlint.analysis.values import Link, Value, identities, literal, nearby, owners
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
+
+
+_MOST_BACKWARDS_SEARCHED = 4
 
 
 class Purpose(Enum):
@@ -80,17 +84,19 @@ def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
     if any(map(facts.fates.may_be_differentiated, outputs)):
         return True
     requested = {each.value for each in facts.trace.grad_requests}
-    if requested and any(each in requested for each in reach(call.values)):
+    if requested and any(each in requested for each in nearby(call.values, open_inputs)):
         return True
     if call.result is not None and call.result in facts.fates.differentiated:
         return True
     # A hook or an attribute of the model can carry activations to a loss, past the result.
     step = next(repeating(call.context), None)
-    later = [each for each in facts.trace.backwards if each.time > call.time and each.context.root is call.context.root]
+    first = bisect_right(facts.trace.backwards, call.time, key=lambda each: each.time)
+    later = facts.trace.backwards[first : first + _MOST_BACKWARDS_SEARCHED]
+    later = [each for each in later if each.context.root is call.context.root]
     later = [each for each in later if step is None or next(repeating(each.context), None) is step]
     models = set(identities(call.receiver))
     for backward in later:
-        graph = reach(backward.objectives)
+        graph = list(nearby(backward.objectives, open_inputs))
         is_explained = any(each.link is Link.APPLIED or each.requires_grad for each in graph)
         if not is_explained or any(_is_read_from(each, models) for each in graph):
             return True

@@ -19,9 +19,9 @@ from memlint.analysis.values import (
     Value,
     identities,
     identity,
+    nearby,
     options,
     plain,
-    upstream,
 )
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
@@ -69,7 +69,7 @@ class Graphs:
 
         found = [
             each
-            for each in upstream([value], lambda each: fresh_parents(each) if _is_fresh(each, loop) else ())
+            for each in nearby([value], lambda each: fresh_parents(each) if _is_fresh(each, loop) else ())
             if loop.encloses(each.context) and (each.link in (Link.COMPUTED, Link.APPLIED) or each in self.sources)
             and not (each.requires_grad and each.link is not Link.COMPUTED)
         ]  # fmt: skip

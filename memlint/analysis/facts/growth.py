@@ -13,8 +13,20 @@ from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
-from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with, written_loops
-from memlint.analysis.values import Container, Instance, Link, Value, birth, identity, literal, options, plain, upstream
+from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with
+from memlint.analysis.values import (
+    Container,
+    Instance,
+    Link,
+    Value,
+    birth,
+    identity,
+    literal,
+    nearby,
+    options,
+    plain,
+    upstream,
+)
 from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -75,9 +87,7 @@ def find(facts: Facts) -> list[Growth]:
 
 def _way_it_leaks(facts: Facts, kept: Retention, origin: Value) -> Way | None:
     loop, fates = kept.loop, facts.fates
-    is_used = any(
-        map(fates.may_be_differentiated, kept.contents if kept.insert else kept.contents[:1] + _results(kept))
-    )
+    is_used = any(map(fates.may_be_differentiated, kept.contents))
     if _is_hook(facts, loop):
         return kept.way if _hook_leaks(facts, kept, is_used) else None
     if _is_state_of_module(kept):
@@ -93,11 +103,6 @@ def _way_it_leaks(facts: Facts, kept: Retention, origin: Value) -> Way | None:
     return kept.way if _leaks_without_backward(facts, kept, origin) else None
 
 
-def _results(kept: Retention) -> list[Value]:
-    """What the variable is left with, as opposed to the steps on the way there."""
-    return [write.value for cell in kept.cells for write in cell.writes if write.node is kept.site.node]
-
-
 def _is_backpropagated_each_pass(facts: Facts, loop: Loop, origin: Value) -> bool:
     if loop.repetition is Repetition.ROOT and not is_called_each_step(loop):
         return facts.steps.is_batch_loop(loop)
@@ -105,8 +110,7 @@ def _is_backpropagated_each_pass(facts: Facts, loop: Loop, origin: Value) -> boo
 
 
 def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bool) -> Way | None:
-    forward = origin.context.forward or origin.call
-    if forward is not None and forward.receiver is not None and _is_one_of_several(forward.receiver, kept.loop):
+    if facts.steps.is_part_of_one_batch(kept.loop):
         return None
     if not is_used:
         if kept.way is Way.FED_BACK and kept.is_reset:
@@ -123,18 +127,8 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
     return None
 
 
-def _is_one_of_several(model: Value, loop: Loop) -> bool:
-    """The loop goes over the few parts of one step, such as a GAN's discriminators."""
-    is_picked = any(
-        each.op in ("element", "index")
-        for each in upstream([model], lambda each: each.inputs[:1] if each.op in ("part", "carried") else ())
-    )
-    return is_picked and varies_with(model, loop) and any(written_loops(loop.context))
-
-
 def _is_always_trained(facts: Facts, kept: Retention) -> bool:
-    inside = [each for each in facts.trace.backwards if kept.loop.encloses(each.context)]
-    return any(kept.contents[0] in reach(each.objectives) for each in inside)
+    return any(kept.loop.encloses(each.context) for each in facts.fates.backwards_through(kept.contents[0]))
 
 
 def _is_surely_recurrent(kept: Retention) -> bool:
@@ -252,7 +246,7 @@ def is_ever_reset(facts: Facts, kept: Retention) -> bool:
 
 def _graph_of(facts: Facts, value: Value, loop: Loop | None) -> Iterator[Value]:
     parents = facts.graphs.parents
-    return upstream([value], lambda each: parents(each) if loop is None or loop.encloses(each.context) else ())
+    return nearby([value], lambda each: parents(each) if loop is None or loop.encloses(each.context) else ())
 
 
 def _handing_site(kept: Retention, origin: Value) -> Site:
@@ -269,8 +263,7 @@ def _handing_site(kept: Retention, origin: Value) -> Site:
 
 def _cost(facts: Facts, kept: Retention, origin: Value) -> tuple[Cost, Site | None]:
     graph = list(_graph_of(facts, kept.term, kept.loop))
-    passes = [each for each in facts.trace.backwards if kept.loop.encloses(each.context)]
-    passes = [each for each in passes if origin in reach(each.objectives)]
+    passes = [each for each in facts.fates.backwards_through(origin) if kept.loop.encloses(each.context)]
     if not passes:
         is_out_of_view = facts.steps.trains(kept.loop) and facts.fates.may_be_differentiated(origin)
         return Cost.NODES_ONLY if is_out_of_view else Cost.NO_BACKWARD, None

@@ -12,7 +12,7 @@ from memlint.analysis.facts import retention
 from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import is_called_each_step, written_loops
-from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, plain, upstream
+from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, nearby, plain, upstream
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -68,9 +68,14 @@ def _forward_behind(facts: Facts, tensor: Value, kept: Retention) -> Call | None
     """The call of which the tensor is the output, at much the same size, and still on the accelerator."""
     if facts.graphs.has_graph(tensor) or facts.fates.may_be_differentiated(tensor) or facts.sizes.is_loss_like(tensor):
         return None
-    for each in upstream([tensor], lambda value: _same_size(value) if kept.loop.encloses(value.context) else ()):
+    for each in nearby([tensor], lambda value: _same_size(value) if kept.loop.encloses(value.context) else ()):
         call = each.context.forward or (each.call if each.link is Link.APPLIED else None)
-        if call is not None and call in facts.steps.forwards and kept.loop.encloses(call.context):
+        if (
+            call is not None
+            and call.receiver is not None
+            and facts.graphs.roles.of(call) is Kind.MODULE
+            and kept.loop.encloses(call.context)
+        ):
             return call if facts.devices.of(tensor) is Device.ACCELERATOR else None
     return None
 

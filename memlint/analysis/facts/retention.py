@@ -87,21 +87,23 @@ def _cycle_through(carried: Carried, parents: Parents) -> Iterator[Retention]:
         is_earlier_pass = isinstance(value, Carried) and value.loop is loop
         return parents(value) if loop.encloses(value.context) and not is_earlier_pass else ()
 
-    cycle = _paths(carried.back, carried, inside)
+    cycle = _paths([carried.back], carried, inside)
     if not cycle:
         return
     writes = [each for each in carried.cell.writes if loop.encloses(each.context)]
-    made_of = [set(upstream([each.value], inside)) for each in writes]
-    is_reset = any(carried not in ours and not _initializes(each) for each, ours in zip(writes, made_of, strict=True))
+    continued = _paths([each.value for each in writes], carried, inside)
+    is_reset = any(each.value not in continued and not _initializes(each) for each in writes)
+    first_writes: dict[Value, Write] = {}
+    for write in writes:
+        for value in list(upstream([write.value], lambda each: () if each in first_writes else inside(each))):
+            first_writes.setdefault(value, write)
     way = _way_of(cycle)
-    contents = [carried, *(each for each in cycle if not isinstance(each, Choice))]
+    contents = [carried, carried.back]
     joints = [each for each in cycle if each.link in (Link.COMPUTED, Link.APPLIED) or each.op == "cat"]
     for joint in joints:
-        write = next((each for each, ours in zip(writes, made_of, strict=True) if joint in ours), None)
-        terms = [joint] if way is Way.FED_BACK else _terms_of(joint, cycle, parents)
-        for term in terms if write is not None else ():
-            assert write is not None
-            yield Retention(way, loop, write.site, write.node, term, contents, [carried.cell], is_reset, joint)
+        if (kept := first_writes.get(joint)) is not None:
+            for term in [joint] if way is Way.FED_BACK else _terms_of(joint, cycle, parents):
+                yield Retention(way, loop, kept.site, kept.node, term, contents, [carried.cell], is_reset, joint)
 
 
 def _terms_of(joint: Value, cycle: dict[Value, None], parents: Parents) -> list[Value]:
@@ -115,10 +117,10 @@ def _is_list_on(value: Value, cycle: dict[Value, None]) -> bool:
     return isinstance(value, Container) and value in cycle
 
 
-def _paths(end: Value, start: Value, parents: Parents) -> dict[Value, None]:
+def _paths(ends: list[Value], start: Value, parents: Parents) -> dict[Value, None]:
     """The values that lie between the two, nearest to `start` first."""
     children: dict[Value, list[Value]] = {}
-    for value in upstream([end], parents):
+    for value in upstream(ends, parents):
         for parent in parents(value):
             children.setdefault(parent, []).append(value)
     return dict.fromkeys(upstream([start], lambda each: children.get(each, ()))) if start in children else {}

@@ -9,7 +9,7 @@ from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.evidence import objectives_of
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.interpreter.tensors import dimension
-from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, identities, literal, upstream
+from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, identities, literal, nearby, upstream
 from memlint.knowledge import frameworks, hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -25,19 +25,19 @@ class Sizes:
 
     def is_scalar(self, value: Value) -> bool:
         """Surely a single number, or a container of such. Factors of unknown size are taken for weights."""
-        ends = [each for each in upstream([value], self._same_size) if not self._same_size(each)]
+        ends = [each for each in nearby([value], self._same_size) if not self._same_size(each)]
         tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
         return bool(tensors) and all(map(self._is_reduced, tensors))
 
     def is_loss_like(self, value: Value) -> bool:
         """A scalar, or something that is most likely one."""
-        ends = [each for each in upstream([value], self._same_size) if not self._same_size(each)]
+        ends = [each for each in nearby([value], self._same_size) if not self._same_size(each)]
         tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
         return all(self._is_reduced(each) or self._is_named_loss(each) for each in tensors)
 
     def is_large(self, value: Value) -> bool:
         """An image, a feature map or a language model's logits, rather than a few scores for each sample."""
-        for each in upstream([value], self._not_reduced):
+        for each in nearby([value], self._not_reduced):
             key = each.key.index_ if isinstance(each.key, Item) else each.key
             if each.op in operations.SPATIAL_OPERATIONS or (
                 each.op == "part" and key in operations.LARGE_OUTPUT_FIELDS

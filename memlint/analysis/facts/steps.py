@@ -8,17 +8,16 @@ from functools import cached_property
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Value, birth, owners, plain, upstream
+from memlint.analysis.values import Carried, Value, birth, nearby, owners, plain
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
-
-_FARTHEST_DEPENDENCE = 400
 
 
 class Steps:
     def __init__(self, trace: Trace, roles: Roles) -> None:
         self._trace = trace
         self._roles = roles
+        self._batch_loops: dict[Loop, bool] = {}
         self._feeding: dict[Loop, bool] = {}
 
     @cached_property
@@ -47,8 +46,14 @@ class Steps:
 
     def is_batch_loop(self, loop: Loop) -> bool:
         """Each pass is one step, not a whole epoch."""
-        events = self.updates if self.trains(loop) else self._forwards_by_loop.get(loop, ())
-        return any(next(repeating(each.context), None) is loop for each in events)
+        if loop not in self._batch_loops:
+            events = self.updates if self.trains(loop) else self._forwards_by_loop.get(loop, ())
+            self._batch_loops[loop] = any(next(repeating(each.context), None) is loop for each in events)
+        return self._batch_loops[loop]
+
+    def is_part_of_one_batch(self, loop: Loop) -> bool:
+        """It goes over the few parts of one step, such as a GAN's discriminators, inside the loop that draws data."""
+        return not self.feeds_model(loop) and any(map(self.feeds_model, written_loops(loop.context)))
 
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""
@@ -132,7 +137,7 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
             return []
         return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
 
-    return (each for each, _ in zip(upstream(list(values), sources), range(_FARTHEST_DEPENDENCE), strict=False))
+    return nearby(list(values), sources)
 
 
 def _is_optimizer(value: Value | None) -> bool:

@@ -79,6 +79,8 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
     if first is not None and name in _EXTENDS:
         items.append(m, base, items.element(m, first, node), node, tensors.receiver_node(call))
         return m.constant(None, node)
+    if name in ("next", "__next__") and first is None:
+        return items.element(m, base, node)
     if name in _VIEWS and first is None:
         return m.make(Kind.CONTAINER, Link.CUT if name == "keys" else Link.SAME, name, (base,), node)
     if name in _REMOVALS:

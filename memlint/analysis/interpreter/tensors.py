@@ -126,13 +126,13 @@ def receiver_node(call: Call) -> n.Node:
 
 def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> None:
     if literal(flag) is True:
-        if not any(each.op == "weights" for each in options(identity(tensor))):
+        if not any(each.op == "weights" for each in identities(tensor)):
             tensor.requires_grad = True
             m.trace.values.append(tensor)
             m.touch(m.trace.grad_requests, tensor, node)
     elif conditions.truth(flag) is not True:
         # A flag that we cannot read may freeze it, and "may" is enough for silence.
-        for option in options(identity(tensor)):
+        for option in identities(tensor):
             option.requires_grad, option.is_frozen = False, True
             if option.owner is not None and (option.op == "weights" or option.key in ("weight", "bias")):
                 _freeze(option.owner)
