@@ -1,7 +1,18 @@
 """Finds the line that makes a training run go out of GPU memory."""
 
-from memlint.api import check, check_source
-from memlint.engine.config import ConfigError
-from memlint.findings import Finding, Report
+# Nothing is imported yet: under `python -m memlint`, the checked project's modules could still hide the real ones.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from memlint.api import ConfigError, Finding, Report, check, check_source
 
 __all__ = ["ConfigError", "Finding", "Report", "check", "check_source"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'memlint' has no attribute {name!r}")
+    return getattr(__import__("memlint.api", fromlist=[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

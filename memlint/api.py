@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from memlint.engine.config import Configuration, Overrides
+from memlint.engine.config import ConfigError, Configuration, Overrides
 from memlint.engine.discovery import absolute
 from memlint.engine.session import Session
-from memlint.findings import Report
+from memlint.findings import Finding, Report
 
+__all__ = ["ConfigError", "Finding", "Report", "check", "check_source"]
 _Path = str | os.PathLike[str]
 
 

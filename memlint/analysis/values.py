@@ -234,7 +234,8 @@ def options(value: Value, limit: int = 12) -> list[Value]:
     value = plain(value)
     if not isinstance(value, Choice):
         return [value]
-    found, pending, seen = [], [value], {value}
+    found: list[Value] = []
+    pending, seen = [value], set[Value]([value])
     while pending and len(seen) < 4 * limit:
         for option in map(plain, pending.pop().inputs[:limit]):
             if option not in seen:

@@ -80,6 +80,12 @@ class Session:
             )
         return path
 
+    def check_buffer(self, path: Path, *, alone: bool) -> bool:
+        """One that the workspace already holds. False if it is excluded."""
+        if not self._discovery.is_forced_out(path):
+            self.outcomes[path] = self._linter.lint(path, alone=alone)
+        return path in self.outcomes
+
     def add_measured(self, path: Path, line: int, severity: Severity, message: str, help: str) -> None:
         if (finding := self._linter.measured_finding(path, line, severity, message, help)) is not None:
             self.outcomes.setdefault(path, Outcome()).findings.append(finding)

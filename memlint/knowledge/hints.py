@@ -26,6 +26,7 @@ _ACTIONS = words(
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
 RUNS_A_MODEL = words("predict forward encode decode embed infer inference score logits features")
+SETTING_UP = words("init initial initialize reset zero")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 LOADERS = words("loaders dataloaders")

@@ -63,7 +63,8 @@ def without_cpu_autocast() -> AbstractContextManager[object]:
 def factory_names() -> list[str]:
     """Call this before any of them is replaced: torch caches the originals."""
     constructors: Any = torch.utils._device._device_constructors
-    return [each.__name__ for each in constructors() if getattr(torch, each.__name__, None) is each]
+    by_name = {each.__name__: each for each in constructors()}
+    return [name for name, each in by_name.items() if getattr(torch, name, None) is each]
 
 
 def schema_of(operation: Any) -> Any:
@@ -77,7 +78,8 @@ def math_attention(*args: Any, **kwargs: Any) -> torch.Tensor:
 
 def saved_tensors(node: Any) -> Iterator[torch.Tensor]:
     """What a graph node still holds. Unpack hooks are not run, as they may recompute a checkpoint."""
-    for name in _saved_names(type(node)):
+    kind: type = type(node)
+    for name in _saved_names(kind):
         with suppress(RuntimeError):
             saved = getattr(node, name)
             for each in saved if isinstance(saved, tuple) else (saved,):

@@ -54,8 +54,9 @@ class VirtualTensors:
             wrap(torch, name, self._convert if name in _CONVERTERS else self._make)
         for name in _FACTORY_METHODS.split():
             wrap(torch.Tensor, name, self._make_like)
-        for name, wrapper in {"to": self._to_anything, "type": self._type, "type_as": self._type_as}.items():
-            wrap(torch.Tensor, name, wrapper)
+        wrap(torch.Tensor, "to", self._to_anything)
+        wrap(torch.Tensor, "type", self._type)
+        wrap(torch.Tensor, "type_as", self._type_as)
         replace(
             torch.Tensor,
             cuda=lambda tensor, device=None, non_blocking=False, **kwargs: self.moved(tensor, True, **kwargs),

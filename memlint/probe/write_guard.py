@@ -64,8 +64,8 @@ class WriteGuard:
         for owner in (torch, torch.serialization, torch.jit):
             wrap(owner, "save", partial(self._with_path, 1, True))
             wrap(owner, "load", partial(self._with_path, 0, False))
-        for owner in (torch.jit.ScriptModule, torch.jit.RecursiveScriptModule):
-            wrap(owner, "save", partial(self._with_path, 1, True))
+        for name in ("ScriptModule", "RecursiveScriptModule"):
+            wrap(getattr(torch.jit, name), "save", partial(self._with_path, 1, True))
         with suppress(ImportError):
             safetensors = importlib.import_module("safetensors")
             wrap(safetensors, "serialize_file", partial(self._with_path, 1, True))

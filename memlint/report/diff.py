@@ -19,9 +19,14 @@ def render(draft: Draft) -> bytes:
     name = relative(draft.path)
     if not is_notebook(draft.path):
         return b"".join(_unified(name, draft.saved, draft.encoded(draft.after)))
-    before, after = (code_cells(load_notebook(each)) for each in (draft.before, draft.after))
-    pairs = [(number, *(f"{each[number]}\n".encode(errors="replace") for each in (before, after))) for number in before]
-    return b"".join(line for number, old, new in pairs for line in _unified(f"{name}:cell {number}", old, new))
+    old, new = _cells(draft.before), _cells(draft.after)
+    return b"".join(line for number in old for line in _unified(f"{name}:cell {number}", old[number], new[number]))
+
+
+def _cells(text: str) -> dict[int, bytes]:
+    return {
+        number: f"{source}\n".encode(errors="replace") for number, source in code_cells(load_notebook(text)).items()
+    }
 
 
 def _unified(name: str, old: bytes, new: bytes) -> Iterator[bytes]:

@@ -9,13 +9,14 @@ from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.growth import Cost, Growth
 from memlint.analysis.facts.retention import Way
-from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, options, plain, upstream
+from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, nearby, options, plain, upstream
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Fix
 from memlint.rulekit.number_uses import takes_only_numbers
 from memlint.source import nodes as n
 
+_TAKE_ONE_ITEM = ("append", "appendleft", "update", "add_", "copy_")
 Carrier = tuple[n.Expression, Value]
 
 
@@ -50,29 +51,22 @@ def _entries(facts: Facts, growth: Growth) -> list[Carrier]:
     kept, node = growth.kept, growth.site.node
     if growth.site is not kept.site:
         return _arguments(facts, growth)
-    statement = facts.module.statement_at(node)
     if isinstance(node, n.Comprehension):
         return [(node.element, kept.term)]
     if isinstance(node, n.Call):
-        is_one_item = n.last_name(node) in ("append", "appendleft", "update", "add_", "copy_") and node.arguments
-        return [(node.arguments[0].value, _unwrapped(kept.term))] if is_one_item and not node.arguments[0].star else []
-    if isinstance(statement, n.AugmentedAssign) and kept.insert is not None and node is statement:
-        is_one_item = isinstance(statement.value, n.Display) and len(statement.value.elements) == 1
-        return [(statement.value.elements[0], kept.term.inputs[0])] if is_one_item and kept.term.op == "element" else []  # type: ignore[attr-defined]
-    joints = (
-        [kept.joint]
-        if kept.joint
-        else [each for each in upstream([kept.term], facts.graphs.parents) if each.op in ("add", "sub")]
-    )
+        first = node.argument("", 0) if n.last_name(node) in _TAKE_ONE_ITEM else None
+        return [(first.value, _unwrapped(kept.term))] if first else []
+    if isinstance(node, n.AugmentedAssign):  # `items += [x]`
+        items = node.value.elements if isinstance(node.value, n.Display) else []
+        return [(items[0], kept.term.inputs[0])] if len(items) == 1 and kept.term.op == "element" else []
+    statement = facts.module.statement_at(node)
     if growth.way is Way.SUMMED:
-        return [
-            each
-            for joint in joints[:1]
-            if statement.contains(joint.node)
-            for each in _new_operands(facts, growth, joint)
-        ]
-    is_plain_store = isinstance(statement, n.Assign) and statement.targets == [node] and kept.insert is not None
-    return [(statement.value, _unwrapped(kept.term))] if is_plain_store and statement.value else []  # type: ignore[attr-defined]
+        sums = (each for each in nearby([kept.term], facts.graphs.parents) if each.op in ("add", "sub"))
+        joint = kept.joint or next(sums, None)
+        return _new_operands(facts, growth, joint) if joint and statement.contains(joint.node) else []
+    if isinstance(statement, n.Assign) and statement.value and statement.targets == [node] and kept.insert is not None:
+        return [(statement.value, _unwrapped(kept.term))]
+    return []
 
 
 def _unwrapped(term: Value) -> Value:

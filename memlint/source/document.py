@@ -60,6 +60,10 @@ class Document:
         first_line = bisect_right(self._line_starts, segment.start)
         return Position(segment.cell, line - first_line + 1, offset - self._line_starts[line - 1] + 1)
 
+    def offset(self, cell: int | None, line: int, column: int) -> int:
+        start = next(each.start for each in self.segments if each.cell == cell)
+        return self._line_starts[bisect_right(self._line_starts, start) + line - 2] + column - 1
+
     def line_start(self, offset: int) -> int:
         return self.text.rfind("\n", 0, offset) + 1
 

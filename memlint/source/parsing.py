@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from memlint.source.document import Document, Segment, SourceError
 from memlint.source.limits import refuse_depth
@@ -38,9 +39,9 @@ def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[S
     if segment.cell is not None:
         text = _runnable_cell(text)
     try:
-        module = libcst.parse_module(text)
+        module: Any = libcst.parse_module(text)
         body = module.body[0].body.body if text.startswith(_INDENTED_CELL) else module.body
-        return StatementLowering(document.text, segment.start, scope).statements(body)  # type: ignore[arg-type]
+        return StatementLowering(document.text, segment.start, scope).statements(body)
     except libcst.ParserSyntaxError as error:
         raise _syntax_error(text, error.message, error.raw_line, error.raw_column) from None
     except (libcst.CSTValidationError, SyntaxError) as error:

@@ -3,7 +3,8 @@
 ## Why it matters
 
 The data then competes with the model for memory, and a smaller batch does not help. If it fits with room to spare,
-this is a fair way to gain speed: say so with an ignore comment.
+this is a fair way to gain speed: say so with an ignore comment. It is a note where the data is an argument whose
+origin is out of view.
 
 ## Example
 
@@ -38,8 +39,8 @@ from memlint.analysis.values import (
     Item,
     Link,
     Value,
+    nearby,
     plain,
-    upstream,
 )
 from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
@@ -48,37 +49,33 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 _HELP = "keep it on the CPU, and move each batch inside the loop"
 
 
-@rule("MEM301", "dataset-on-device", "warning", comes_before=("MEM401",))
+@rule("MEM301", "dataset-on-device", "warning or note", comes_before=("MEM401",))
 def check(facts: Facts) -> Iterator[Diagnostic]:
     moves = set(facts.devices.moves)
-    if not moves or facts.is_graph_learning:
-        return
+    if moves and not facts.is_graph_learning:
+        yield from _moved_then_batched(facts, moves)
+        yield from _batches_moved_and_kept(facts, moves)
+
+
+def _moved_then_batched(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]:
     for whole, batched_at in extents.batchings(facts):
-        for move in upstream([whole], extents.same_rows):
-            if (
-                move in moves
-                and not extents.is_small(move)
-                and not facts.is_unit_test(move.context)
-                and not _is_one_batch(facts, move)
-            ):
+        for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
+            if not (extents.is_small(move) or facts.is_unit_test(move.context) or _is_one_batch(facts, move)):
+                message = "the whole data set goes to the GPU, though it is used a batch at a time"
+                # Of an argument, we cannot tell that it is more than a few batches.
+                severity = Severity.NOTE if _is_only_handed_in(move) else Severity.WARNING
                 yield Diagnostic(
-                    move.site,
-                    Severity.WARNING,
-                    "the whole data set goes to the GPU, though it is used a batch at a time",
-                    _HELP,
-                    [Label(batched_at, "it is cut into batches here")],
+                    move.site, severity, message, _HELP, [Label(batched_at, "it is cut into batches here")]
                 )
-    for kept in retention.through_containers(facts.trace, lambda value: _moved_batch(value, moves) is not None):
-        move, source = _moved_batch(kept.term, moves), kept.loop.iterable
-        is_over_data = source is not None and plain(source).kind in (Kind.LOADER, Kind.DATASET)
-        if (
-            move is not None
-            and is_over_data
-            and not facts.steps.runs_model(kept.loop)
-            and not facts.steps.trains(kept.loop)
-        ):
-            if kept.way is Way.STORED and kept.site.context.is_always_run_by(kept.loop) and not kept.loop.exits_early:
-                yield Diagnostic(kept.site, Severity.WARNING, "every batch is moved to the GPU and kept there", _HELP)
+
+
+def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]:
+    for kept in retention.through_containers(facts.trace, lambda value: _is_moved_batch(value, moves)):
+        loop = kept.loop
+        is_over_data = loop.iterable is not None and plain(loop.iterable).kind in (Kind.LOADER, Kind.DATASET)
+        only_collects = not (facts.steps.runs_model(loop) or facts.steps.trains(loop) or loop.exits_early)
+        if is_over_data and only_collects and kept.way is Way.STORED and kept.site.context.is_always_run_by(loop):
+            yield Diagnostic(kept.site, Severity.WARNING, "every batch is moved to the GPU and kept there", _HELP)
 
 
 def _is_one_batch(facts: Facts, move: Value) -> bool:
@@ -92,11 +89,11 @@ def _is_one_batch(facts: Facts, move: Value) -> bool:
     )
 
 
-def _moved_batch(value: Value, moves: set[Value]) -> Value | None:
+def _is_moved_batch(value: Value, moves: set[Value]) -> bool:
     """Of a pair from a loader, the first is the data; the second may be only labels."""
-    found = [each for each in upstream([value], extents.same_rows) if each in moves and not extents.is_small(each)]
-    return (
-        next((each for each in found if plain(each.inputs[0]).key in (None, Item(0))), None)
-        if all(each.inputs for each in found)
-        else None
-    )
+    found = [each for each in nearby([value], extents.same_rows) if each in moves and not extents.is_small(each)]
+    return any(plain(each.inputs[0]).key in (None, Item(0)) for each in found if each.inputs)
+
+
+def _is_only_handed_in(move: Value) -> bool:
+    return extents.is_handed_in(move) and not extents.is_in_dataset_constructor(move.site)

@@ -25,7 +25,7 @@ The name is another library's `Variable`.
 
 ## Fix
 
-`Variable(x)` becomes `x` where `x` is a new tensor without a graph, and `x.detach()` otherwise. With
+`Variable(x)` becomes `x` where `x` is a new tensor or a loader's batch, and `x.detach()` otherwise. With
 `requires_grad=True` it becomes `x.detach().requires_grad_()`. The import goes with the last call, unless another file
 may take the name from this one. `volatile=True` is left to MEM204. The fix is safe.
 """
@@ -35,9 +35,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from memlint.analysis.facts import extents
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.written import library_name
 from memlint.knowledge import libraries, operations
+from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, rule
 from memlint.source import nodes as n
@@ -70,15 +72,12 @@ def _unwrap(facts: Facts, call: n.Call) -> Fix | None:
     node, text = tensor.value, module.document.text
     if "#" in text[call.start : node.start] + text[node.end : call.end] or isinstance(node, n.Literal | n.Display):
         return None
-    suffix = "" if _is_new_tensor(module.scope_at(call), node) else ".detach()"
+    is_bare = _is_new_tensor(module.scope_at(call), node) or (flag is None and _is_untouched_batch(facts, call))
+    suffix = "" if is_bare else ".detach()"
     if flag is not None and not _is(flag, False):
         suffix += f".requires_grad_({'' if _is(flag, True) else module.text(flag.value)})"
     # Without the call's own brackets, a line break would end the statement.
-    needs_brackets = (
-        not edits.is_primary(module, node)
-        or edits.breaks_line_outside_brackets(module, node)
-        or "\n" in module.text(flag or node) != module.text(node)
-    )
+    needs_brackets = not edits.is_primary(module, node) or edits.breaks_line_outside_brackets(module, node)
     opening, closing = ("(", ")") if needs_brackets else ("", "")
     return Fix(
         "Remove `Variable`",
@@ -94,6 +93,20 @@ def _spaced(text: str, start: int) -> str:
 
 def _is(argument: n.Argument, value: bool) -> bool:
     return isinstance(argument.value, n.Literal) and argument.value.value is value
+
+
+def _is_untouched_batch(facts: Facts, call: n.Call) -> bool:
+    """It comes from a loader, and nothing in the file could give it a graph or reshape it in place."""
+    tensors = [each.argument(0, "data") for each in facts.calls(libraries.VARIABLE) if each.node is call]
+    origins = [source for each in tensors if each is not None for source in extents.sources(each)]
+    are_batches = all(
+        each.op == "element" and each.owner is not None and each.owner.kind is Kind.LOADER for each in origins
+    )
+    return (
+        bool(origins)
+        and are_batches
+        and not facts.written.mentions(r"requires_grad|\.data *=[^=]|(resize|squeeze|transpose)\w*_\(")
+    )
 
 
 def _is_new_tensor(scope: n.Scope, node: n.Expression) -> bool:

@@ -96,4 +96,7 @@ def _only_trains_weights(facts: Facts, batch: Value, loop: Loop) -> bool:
         r"register_(\w*backward_)?hook"
     ):
         return False
+    models = [each.receiver for each in facts.steps.forwards if each.receiver and loop.encloses(each.context)]
+    if models and all(identity(each).op.startswith(("torch.nn.", "torchvision.")) for each in models):
+        return not facts.written.mentions(_MAY_NEED_INPUT_GRADIENTS)
     return not any(facts.written.project_mentions(word, _MAY_NEED_INPUT_GRADIENTS) for word in ("grad", "checkpoint"))

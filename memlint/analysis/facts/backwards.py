@@ -47,6 +47,8 @@ def _may_be_needed(facts: Facts, backward: Backward) -> bool:
         each for each in facts.trace.backwards if each is not backward and not each.context.excludes(backward.context)
     ]
     later = [each for each in others if each.time > backward.time and each.context.root is backward.context.root]
+    if later and any(each.call is not None and not each.call.values for each in nodes if each.link is Link.APPLIED):
+        return True  # a call without arguments reads a graph that some object holds, and that a later loss may share
     return any(
         not nodes.isdisjoint(theirs := reach(each.objectives))
         or not any(_may_be_node(facts, value) for value in theirs)

@@ -8,7 +8,7 @@ from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Trace
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.values import Carried, Choice, Container, Link, Value, identity, upstream
-from memlint.knowledge import operations
+from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 
@@ -92,7 +92,8 @@ class _Proof:
         if role is Kind.UNKNOWN and identity(call.receiver).kind is Kind.UNKNOWN:
             takes_an_output = len(call.values) > 1 and any(map(_is_called_object, _near(first)))
             role = Kind.LOSS if takes_an_output else Kind.MODULE
-        if role is not Kind.UNKNOWN:
+        is_set_up = hints.suggests(call.method, hints.SETTING_UP)
+        if role is not Kind.UNKNOWN and not is_set_up:
             self._roles.learn(call, role)
         return first if role in (Kind.LOSS, Kind.LAYER) else ()
 

@@ -106,7 +106,9 @@ def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
 def _is_read_from(value: Value, models: set[Value]) -> bool:
     if value.op == "hooked":
         return True
-    is_argumentless = value.link is Link.APPLIED and value.call is not None and not value.call.values
+    is_argumentless = (
+        value.link is Link.APPLIED and value.call is not None and bool(value.call.method) and not value.call.values
+    )
     return is_argumentless or (
         value.op == "part" and not value.requires_grad and any(each in models for each in list(owners(value))[1:])
     )
@@ -119,6 +121,10 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     is_in_step = bool(loops) and steps.trains(loops[0]) and steps.is_batch_loop(loops[0])
     is_named, is_over_data = is_named_evaluation(context), any(map(steps.feeds_model, idle_loops))
     is_in_eval_mode = call.eval_call is not None
+    # A function called `predict` that each training step runs is no evaluation.
+    is_named = is_named and not any(
+        steps.trains(each) and context.is_always_run_by(each) and steps.is_batch_loop(each) for each in loops
+    )
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None

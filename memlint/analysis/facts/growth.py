@@ -167,8 +167,11 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):
         return False  # the states of one decoding, which later passes read
-    if kept.way is Way.FED_BACK or facts.fates.leaves_view(origin):
-        return sum(signs) >= 2 and (kept.way is not Way.FED_BACK or not kept.is_reset)
+    if kept.way is Way.FED_BACK:  # a loop that counts is taken to unroll time, inside one batch
+        is_counted = loop.iterable is None or loop.iterable.op == "range"
+        return sum(signs) >= 2 and signs[2] and not is_counted and not kept.is_reset
+    if facts.fates.leaves_view(origin):
+        return sum(signs) >= 2
     return any(signs)
 
 

@@ -53,7 +53,10 @@ class Steps:
 
     def is_part_of_one_batch(self, loop: Loop) -> bool:
         """It goes over the few parts of one step, such as a GAN's discriminators, inside the loop that draws data."""
-        return not self.feeds_model(loop) and any(map(self.feeds_model, written_loops(loop.context)))
+        is_counted = loop.iterable is not None and loop.iterable.op == "range"
+        outer = list(written_loops(loop.context))
+        is_in_enumeration = any(each.iterable is not None and each.iterable.op == "enumerate" for each in outer[:1])
+        return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or any(map(self.feeds_model, outer)))
 
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""

@@ -82,7 +82,7 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
     """An attribute or item that nothing in view has set: the same value each time, so that evidence sticks to it."""
     cell = m.slot(holder, key)
     if cell.value is m.unbound:
-        kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.PLAIN) else Kind.UNKNOWN
+        kind: Kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.PLAIN) else Kind.UNKNOWN
         if key == "dataset":
             kind = Kind.DATASET
         part = cell.value = m.make(kind, Link.PART, "part", (holder,), node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value
 from memlint.knowledge.libraries import Kind
 
-_BUILTIN_TYPES = {
+_BUILTIN_TYPES: dict[str, tuple[str, ...]] = {
     "dict": ("dict", "Mapping", "MutableMapping", "Dict"),
     "list": ("list", "Sequence", "List", "Iterable"),
     "tuple": ("tuple", "Sequence", "Tuple", "Iterable"),

@@ -74,7 +74,7 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
 def execute_match(m: Machine, statement: n.Match) -> Flow:
     expressions.evaluate(m, statement.subject)
     arms = [partial(statements.execute_block, m, block) for arm in statement.body for block in arm.blocks()]
-    return branch(m, statement, [*arms, lambda: Flow.NEXT])
+    return branch(m, statement, [*arms, partial(statements.execute_block, m, [])])
 
 
 def execute_try(m: Machine, statement: n.Try) -> Flow:
@@ -84,7 +84,7 @@ def execute_try(m: Machine, statement: n.Try) -> Flow:
     def succeed() -> Flow:
         return statements.execute_block(m, statement.orelse) if flow is Flow.NEXT else flow
 
-    arms = [succeed, *(partial(statements.execute_block, m, each.body) for each in handlers)]
+    arms: list[Callable[[], Flow]] = [succeed, *(partial(statements.execute_block, m, each.body) for each in handlers)]
     outcome = branch(m, statement, arms, handlers) if handlers else succeed()
     final = statements.execute_block(m, statement.final)
     return outcome if final is Flow.NEXT else final

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from memlint.analysis.interpreter import attributes, calls, conditions, control, items, names, statements
@@ -122,8 +123,7 @@ def _conditional(m: Machine, node: n.Conditional) -> Value:
     known = conditions.truth(evaluate(m, node.test))
     if known is not None:
         return evaluate(m, node.body if known else node.orelse)
-    arms = node.body, node.orelse
-    return control.either(m, node, [lambda arm=arm: evaluate(m, arm) for arm in arms])  # type: ignore[misc]
+    return control.either(m, node, [partial(evaluate, m, arm) for arm in (node.body, node.orelse)])
 
 
 def _display(m: Machine, node: n.Display) -> Value:

@@ -1,0 +1,207 @@
+"""`memlint run` measures leaks, at the line that retains them."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import venv
+
+import pytest
+import torch
+from support import REPOSITORY, run_cli, write
+from training import HIDDEN_BYTES, PROGRAMS, confirmed, probe, write_job
+
+ROWS = json.loads((PROGRAMS / "run.json").read_text())
+on_each_device = pytest.mark.parametrize(
+    "device",
+    ["virtual", pytest.param("auto", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))],
+)
+
+
+@on_each_device
+@pytest.mark.parametrize("script", sorted({row["script"] for row in ROWS}))
+def test_known_leaks(script, device):
+    done = probe("run", "--device", device, script, cwd=PROGRAMS)
+    assert done.report["runtime"]["device"] == {"auto": "cuda"}.get(device, device)
+    for row in (each for each in ROWS if each["script"] == script):
+        if row["name"] is None:
+            assert (done.returncode, done.report["findings"]) == (0, [])
+        else:
+            (finding,) = [each for each in done.report["findings"] if each["name"] == row["name"]]
+            assert finding["line"] == row.get("call_line", row["line"])
+            assert finding["runtime"][row["field"]] == pytest.approx(row["value"], rel=0.05)
+
+
+def test_leaks_through_a_closure_a_hook_a_tuple_and_a_deque(project):
+    lines = write_job(
+        project,
+        """
+        def recorder():
+            seen = []
+            return lambda value: seen.append(value)  # closure
+        record = recorder()
+        def listener(taps):
+            def hook(module, args, out):
+                taps.append(out.detach())  # hook
+            return hook
+        model[1].register_forward_hook(listener([]))
+        chain, queue, window = (), collections.deque(), collections.deque(maxlen=2)
+        hide = lambda value: eval("value")
+        for (x,) in loader:
+            record(hide(step(x)))
+            chain = (*chain, hide(step(x)))  # tuple
+            queue.append(hide(step(x)))  # deque
+            window.append(hide(step(x)))
+        """,
+    )
+    found = {
+        lines[each["line"] - 1].rpartition("# ")[2]: each["runtime"]
+        for each in confirmed(probe("run", "job.py").report)
+    }
+    assert {kind: (each["holder"], each["device_bytes_per_step"]) for kind, each in found.items()} == {
+        "closure": ("record.seen", HIDDEN_BYTES),
+        "hook": ("model.1.<hook>.taps", 4 * HIDDEN_BYTES),
+        "tuple": ("chain", HIDDEN_BYTES),
+        "deque": ("queue", HIDDEN_BYTES),
+    }
+
+
+def test_verdicts(project):
+    write_job(
+        project,
+        """
+        refuted = unreached = 0
+        for (x,) in loader:
+            loss = model(x.cuda()).sum()
+            loss.backward()
+            optimizer.step()
+            refuted += loss
+            globals()["refuted"] = 0
+            if len(sys.argv) > 9:
+                unreached += loss
+        """,
+    )
+    done = probe("run", "job.py")
+    verdicts = [each["runtime"]["verdict"] for each in done.report["findings"] if each["code"] == "MEM101"]
+    assert (verdicts, done.returncode) == (["refuted", "not-reached"], 0)
+
+
+def test_the_example_fills_a_card_until_it_is_fixed(project):
+    shutil.copy(REPOSITORY / "examples/train.py", project)
+    before = probe("run", "--gpu", "8GiB", "train.py")
+    assert before.returncode == 1 and 0 < before.report["runtime"]["steps_until_oom"] < 313
+    assert run_cli("check", "--fix", "--unsafe-fixes").returncode == 0
+    after = run_cli("run", "--device", "virtual", "--gpu", "8GiB", "train.py")
+    assert after.returncode == 0 and after.out.count("flat at") == 4 and not (project / "model.pt").exists()
+
+
+def test_running_out_of_memory_still_gives_the_report(project):
+    write_job(
+        project, "kept = []\nfor (x,) in loader:\n    step(x)\n    kept.append(torch.zeros(2**18, device='cuda'))\n"
+    )
+    done = probe("run", "--gpu", "7MiB", "job.py")
+    assert done.returncode == 1 and done.report["runtime"]["out_of_memory"]
+    assert "The largest holders were `kept` 6.00 MiB" in done.err
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "cause"),
+    [
+        ("raise ValueError('bad batch')", [], 'job.py", line 17, in <module>'),
+        ("sys.exit(3)", [], "exited with status 3"),
+        ("os.kill(os.getpid(), 9)", [], "host memory runs out"),
+        ("time.sleep(999)", ["--timeout", "20"], "still running after 20 s"),
+    ],
+)
+def test_a_script_that_fails_gives_its_cause_and_the_report_so_far(project, tmp_path_factory, ending, flags, cause):
+    write_job(
+        project,
+        f"kept = []\nfor (x,) in loader:\n    step(x)\n    kept.append(torch.zeros(2**12).cuda())\n    if len(kept) == 7:\n        {ending}\n",
+    )
+    scratch = tmp_path_factory.mktemp("scratch")
+    done = probe("run", *flags, "job.py", env={"TMPDIR": str(scratch)})
+    assert done.returncode == 2 and cause in done.err and "probe" not in done.err
+    assert [each["code"] for each in confirmed(done.report)] == ["MEM901"] and not os.listdir(scratch)
+
+
+def test_an_interrupt_ends_the_script_and_its_workers(project):
+    write_job(
+        project,
+        "for _ in DataLoader(range(9), num_workers=2):\n    print('pid', os.getpid(), file=sys.stderr)\n    time.sleep(999)\n",
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-m", "memlint", "run", "job.py"], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    group = next(int(line.split()[1]) for line in process.stderr if line.startswith("pid"))
+    process.send_signal(signal.SIGTERM)
+    assert "it was interrupted" in process.communicate(timeout=60)[0] and process.returncode == 2
+    for _ in range(100):
+        states = subprocess.run(["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True).stdout.splitlines()
+        if not (alive := [each for each in states if int(each.split()[0]) == group and "Z" not in each]):
+            break
+        time.sleep(0.1)
+    assert alive == []
+
+
+def test_python_names_an_environment_without_memlint(project):
+    venv.create(project / "env")
+    write_job(project, "for (x,) in loader:\n    step(x)\n")
+    assert "-m pip install torch" in run_cli("run", "--python", "env", "job.py").err
+    (site,) = project.glob("env/lib/*/site-packages")
+    (site / "torch.pth").write_text(os.path.dirname(os.path.dirname(torch.__file__)))
+    write(project, {"package/__init__.py": "", "package/main.py": "import sys, job\nprint('got', sys.argv[1:])"})
+    done = run_cli("run", "--python", "env", "-m", "package.main", "--steps", "5")
+    assert done.returncode == 0 and "got ['--steps', '5']" in done.err and "`--steps` goes to the script" in done.err
+
+
+def test_native_mode_leaves_the_cpu_alone(project):
+    write(
+        project,
+        {"job.py": (PROGRAMS / "collect_logits.py").read_text().replace(".cuda()", "").replace('"cuda"', '"cpu"')},
+    )
+    report = probe("run", "--device", "native", "job.py").report
+    assert report["runtime"]["device"] == "cpu" and report["findings"][0]["runtime"]["device_bytes_per_step"] == 256_000
+
+
+def test_each_rank_reports(project):
+    write_job(
+        project,
+        """
+        torch.distributed.init_process_group("nccl")
+        parallel, kept = nn.parallel.DistributedDataParallel(model, device_ids=[int(os.environ["LOCAL_RANK"])]), []
+        for (x,) in loader:
+            parallel(x.cuda()).sum().backward()
+            optimizer.step()
+            kept.append(torch.zeros(1024 * (1 + torch.distributed.get_rank()), device="cuda"))
+        """,
+    )
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "2",
+        "-m",
+        "memlint",
+    ]
+    flags = ["--device", "virtual", "--fail-on", "error", "--output-format", "json", "--output-file", "rank{rank}.json"]
+    subprocess.run([*launcher, "run", *flags, "job.py"], check=True, timeout=300)
+    for rank in (0, 1):
+        report = json.loads((project / f"rank{rank}.json").read_text())
+        assert (report["runtime"]["rank"], confirmed(report)[0]["runtime"]["device_bytes_per_step"]) == (
+            rank,
+            4096 * (1 + rank),
+        )
+
+
+def test_the_page_is_self_contained_and_the_users_text_stays_text(project):
+    write_job(project, "kept = []\nfor (x,) in loader:\n    kept.append(step(x))  # </pre><script>alert(1)</script>\n")
+    page = run_cli("run", "--device", "virtual", "--output-format", "html", "job.py").out
+    assert "<polyline" in page and "&lt;script&gt;" in page
+    assert not any(each in page for each in ("<script", "src=", "href="))

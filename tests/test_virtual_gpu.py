@@ -1,0 +1,153 @@
+"""Code that is written for CUDA runs on the virtual GPU, and the write guard keeps it from doing harm."""
+
+import os
+
+import pytest
+from support import write
+from training import confirmed, probe, write_job
+
+CUDA_IDIOMS = """
+    from torch.utils.checkpoint import checkpoint
+    old = torch.cuda.FloatTensor(3, 4).normal_()
+    assert old.is_cuda and isinstance(old, torch.cuda.FloatTensor) and old.type() == "torch.cuda.FloatTensor"
+    assert torch.ones(2).type(torch.cuda.LongTensor).is_cuda and torch.ones(2).type_as(old).is_cuda
+    assert old.new(2).is_cuda and torch.tensor([1.0], device=old.device).is_cuda and not old.cpu().is_cuda
+    assert torch.rand(2, device="cuda", generator=torch.Generator("cuda")).is_cuda and not torch.rand(2).is_cuda
+    with torch.device("cuda"):
+        assert nn.Linear(2, 2).weight.is_cuda
+    torch.save(old, "old.pt")
+    assert torch.load("old.pt", map_location="cuda:0").is_cuda and not torch.load("old.pt", map_location="cpu").is_cuda
+    import copy
+    assert copy.deepcopy(model)[0].weight.is_cuda
+    encoder = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).cuda()
+    fused = torch.optim.AdamW(encoder.parameters(), fused=True)
+    wrapped, scaler = torch.compile(nn.DataParallel(model)), torch.amp.GradScaler("cuda", init_scale=2)
+    for (x,) in DataLoader(loader.dataset, 32, num_workers=2, pin_memory=True):
+        x = x.to(0, non_blocking=True)
+        with torch.autocast("cuda"):
+            hidden = checkpoint(encoder, x[None], use_reentrant=False)
+            out = wrapped(checkpoint(encoder, hidden, use_reentrant=True))
+            assert out.dtype == torch.float16 and out.softmax(-1).dtype == torch.float32
+        scaler.scale(out.float().mean()).backward()
+        scaler.step(fused)
+        scaler.update()
+        torch.cuda.synchronize()
+    assert encoder.linear1.weight.grad.is_cuda and torch.cuda.memory_allocated() > 0
+    print("all held")
+"""
+LIGHTNING = """
+    import lightning
+    class Task(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net, self.kept = nn.Linear(16, 256), []
+        def training_step(self, batch):
+            assert torch.is_grad_enabled() and batch[0].is_cuda
+            self.log("loss", loss := self.net(batch[0]).mean())
+            assert not self.trainer.callback_metrics["loss"].requires_grad
+            return loss
+        def on_validation_epoch_end(self):
+            assert not torch.is_grad_enabled()
+        def validation_step(self, batch):
+            assert not torch.is_grad_enabled()
+            self.kept.append(self.net(batch[0]))
+        def configure_optimizers(self):
+            return torch.optim.Adam(self.parameters())
+    lightning.Trainer(accelerator="gpu", max_epochs=50).fit(Task(), loader, DataLoader(loader.dataset, 32))
+"""
+ACCELERATE = """
+    import accelerate
+    accelerator, kept = accelerate.Accelerator(mixed_precision="bf16"), []
+    net, optimizer, batches = accelerator.prepare(model, optimizer, loader)
+    for (x,) in batches:
+        accelerator.backward(net(x).mean())
+        optimizer.step()
+        kept.append(x.repeat(1, 16))
+"""
+TRAINER = """
+    import transformers
+    net = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=128, n_embd=16, n_layer=1, n_head=2))
+    assert net.generate(torch.ones(1, 2).long(), max_new_tokens=1, return_dict_in_generate=True, output_logits=True).logits[0].grad_fn is None
+    rows, kept = [{"input_ids": [1] * 8, "labels": [1] * 8}] * 4000, []
+    class Keeping(transformers.Trainer):
+        def compute_loss(self, model, inputs, return_outputs=False, **options):
+            out = model(**inputs)
+            kept.append(out.logits.detach())
+            return (out.loss, out) if return_outputs else out.loss
+    arguments = transformers.TrainingArguments("out", eval_strategy="epoch", save_strategy="epoch", save_total_limit=1)
+    Keeping(net, arguments, train_dataset=rows, eval_dataset=rows).train()
+"""
+CHANGES = """
+    import glob, json, tempfile
+    import numpy as np
+    torch.save({"new": 1}, "runs/best.pt")
+    assert torch.load("runs/best.pt") == torch.load(pathlib.Path("alias/best.pt")) == {"new": 1}
+    with open("runs/log.txt", "a") as log:
+        log.write("new")
+    assert pathlib.Path("runs/log.txt").read_text() == "oldnew"
+    pathlib.Path("fresh/deep").mkdir(parents=True)
+    np.save("fresh/deep/a.npy", np.ones(2))
+    with tempfile.NamedTemporaryFile(dir="runs", delete=False) as partial:
+        partial.write(b"newer")
+    os.replace(partial.name, "runs/last.pt")
+    shutil.copy("runs/last.pt", "copy.pt")
+    os.remove("runs/old.pt")
+    assert sorted(os.listdir("runs")) == ["best.pt", "last.pt", "log.txt"] and not os.path.exists("runs/old.pt")
+    os.rename("runs", "moved")
+    assert open("moved/last.pt").read() == "newer" and glob.glob("**/*.npy", recursive=True) == ["fresh/deep/a.npy"]
+    shutil.rmtree("data")
+    os.makedirs("data")
+    assert list(pathlib.Path("data").iterdir()) == []
+    os.chdir("fresh")
+    pathlib.Path("../job.py").write_text("")
+    os.close(os.open("../pyproject.toml", os.O_WRONLY | os.O_TRUNC))
+    print("all held")
+"""
+
+
+def contents(folder):
+    return {
+        os.path.join(top, name): open(os.path.join(top, name), "rb").read()
+        for top, _, names in os.walk(folder)
+        for name in names
+    }  # noqa: SIM115
+
+
+def test_cuda_idioms(project):
+    write_job(project, CUDA_IDIOMS)
+    done = probe("run", "job.py")
+    assert "all held" in done.err and confirmed(done.report) == [], done.err
+
+
+@pytest.mark.parametrize(
+    ("library", "body"),
+    [("lightning", LIGHTNING), ("accelerate", ACCELERATE), ("transformers", TRAINER)],
+    ids=lambda each: each.split()[0],
+)
+def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, library, body):
+    pytest.importorskip(library)
+    write_job(project, body)
+    before = contents(project)
+    done = probe("run", "job.py")
+    assert done.report["runtime"]["outcome"] in ("finished", "stopped"), done.err
+    assert 32 * 256 * 4 in [each["runtime"]["device_bytes_per_step"] for each in done.report["findings"]]
+    assert contents(project) == before
+
+
+def test_changes_can_be_read_back_and_never_reach_the_disk(project):
+    write(
+        project,
+        {f"runs/{name}": "old" for name in ("best.pt", "last.pt", "old.pt", "log.txt")} | {"data/rows.csv": "1"},
+    )
+    (project / "alias").symlink_to("runs")
+    write_job(project, CHANGES)
+    before = contents(project)
+    done = probe("run", "job.py")
+    assert "all held" in done.err, done.err
+    assert contents(project) == before and not (project / "fresh").exists()
+
+
+def test_the_guard_can_be_turned_off(project):
+    write_job(project, "torch.save(model.state_dict(), 'best.pt')")
+    probe("run", "--no-write-guard", "job.py")
+    assert (project / "best.pt").exists()
