@@ -45,6 +45,7 @@ class Holding:
         self.own_storages: list[int] = []
         """Of the tensors that it holds itself, not through a graph."""
         self.collections: list[Any] = []
+        self.is_tuple = False
         self._tracker = tracker
 
     def add_tensor(self, tensor: torch.Tensor) -> None:
@@ -113,6 +114,8 @@ class Walker:
                         self._holding(found, name).host_bytes += value.nbytes
                     elif isinstance(value, list | set | deque | dict) and value:
                         self._holding(found, name).collections.append(value)
+                    elif isinstance(value, tuple) and not depth:
+                        self._holding(found, name).is_tuple = True
                     for step, part in self._parts(value):
                         pending.append(
                             (

@@ -50,6 +50,17 @@ def is_in_backward() -> bool:
     return bool(_C._current_graph_task_id() != -1)
 
 
+def newest_node_number() -> int:
+    """Of the graph node of the operation that is being dispatched."""
+    return int(_C._autograd._get_sequence_nr()) - 1
+
+
+def running_node_number() -> int | None:
+    """Of the graph node whose backward is running."""
+    node = _C._current_autograd_node()
+    return None if node is None else int(node._sequence_nr())
+
+
 def untracked() -> AbstractContextManager[object]:
     manager: AbstractContextManager[object] = _C._DisableTorchDispatch()
     return manager

@@ -152,6 +152,7 @@ class Loops:
             and loader not in self._framework_lengths
         )
         is_last = run.steps >= self._request.steps and not is_due
+        self._open = [*(each for each in self._open if each[1] is not run), (weakref.ref(iterator), run)]
         self._sampler.sample(run.number, run.steps, is_last=is_last)
         try:
             if is_last:
@@ -164,7 +165,7 @@ class Loops:
 
     def _begin_pass(self, iterator: Any, loader: Any) -> Run:
         samples, size = _length_of(loader.dataset), _batch_size(loader)
-        key = places.user_line(), samples, size
+        key = places.user_line(), samples, size, bool(_is_shuffled(loader))
         epochs = 1 if self._request.estimate else 2
         if self._passes[key] >= (epochs if key in self._training_keys and self.updates >= 2 else _MOST_PASSES):
             raise Enough
@@ -172,7 +173,6 @@ class Loops:
         run = self._by_iterator[iterator] = self._begin(
             key, "loader", line=key[0], length=length, batch_size=size, samples=samples
         )
-        self._open.append((weakref.ref(iterator), run))
         self._uncut.pop("forward", None)
         return run
 

@@ -54,6 +54,7 @@ class Tracker(_Mode):
         self.is_active = True
         self._was_on_device = False
         self._count = 0
+        self._origins: dict[int, tuple[str, places.Line | None]] = {}
 
     def __torch_dispatch__(
         self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -133,13 +134,22 @@ class Tracker(_Mode):
             raise self._out_of_memory(size)
         self._count += 1
         key = internals.key_of(storage)
-        block = self.blocks[key] = Block(self._count, size, self.part, self.layer, places.user_line())
+        block = self.blocks[key] = Block(self._count, size, self.part, *self._origin())
         block.watcher = weakref.ref(storage, lambda _: self._free(key))
         self.allocated += size
         self.peak = max(self.peak, self.allocated)
         if self.history is not None:
             self.history.append(block.number)
             self.all_blocks.append(block)
+
+    def _origin(self) -> tuple[str, places.Line | None]:
+        """What a backward formula allocates is put down to the layer and the line of its forward."""
+        here = self.layer, places.user_line()
+        if self.history is not None:
+            if (running := internals.running_node_number()) is not None:
+                return self._origins.get(running, here)
+            self._origins.setdefault(internals.newest_node_number(), here)
+        return here
 
     def _free(self, key: int) -> None:
         if (block := self.blocks.pop(key, None)) is not None:

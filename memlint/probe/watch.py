@@ -22,6 +22,8 @@ class Watch:
         self._tracker = tracker
         self._collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:8]]
         self._lengths = [len(each) for _, each in self._collections]
+        self._tuples: dict[str, int | None] = {name: None for name, holding in holdings.items() if holding.is_tuple}
+        """A tuple grows by being replaced, so its variable is watched."""
         self._stack: Stack = ()
         self._outer = sys.gettrace()
 
@@ -47,9 +49,10 @@ class Watch:
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         self._compare()
+        self._compare_tuples(frame)
         if event == "line":
             self.lines[frame.f_code.co_filename, frame.f_lineno] += 1
-        if self._collections:
+        if self._collections or self._tuples:
             self._stack = places.user_stack(frame.f_back if event == "return" else frame)
         return self._on_line
 
@@ -58,3 +61,13 @@ class Watch:
             if len(collection) > self._lengths[index] and self._stack:
                 self.growers.setdefault(name, set()).add(self._stack)
             self._lengths[index] = len(collection)
+
+    def _compare_tuples(self, frame: FrameType) -> None:
+        for name, length in self._tuples.items():
+            function, _, variable = name.partition(":")
+            if frame.f_code.co_name == (function or "<module>") and isinstance(
+                value := frame.f_locals.get(variable), tuple
+            ):
+                if length is not None and len(value) > length:
+                    self.growers.setdefault(name, set()).add(self._stack)
+                self._tuples[name] = len(value)

@@ -22,6 +22,7 @@ from .patching import Function, replace, wrap
 
 _OFFLINE = {"WANDB_MODE": "disabled", "COMET_MODE": "offline", "NEPTUNE_MODE": "debug", "CLEARML_OFFLINE_MODE": "1"}
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_REPLACING = os.O_CREAT | os.O_TRUNC
 _PATH_KEYWORDS = ("file", "path", "f", "filename", "name", "src", "dst")
 
 
@@ -130,7 +131,7 @@ class WriteGuard:
     def _open_descriptor(self, original: Function, path: str, flags: int, *args: Any, **kwargs: Any) -> Any:
         if flags & _WRITING_FLAGS:
             return original(
-                self.overlay.for_writing(path, keeps_content=not flags & os.O_TRUNC), flags, *args, **kwargs
+                self.overlay.for_writing(path, keeps_content=flags & _REPLACING != _REPLACING), flags, *args, **kwargs
             )
         return original(self.overlay.for_reading(path), flags, *args, **kwargs)
 
