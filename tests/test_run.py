@@ -69,6 +69,12 @@ def test_leaks_through_a_closure_a_hook_a_tuple_and_a_deque(project):
     }
 
 
+def test_growth_whose_holder_is_out_of_reach_is_reported_at_its_loop(project):
+    lines = write_job(project, "sys.kept = []\nfor (x,) in loader:\n    eval('sys.kept').append(step(x))\n")
+    (finding,) = confirmed(probe("run", "job.py").report)
+    assert (lines[finding["line"] - 1], finding["runtime"]["holder"]) == ("for (x,) in loader:", None)
+
+
 def test_verdicts(project):
     write_job(
         project,

@@ -12,8 +12,13 @@ from memlint.knowledge import cues, data, frameworks, hints, operations
 from memlint.source import nodes as n
 
 _STEPS = {*frameworks.TRAINER_HOOKS, *(name for name, hook in frameworks.LIGHTNING_HOOKS.items() if hook.each_batch)}
+_TRAINING_STEPS = ("training_step", "compute_loss")
 _READERS = {name.rpartition(".")[2] for name in data.SAMPLE_READERS}
 _COLLECTS = {"append", "extend", "cat", *operations.IN_PLACE_WRITES}
+
+
+def speaks_of_deep_learning(text: str) -> bool:
+    return any(each in text for each in cues.DEEP_LEARNING)
 
 
 def may_have_findings(module: Module) -> bool:
@@ -21,7 +26,7 @@ def may_have_findings(module: Module) -> bool:
     is_foreign = not packages.isdisjoint(cues.OTHER_FRAMEWORKS) and packages.isdisjoint(
         {"torch", "tensorflow", "keras"}
     )
-    return not is_foreign and any(each in module.document.text for each in cues.DEEP_LEARNING)
+    return not is_foreign and speaks_of_deep_learning(module.document.text)
 
 
 def scopes_to_run(module: Module) -> list[n.Scope]:
@@ -65,7 +70,11 @@ class _Survey:
 
     def is_promising(self, scope: n.Scope) -> bool:
         words, name = self._words(scope), _name(scope)
-        if not words.isdisjoint(cues.ALWAYS_OF_INTEREST) or name in _STEPS or self._is_cached(scope):
+        if not words.isdisjoint(cues.ALWAYS_OF_INTEREST) or self._is_cached(scope):
+            return True
+        if name in _STEPS and (name in _TRAINING_STEPS or not words.isdisjoint(_COLLECTS) or scope.assigned_attributes):
+            return True
+        if "set_grad_enabled" in words and scope.parent is None:
             return True
         if self._is_tensorflow and (scope.has_loop or not words.isdisjoint(cues.MAKES_TF_CONSTANT)):
             return True
@@ -84,7 +93,7 @@ class _Survey:
             is_eager = name == "__init__" and scope.has_loop and not words.isdisjoint(_READERS)
             return is_eager or any(self._moves(each, each.attributes) for each in family)
         if scope in self._inside_models:
-            return _keeps_state(scope)
+            return _keeps_state(scope) or "eval" in words
         return self._may_run_a_model(scope, words)
 
     def _may_run_a_model(self, scope: n.Scope, words: set[str]) -> bool:
@@ -103,7 +112,16 @@ class _Survey:
             is_over_data = scope.has_loop and (
                 not words.isdisjoint(cues.HANDLES_BATCHES) or hints.suggests(_name(scope), hints.TRAINING)
             )
-            return is_named or is_over_data or not self._put_in_eval_mode.isdisjoint(scope.attributes | scope.names)
+            return (
+                is_named
+                or is_over_data
+                or "eval" in words
+                or not self._put_in_eval_mode.isdisjoint(scope.attributes | scope.names)
+            )
+        if "eval" in words and any(
+            hints.suggests(n.last_name(each), cues.LEADS_TO_MODELS - {"eval"}) for each in scope.calls
+        ):
+            return scope.has_loop or is_named
         return scope.has_loop and any(hints.suggests(n.last_name(each), cues.STEP_WORDS) for each in scope.calls)
 
     def _words(self, scope: n.Scope) -> set[str]:

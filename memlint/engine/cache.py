@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from memlint.engine.inputs import Inputs
 from memlint.engine.outcome import Outcome
 
 _KEPT_UNUSED_SECONDS = 30 * 24 * 3600
+_FINDING_PACKAGES = ("source", "knowledge", "analysis", "rulekit", "rules", "engine")
 _PREFIX = "results-"
 
 
@@ -56,12 +58,8 @@ class Cache:
 
 def _build_digest() -> str:
     """Of the code that finds things, so that neither an upgrade nor an edit serves old results."""
-    loaded = [
-        module for name, module in sorted(sys.modules.items()) if name.startswith(("memlint.rule", "memlint.analysis"))
-    ]
-    package = Path(__file__).parents[1]
-    files = [Path(each.__file__) for each in loaded if each.__file__]
-    files += sorted(each for folder in ("source", "knowledge", "engine") for each in (package / folder).glob("*.py"))
+    folders = [Path(each) for name in _FINDING_PACKAGES for each in importlib.import_module(f"memlint.{name}").__path__]
+    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
     return _digest(b"".join([sys.version.encode(), *(each.read_bytes() for each in files)]))
 
 

@@ -16,11 +16,12 @@ from memlint.engine.collector import Collector
 from memlint.engine.fingerprint import fingerprint
 from memlint.engine.inputs import Inputs
 from memlint.engine.outcome import Outcome
-from memlint.engine.suppression import read_suppressions
+from memlint.engine.suppression import may_have_suppressions, read_suppressions
 from memlint.findings import FileError, Finding, Related, SuggestedFix, TextEdit
 from memlint.rulekit import Diagnostic, Fix, Place, Rule, Severity
 from memlint.source import nodes as n
 from memlint.source.document import SourceError
+from memlint.source.parsing import is_surely_valid
 
 Reported = tuple[Rule, Diagnostic]
 
@@ -59,6 +60,10 @@ class Linter:
         return _finding(catalogue.all_rules()["MEM901"], diagnostic, Project(self.workspace, module))
 
     def _lint(self, path: Path, alone: bool) -> Outcome:
+        document = self.workspace.document(path)
+        needs_tree = relevance.speaks_of_deep_learning(document.text) or may_have_suppressions(document.text)
+        if not needs_tree and is_surely_valid(document):
+            return Outcome(inputs={} if alone else self.inputs.of(path, Consulted()))
         if self._collector is not None:
             self._collector.collect()
         module = self.workspace.module(path)

@@ -35,9 +35,13 @@ def suppressible_span(module: Module, node: n.Node) -> tuple[int, int]:
     return module.document.line_start(statement.start), module.document.line_end(end)
 
 
+def may_have_suppressions(text: str) -> bool:
+    return "memlint" in (lower := text.lower()) or ("noqa" in lower and re.search(r"mem\d", lower) is not None)
+
+
 def read_suppressions(module: Module) -> Suppressions:
     found, text = Suppressions(module), module.document.text
-    if not re.search("memlint|noqa", text, re.IGNORECASE):
+    if not may_have_suppressions(text):
         return found
     for comment in COMMENT_OR_STRING.finditer(text):
         if comment[0].startswith("#"):

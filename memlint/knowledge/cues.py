@@ -5,11 +5,11 @@ from __future__ import annotations
 from memlint.knowledge import data, hints, libraries, operations, words
 
 DEEP_LEARNING = words("torch tensorflow keras lightning transformers .backward( .eval() .cuda( Variable( _hook(")
-"""A file without any of these is only parsed."""
+"""A file without any of these is only checked for syntax errors."""
 ALWAYS_OF_INTEREST = (
     libraries.BACKWARD_METHODS
     | libraries.MODULE_HOOKS
-    | words("zero_grad eval volatile Variable empty_cache DataLoader TensorDataset cycle set_grad_enabled")
+    | words("zero_grad volatile Variable empty_cache DataLoader TensorDataset cycle")
 )
 OTHER_FRAMEWORKS = words("chainer jittor megengine mindspore mxnet oneflow paddle tinygrad")
 """They have `backward` and `eval` too, with rules of their own."""
@@ -22,7 +22,7 @@ TOUCHES_TENSORS = (
     | words("torch nn F append numpy parameters requires_grad keras tf figure subplots close show")
     | {name.rpartition(".")[2] for name in data.ARRAY_READERS}
     | operations.SCORE_OPERATIONS
-    | words("mean sum view")
+    | words("eval mean set_grad_enabled sum view")
 )
 LEADS_TO_MODELS = (
     STEP_WORDS | hints.EVALUATION | hints.TRAINING | hints.MODEL | hints.RUNS_A_MODEL | words("loader dataset data")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -164,12 +165,32 @@ def _roots(frames: list[FrameType]) -> Iterator[tuple[str, Any]]:
         yield from _globals(namespace, "")
     for frame in stack:
         if frame.f_code.co_name != "<module>":
-            variables = frame.f_locals
-            yield from [(f"{frame.f_code.co_name}:{name}", value) for name, value in variables.items()]
-            if isinstance(variables, dict) and frame.f_trace is None and not frame.f_code.co_name[:1].isupper():
-                variables.clear()  # before Python 3.13 this is a snapshot, which would keep the last batch alive
+            yield from ((f"{frame.f_code.co_name}:{name}", value) for name, value in _variables(frame))
+    for frame in frames:
+        if frame.f_globals.get("__name__", "").partition(".")[0] in places.FRAMEWORKS:
+            yield from _users_objects_in(frame)
     for module in places.user_modules():
         yield from _globals(vars(module), f"{module.__name__}.")
+
+
+def _variables(frame: FrameType) -> list[tuple[str, Any]]:
+    variables = frame.f_locals
+    found = list(variables.items())
+    if isinstance(variables, dict) and frame.f_trace is None and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        variables.clear()  # before Python 3.13 this is a snapshot, which would keep the last batch alive
+    return found
+
+
+def _users_objects_in(frame: FrameType) -> Iterator[tuple[str, Any]]:
+    """A framework may be the only one to hold the user's model or callbacks, as in `Trainer().fit(Model())`."""
+    values = [value for _, value in _variables(frame)]
+    values += [
+        each
+        for value in values
+        if isinstance(held := getattr(value, "__dict__", {}).get("callbacks"), list)
+        for each in held
+    ]
+    return ((f":{type(each).__name__}", each) for each in values if places.is_users_module(type(each).__module__))
 
 
 def _globals(namespace: dict[str, Any], prefix: str) -> list[tuple[str, Any]]:

@@ -26,7 +26,7 @@ class Instruments:
         self._channel = channel
         self._tracker = tracker = Tracker(device, limit=limit, keeps_history=device == "virtual")
         self._sampler = Sampler(tracker, channel, finds_holders=not request.estimate)
-        self._loops = Loops(request, self._sampler, channel)
+        self._loops = Loops(request, tracker, self._sampler, channel)
         self._shapes = ShapesOnly(tracker) if request.shapes_only else None
         self._guard = WriteGuard(request.scratch) if request.write_guard else None
         self._loops.install()

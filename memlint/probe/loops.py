@@ -17,13 +17,13 @@ from . import internals, places
 from .patching import Function, wrap
 from .protocol import Channel, Request
 from .sampler import Sampler
+from .tracker import Tracker
 
 _MOST_STEPS_TO_UPDATE = 260
 """With gradient accumulation, a loop goes on until the optimizer has stepped twice, or this far."""
 _MOST_PASSES = 12
 _SECONDS_FOR_UNCUT_LOOP = 10
 _MOST_UNCUT_STEPS = 20_000
-_FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
 
 
 class Enough(BaseException):
@@ -39,12 +39,13 @@ class Run:
     counted_by: str
     steps: int = 0
     trains: bool = False
+    loads_on_host: bool = False
     started: float = 0
 
 
 class Loops:
-    def __init__(self, request: Request, sampler: Sampler, channel: Channel) -> None:
-        self._request, self._sampler, self._channel = request, sampler, channel
+    def __init__(self, request: Request, tracker: Tracker, sampler: Sampler, channel: Channel) -> None:
+        self._request, self._tracker, self._sampler, self._channel = request, tracker, sampler, channel
         self.updates = 0
         self.is_active = True
         self.unreached = {(path, line) for path, line in request.watched_lines}
@@ -132,7 +133,7 @@ class Loops:
     def _length(self, original: Function, loader: Any) -> int:
         """A framework validates after the last batch that `len` promised, so it is told the shortened length."""
         length: int = original(loader)
-        if places.caller().f_globals.get("__name__", "").partition(".")[0] not in _FRAMEWORKS:
+        if places.caller().f_globals.get("__name__", "").partition(".")[0] not in places.FRAMEWORKS:
             return length
         self._framework_lengths.add(loader)
         return min(length, self._request.steps)
@@ -158,10 +159,20 @@ class Loops:
             if is_last:
                 raise StopIteration
             run.steps += 1
-            return original(iterator)
+            return self._fetch(original, iterator, run)
         except StopIteration:
             self._open = [each for each in self._open if each[1] is not run]
             raise
+
+    def _fetch(self, original: Function, iterator: Any, run: Run) -> Any:
+        """Loading takes many tiny operations. Once a batch has shown that they stay on the host, they are not tracked."""
+        if run.loads_on_host:
+            with internals.untracked():
+                return original(iterator)
+        before = self._tracker.allocations
+        batch = original(iterator)
+        run.loads_on_host = self._tracker.allocations == before
+        return batch
 
     def _begin_pass(self, iterator: Any, loader: Any) -> Run:
         samples, size = _length_of(loader.dataset), _batch_size(loader)

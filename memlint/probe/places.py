@@ -11,6 +11,7 @@ from types import FrameType, ModuleType
 
 Line = tuple[str, int]
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
+FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _entry_folder: list[str] = []
 

@@ -53,7 +53,7 @@ class Tracker(_Mode):
         self.runner: Runner | None = None
         self.is_active = True
         self._was_on_device = False
-        self._count = 0
+        self.allocations = 0
         self._origins: dict[int, tuple[str, places.Line | None]] = {}
 
     def __torch_dispatch__(
@@ -132,9 +132,9 @@ class Tracker(_Mode):
     def _allocate(self, storage: Any, size: int) -> None:
         if self.limit is not None and self.allocated + size > self.limit:
             raise self._out_of_memory(size)
-        self._count += 1
+        self.allocations += 1
         key = internals.key_of(storage)
-        block = self.blocks[key] = Block(self._count, size, self.part, *self._origin())
+        block = self.blocks[key] = Block(self.allocations, size, self.part, *self._origin())
         block.watcher = weakref.ref(storage, lambda _: self._free(key))
         self.allocated += size
         self.peak = max(self.peak, self.allocated)

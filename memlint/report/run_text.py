@@ -19,7 +19,7 @@ _MOST_CHARTS = 8
 _VERDICTS = {
     "refuted": "refuted: the line ran, and did not do this",
     "not-reached": "not reached often enough to tell; more `--steps` may reach it",
-    "not-measurable": "this rule cannot be measured",
+    "not-measurable": "a run cannot tell",
 }
 
 
@@ -40,9 +40,10 @@ def _remark(checked: Checked, finding: Finding) -> str:
         if size
     ]
     amounts += [f"+{counted(measured.graph_nodes_per_step, 'graph node')}"] if measured.graph_nodes_per_step else []
+    holder = f", in `{measured.holder}`" if measured.holder else ""
     steps = checked.steps_until_full.get(finding)
     outlook = f"; {size_text(checked.totals.capacity or 0)} is full after {counted(steps, 'step')}" if steps else ""
-    return f"confirmed: {' and '.join(amounts)} a step, in `{measured.holder}`{outlook}"
+    return f"confirmed: {' and '.join(amounts)} a step{holder}{outlook}"
 
 
 def pass_title(current: Pass) -> str:

@@ -30,7 +30,8 @@ def full(view: View) -> str:
         totals, seen = Counter(each.code for each in findings), Counter[str]()
         for finding in findings:
             seen[finding.code] += 1
-            if seen[finding.code] > _SHOWN_IN_FULL and totals[finding.code] > _SHOWN_IN_FULL + 1 and not view.remarks:
+            is_confirmed = view.remarks.get(finding, "").startswith("confirmed")
+            if seen[finding.code] > _SHOWN_IN_FULL and totals[finding.code] > _SHOWN_IN_FULL + 1 and not is_confirmed:
                 folded.setdefault(finding.code, []).append(finding)
             else:
                 blocks.append("\n".join(_block(view, finding)))

@@ -105,10 +105,9 @@ def _report_leak(session: Session, line: Line, slope: Slope, room: int | None) -
         else "keep a summary or only the latest few, or write them to disk"
     )
     severity = Severity.ERROR if slope.survives_epoch or fills_card else Severity.WARNING
+    holder = f"`{slope.holder}`" if slope.holder else "something in this loop, out of reach of its variables,"
     lasting = ", also from one epoch to the next" * slope.survives_epoch
-    session.add_measured(
-        Path(line[0]), line[1], severity, f"`{slope.holder}` keeps {amount} for every step{lasting}", advice
-    )
+    session.add_measured(Path(line[0]), line[1], severity, f"{holder} keeps {amount} for every step{lasting}", advice)
 
 
 def _first_to_fill(found: list[Slope], room: int | None) -> int | None:

@@ -54,7 +54,9 @@ def measure(finding: Finding, recording: Recording, slopes: list[Slope]) -> Meas
         ran_enough = any(each.lines[line] >= FEWEST_RISES for each in passes for line in lines)
         if not ran_enough:
             return Measurement("not-reached")
-        return Measurement("not-measurable") if finding.code == "MEM106" else Measurement("refuted", None, 0, 0, 0)
+        # Growth whose holder was not found may be this very finding's.
+        is_open = finding.code == "MEM106" or any(each.holder is None for each in slopes)
+        return Measurement("not-measurable") if is_open else Measurement("refuted", None, 0, 0, 0)
     if finding.code == "MEM201":
         return _unused_graph(lines, recording)
     if finding.code == "MEM301" and recording.facts.get("device") != "cpu":

@@ -15,7 +15,8 @@ FEWEST_SAMPLES = WARM_UP + FEWEST_RISES + 1
 
 @dataclass(frozen=True, eq=False)
 class Slope:
-    holder: str
+    holder: str | None
+    """None where memory grows, but no variable in view leads to it."""
     per_step: Weight
     stacks: frozenset[Stack]
     """Where it is added to."""
@@ -26,9 +27,15 @@ class Slope:
 
 def slopes(recording: Recording) -> list[Slope]:
     """The steepest of each holder in each loop, the costliest first."""
-    found: dict[tuple[str, int], Slope] = {}
+    found: dict[tuple[str | None, int], Slope] = {}
     for each in sorted(_all_slopes(recording), key=lambda each: (each.per_step, each.survives_epoch)):
         found[each.holder, each.during.loop] = each
+    explained = {each.during.loop for each in found.values() if each.per_step.device_bytes}
+    for current in recording.passes.values():
+        series = [each.allocated for each in current.samples[WARM_UP:]]
+        if current.loop not in explained and current.counted_by != "forward" and _rises_steadily(series):
+            rate = (series[-1] - series[0]) / (len(series) - 1)
+            found["", current.loop] = Slope(None, Weight(rate), frozenset(), current, False, False)
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
 
 

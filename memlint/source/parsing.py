@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from typing import Any
 
 from memlint.source.document import Document, Segment, SourceError
@@ -22,6 +24,19 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
             error.cell = segment.cell
             errors.append(error.with_traceback(None))
     return tree, errors
+
+
+def is_surely_valid(document: Document) -> bool:
+    """Python's own parser is eight times as fast, but knows no newer syntax. So it is believed only when it says yes."""
+    try:
+        refuse_depth(document.text)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for segment in document.segments:
+                ast.parse(document.text[segment.start : segment.end])
+    except (SourceError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
 
 
 def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[Statement]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Grad, Loop, Repetition, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
-from memlint.analysis.facts.fates import open_inputs, reach
+from memlint.analysis.facts.fates import open_inputs
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
 from memlint.analysis.values import Link, Value, identities, literal, nearby, owners
 from memlint.knowledge import hints, operations
@@ -170,7 +170,7 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
         if has_loop or sets_mode or hints.suggests(frame.name, hints.EVALUATION) or frame.result is None:
             break
         is_shared = site.node in facts.nodes_that_train
-        if not is_shared and not any(each in outputs for each in reach([frame.result])):
+        if not is_shared and not any(each in outputs for each in nearby([frame.result], open_inputs)):
             break
         site = outer
     return site
