@@ -98,7 +98,7 @@ def conclusions(checked: Checked) -> Iterator[str]:
     confirmed = sum(each.verdict == "confirmed" for each in checked.measurements.values())
     if checked.measurements:
         yield f"{confirmed} of {counted(len(checked.measurements), 'finding')} confirmed."
-    elif steps:
+    elif steps and not recording.has_failed and not totals.out_of_memory:
         yield "No findings, and no leak."
     if recording.has_failed:
         yield f"The report is incomplete. {failure(recording)}"
