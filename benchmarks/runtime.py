@@ -19,7 +19,8 @@ import sys, time, torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 device = "cuda" if torch.cuda.is_available() else "cpu"
-blocks = [nn.Sequential(nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)) for a, b in ((3, 32), (32, 64), (64, 128))]
+widths = (3, 32), (32, 64), (64, 128)
+blocks = [nn.Sequential(nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)) for a, b in widths]
 model = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(2048, 10)).to(device)
 optimizer = torch.optim.Adam(model.parameters())
 loader = DataLoader(TensorDataset(torch.randn(64 * {_STEPS}, 3, 32, 32), torch.randint(10, (64 * {_STEPS},))), 64)
@@ -45,7 +46,8 @@ def main() -> None:
     for flags in ([], ["--gpu", "a100-80gb"]):
         cost = measure([*MEMLINT, "estimate", *flags, _GPT2])
         click.echo(
-            f"{' '.join(['estimate', *flags])} of GPT-2 / import torch (wall): {cost.wall / importing.wall:.1f}; {cost.mebibytes:.0f} MiB"
+            f"{' '.join(['estimate', *flags])} of GPT-2 / import torch (wall): "
+            f"{cost.wall / importing.wall:.1f}; {cost.mebibytes:.0f} MiB"
         )
 
 

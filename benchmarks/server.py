@@ -73,11 +73,13 @@ def _edit(project: Path, file: Path) -> None:
     wait, parse = (statistics.quantiles(each, n=20)[-1] for each in (waits, parses))
     click.echo(f"{file.relative_to(project)}, {text.count(chr(10))} lines")
     click.echo(
-        f"edit to diagnostics / bare parse, both at the 95th percentile: {wait / parse:.2f} ({wait * 1000:.0f} ms / {parse * 1000:.0f} ms)"
+        f"edit to diagnostics / bare parse, both at the 95th percentile: {wait / parse:.2f} "
+        f"({wait * 1000:.0f} ms / {parse * 1000:.0f} ms)"
     )
     click.echo(f"the same, against the median parse: {wait / statistics.median(parses):.2f}")
     click.echo(
-        f"memory, highest in edits 101 to 200 and in the last 100: {max(memory[100:200]):.0f} MiB, {max(memory[-100:]):.0f} MiB"
+        f"memory, highest in edits 101 to 200 and in the last 100: {max(memory[100:200]):.0f} MiB, "
+        f"{max(memory[-100:]):.0f} MiB"
     )
 
 

@@ -120,6 +120,12 @@ PROGRAMS = {
                 else:
                     print(scorer(texts))
     """,
+    "a name alone does not make a model": """
+        class App:
+            def inference(self, camera):
+                for frame in camera:
+                    self.model(frame, conf=0.5)[0].plot()
+    """,
     "a warm-up is a one-off": """
         def test(model):
             model.eval()

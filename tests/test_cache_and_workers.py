@@ -18,7 +18,10 @@ from memlint.engine.config import Configuration, Overrides
 from memlint.engine.linter import Linter
 from memlint.engine.session import Session
 
-EVALUATE = "import torch\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax())\n"
+EVALUATE = (
+    "import torch\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        "
+    "print(model(x).argmax())\n"
+)
 METER = "class Meter:\n    total = 0\n    def add(self, value):\n        self.total += value{}\n"
 CALLER = "import torch\nfrom scoring import evaluate\nwith torch.{}():\n    evaluate(model, loader)\n"
 VERSIONS = {
@@ -89,7 +92,10 @@ def test_jobs_concurrent_runs_and_an_unusable_cache_give_the_same_output(project
 
 def test_a_dead_worker_costs_one_file(project, monkeypatch):
     write(project, dict.fromkeys(["a.py", "fatal.py", "y.py", "z.py"], LEAKY))
-    sabotage = "import os, memlint.engine.linter as l; f = l.Linter.lint; l.Linter.lint = lambda s, p: os._exit(9) if 'fatal' in p.name else f(s, p); "
+    sabotage = (
+        "import os, memlint.engine.linter as l; f = l.Linter.lint; l.Linter.lint = lambda s, p: os._exit(9) if "
+        "'fatal' in p.name else f(s, p); "
+    )
     monkeypatch.setattr(workers, "_START", workers._START.replace("serve()", sabotage + "serve()"))
     outcomes = dict(workers.lint_in_workers(sorted(project.glob("*.py")), 2))
     assert {path.name: len(each.findings) for path, each in outcomes.items()} == {

@@ -14,9 +14,13 @@ from memlint.doctor.gpus import list_gpus
 from memlint.report import doctor_text
 from memlint.sizes import GIB, MIB
 
-OLD = "RuntimeError: CUDA out of memory. Tried to allocate {} (GPU 0; 16.00 GiB total capacity; {} already allocated; {} free; {})"
+OLD = (
+    "RuntimeError: CUDA out of memory. Tried to allocate {} (GPU 0; 16.00 GiB total capacity; {} already "
+    "allocated; {} free; {})"
+)
 NEW = (
-    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {}. GPU 0 has a total capacty of 16.00 GiB of which {} is free. {}"
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {}. GPU 0 has a total capacty of 16.00 "
+    "GiB of which {} is free. {}"
     "Of the allocated memory {} is allocated by PyTorch, and {} is reserved by PyTorch but unallocated."
 )
 OTHER = "Process 7 has 11.00 GiB memory in use. Including non-PyTorch memory, this process has 4.90 GiB memory in use. "
@@ -44,7 +48,8 @@ MESSAGES = [
     (NEW.format("1.00 GiB", "0 bytes", "", "21.00 GiB", "100.00 MiB"), "pytorch", "full", GIB),
     (NEW.format("64.00 GiB", "14.00 GiB", "", "1.00 GiB", "10.00 MiB"), "pytorch", "single-allocation", 64 * GIB),
     (
-        "MPS backend out of memory (MPS allocated: 8.80 GB, other allocations: 200.00 MB, max allowed: 9.00 GB). Tried to allocate 256 bytes on shared pool.",
+        "MPS backend out of memory (MPS allocated: 8.80 GB, other allocations: 200.00 MB, max allowed: 9.00 "
+        "GB). Tried to allocate 256 bytes on shared pool.",
         "pytorch",
         "full",
         256,

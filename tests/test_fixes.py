@@ -22,13 +22,20 @@ optimizer = optim.SGD(model.parameters(), lr=0.1)
 criterion = nn.MSELoss()
 batches = [(randn(5, 4), randn(5, 4)) for _ in range(6)]
 """
-STEP = "for x, y in batches:\n    out = model(x)\n    loss = criterion(out, y)\n    optimizer.zero_grad()\n    loss.backward()\n    optimizer.step()\n"
+STEP = (
+    "for x, y in batches:\n    out = model(x)\n    loss = criterion(out, y)\n    optimizer.zero_grad()\n    "
+    "loss.backward()\n    optimizer.step()\n"
+)
 TRAPS = {
     "a total that is printed": f"total = 0\n{STEP}    total += loss\nresult = float(total)\n",
     "a total that later gets item": f"total = 0\n{STEP}    total += 2 * loss\nresult = total.item()\n",
     "a list that is stacked": f"total = []\n{STEP}    total.append(loss)\nresult = stack(total).tolist()\n",
-    "a total that is no scalar": f"total = 0\n{STEP}    total = total + (out - y).abs().sum(0)\nresult = total.tolist()\n",
-    "a record": f"total = []\n{STEP}    total.append({{'loss': loss, 'size': len(x)}})\nresult = total[2]['loss'].item()\n",
+    "a total that is no scalar": (
+        f"total = 0\n{STEP}    total = total + (out - y).abs().sum(0)\nresult = total.tolist()\n"
+    ),
+    "a record": (
+        f"total = []\n{STEP}    total.append({{'loss': loss, 'size': len(x)}})\nresult = total[2]['loss'].item()\n"
+    ),
     "a Variable that detaches": f"{STEP.replace('model(x)', 'model(Variable(model[2](model[0](x))))')}result = 0\n",
     "a Variable whose grad is read": """
         x = Variable(batches[0][0], requires_grad=True)

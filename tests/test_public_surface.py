@@ -103,7 +103,8 @@ def test_json_keys_of_run_and_estimate(project):
     result = probe("estimate", "job.py").report["estimate"]
     assert_keys(
         result,
-        "peak_allocated peak_reserved needed parts capacity fits batch_size max_batch_size caveats peak_during lines layers advice",
+        "peak_allocated peak_reserved needed parts capacity fits batch_size max_batch_size caveats "
+        "peak_during lines layers advice",
     )
     assert_keys(result["parts"], "weights gradients optimizer activations inputs other")
 

@@ -125,7 +125,8 @@ def test_running_out_of_memory_still_gives_the_report(project):
 def test_a_script_that_fails_gives_its_cause_and_the_report_so_far(project, tmp_path_factory, ending, flags, cause):
     write_job(
         project,
-        f"kept = []\nfor (x,) in loader:\n    step(x)\n    kept.append(torch.zeros(2**12).cuda())\n    if len(kept) == 7:\n        {ending}\n",
+        "kept = []\nfor (x,) in loader:\n    step(x)\n    kept.append(torch.zeros(2**12).cuda())\n    if "
+        f"len(kept) == 7:\n        {ending}\n",
     )
     scratch = tmp_path_factory.mktemp("scratch")
     done = probe("run", *flags, "job.py", env={"TMPDIR": str(scratch)})
@@ -136,7 +137,8 @@ def test_a_script_that_fails_gives_its_cause_and_the_report_so_far(project, tmp_
 def test_an_interrupt_ends_the_script_and_its_workers(project):
     write_job(
         project,
-        "for _ in DataLoader(range(9), num_workers=2):\n    print('pid', os.getpid(), file=sys.stderr)\n    time.sleep(999)\n",
+        "for _ in DataLoader(range(9), num_workers=2):\n    print('pid', os.getpid(), file=sys.stderr)\n    "
+        "time.sleep(999)\n",
     )
     process = subprocess.Popen(
         [sys.executable, "-m", "memlint", "run", "job.py"], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True

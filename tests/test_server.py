@@ -11,7 +11,10 @@ from support import CASES, CLEAN, LEAKY, MARKER, files_of, write
 
 import memlint
 
-EVALUATE = "import torch\n\n\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax())\n"
+EVALUATE = (
+    "import torch\n\n\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        "
+    "print(model(x).argmax())\n"
+)
 CALLER = "import torch\nfrom scoring import evaluate\n\n\ndef main(model, loader):\n    evaluate(model, loader)\n"
 EVERYWHERE = types.Range(types.Position(0, 0), types.Position(99, 0))
 

@@ -1,7 +1,5 @@
 """Code that is written for CUDA runs on the virtual GPU, and the write guard keeps it from doing harm."""
 
-import os
-
 import pytest
 from support import write
 from training import confirmed, probe, write_job
@@ -67,7 +65,8 @@ ACCELERATE = """
 TRAINER = """
     import transformers
     net = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=128, n_embd=16, n_layer=1, n_head=2))
-    assert net.generate(torch.ones(1, 2).long(), max_new_tokens=1, return_dict_in_generate=True, output_logits=True).logits[0].grad_fn is None
+    options = {"max_new_tokens": 1, "return_dict_in_generate": True, "output_logits": True}
+    assert net.generate(torch.ones(1, 2).long(), **options).logits[0].grad_fn is None
     rows, kept = [{"input_ids": [1] * 8, "labels": [1] * 8}] * 4000, []
     class Keeping(transformers.Trainer):
         def compute_loss(self, model, inputs, return_outputs=False, **options):
@@ -106,11 +105,7 @@ CHANGES = """
 
 
 def contents(folder):
-    return {
-        os.path.join(top, name): open(os.path.join(top, name), "rb").read()
-        for top, _, names in os.walk(folder)
-        for name in names
-    }  # noqa: SIM115
+    return {each: each.read_bytes() for each in folder.rglob("*") if each.is_file()}
 
 
 def test_cuda_idioms(project):

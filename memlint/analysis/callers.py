@@ -14,6 +14,7 @@ from memlint.analysis.module import Module
 from memlint.analysis.values import Instance
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
+from memlint.source.comments import without_comments
 
 MOST_CALLER_FILES = 6
 _MOST_CALLERS = 6
@@ -160,4 +161,4 @@ def _calls_without_grad(text: str, name: str) -> bool:
 
 
 def _switches_grad(text: str) -> bool:
-    return any(word in text for word in libraries.GRAD_SWITCH_WORDS)
+    return any(word in text and word in without_comments(text) for word in libraries.GRAD_SWITCH_WORDS)

@@ -168,6 +168,12 @@ class Site(NamedTuple):
     def text(self) -> str:
         return self.module.text(self.node)
 
+    def within(self, frame: Frame) -> Site:
+        """The call in that frame which leads here."""
+        return next(
+            each for each in self.call_path() if each.context.frame is frame or each.context.frame.caller is None
+        )
+
     def call_path(self) -> Iterator[Site]:
         """This site, then the call that led to it, and so on up to the root."""
         site = self

@@ -38,7 +38,10 @@ def command(log: BinaryIO | None, output_format: str) -> None:
         found = {"diagnosis": diagnosis and asdict(diagnosis), "gpus": [asdict(each) for each in gpus]}
         emit(json_format.dumps({**json_format.as_object(report), **found}))
         return
-    linted = f"{counted(len(report.findings), 'finding')} in the {counted(report.files_checked, 'file')} that the traceback names.\n\n"
+    linted = (
+        f"{counted(len(report.findings), 'finding')} in the {counted(report.files_checked, 'file')} that the "
+        "traceback names.\n\n"
+    )
     emit(
         doctor_text.diagnosis(diagnosis) * bool(log)
         + linted * bool(report.files_checked)

@@ -21,12 +21,12 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _COMMANDS:
-            command: click.Command = importlib.import_module(f"memlint.cli.{cmd_name}").command
-            return command
-        if os.path.exists(cmd_name) or cmd_name.endswith((".py", ".ipynb")):
-            ctx.fail(f"`{cmd_name}` is not a command; did you mean `memlint check {cmd_name}`?")
-        ctx.fail(f"`{cmd_name}` is not a command{suggestion(cmd_name, _COMMANDS)}")
+        if cmd_name not in _COMMANDS:
+            is_path = os.path.exists(cmd_name) or cmd_name.endswith((".py", ".ipynb"))
+            hint = f"; did you mean `memlint check {cmd_name}`?" if is_path else suggestion(cmd_name, _COMMANDS)
+            ctx.fail(f"`{cmd_name}` is not a command{hint}")
+        command: click.Command = importlib.import_module(f"memlint.cli.{cmd_name}").command
+        return command
 
     def invoke(self, ctx: click.Context) -> object:
         try:

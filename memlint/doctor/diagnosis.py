@@ -16,11 +16,22 @@ _SHARE_OF_CACHE = 0.1
 _SHARE_OF_ONE_TENSOR = 0.25
 _MOST_STRETCHES_AFTER_A_MATCH = 4
 
-_LOOK_FOR_LEAK = "If it fails after some steps, or in validation, tensors are being kept: `memlint check` and `memlint run SCRIPT` find the line."
-_SHRINK = "If it fails on the first steps, the job is too large: `memlint estimate --gpu SIZE SCRIPT` gives the largest batch and a remedy."
+_LOOK_FOR_LEAK = (
+    "If it fails after some steps, or in validation, tensors are being kept: `memlint check` and `memlint run "
+    "SCRIPT` find the line."
+)
+_SHRINK = (
+    "If it fails on the first steps, the job is too large: `memlint estimate --gpu SIZE SCRIPT` gives the "
+    "largest batch and a remedy."
+)
 _WITHOUT_FIGURES = {
-    "tensorflow": "TensorFlow takes the whole card at start, so a second process fails: end the other one, or set TF_FORCE_GPU_ALLOW_GROWTH=true. Otherwise lower the batch size.",
-    "caffe": "Lower `batch_size` in the prototxt, for the test phase too, and raise `iter_size` to keep the effective batch.",
+    "tensorflow": (
+        "TensorFlow takes the whole card at start, so a second process fails: end the other one, or set "
+        "TF_FORCE_GPU_ALLOW_GROWTH=true. Otherwise lower the batch size."
+    ),
+    "caffe": (
+        "Lower `batch_size` in the prototxt, for the test phase too, and raise `iter_size` to keep the effective batch."
+    ),
     "matlab": "Lower `MiniBatchSize`, clear unused `gpuArray` variables, or reset the card with `gpuDevice(1)`.",
 }
 
@@ -61,7 +72,10 @@ def diagnose(failure: Failure) -> Diagnosis:
 
 def _on_host(failure: Failure) -> tuple[str, str, str]:
     asked = f" when {size_text(failure.requested)} was asked for" if failure.requested else ""
-    advice = "Load samples as they are needed, and use fewer loader workers. If the size is absurd, check the shapes on the failing line."
+    advice = (
+        "Load samples as they are needed, and use fewer loader workers. If the size is absurd, check the shapes "
+        "on the failing line."
+    )
     return "host-memory", f"The computer's main memory ran out{asked}, not the GPU's.", advice
 
 
@@ -78,25 +92,34 @@ def _on_device(failure: Failure) -> tuple[str, str, str]:
         else capacity - free - (failure.own or allocated + cached + min(_LARGEST_CONTEXT, capacity // 4))
     )
     if others >= _SHARE_OF_OTHERS * capacity and others + free + cached >= requested:
-        explanation = f"Of the card's {total}, this job's tensors take {held} and {size_text(free)} is free, so other processes hold about {size_text(others)}."
+        explanation = (
+            f"Of the card's {total}, this job's tensors take {held} and {size_text(free)} is free, so other "
+            f"processes hold about {size_text(others)}."
+        )
         return (
             "other-process",
             explanation,
-            "End the process that you no longer need, such as an old run or a notebook's kernel, or pick another card with CUDA_VISIBLE_DEVICES.",
+            "End the process that you no longer need, such as an old run or a notebook's kernel, or pick "
+            "another card with CUDA_VISIBLE_DEVICES.",
         )
     if cached >= _SHARE_OF_CACHE * capacity and cached + free >= requested:
-        explanation = f"{size_text(cached)} is reserved but unused, and {size_text(free)} is free. That would hold the {asked} asked for, but not in one piece."
+        explanation = (
+            f"{size_text(cached)} is reserved but unused, and {size_text(free)} is free. That would hold the "
+            f"{asked} asked for, but not in one piece."
+        )
         return (
             "fragmentation",
             explanation,
-            "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If batches vary in shape, pad them to a few fixed sizes.",
+            "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If batches vary in shape, pad them to a "
+            "few fixed sizes.",
         )
     if requested >= _SHARE_OF_ONE_TENSOR * capacity:
         explanation = f"One tensor needs {asked}, which is {requested / capacity:.0%} of the card's {total}."
         return (
             "single-allocation",
             explanation,
-            "Check the shapes on the traceback's last line for an unintended broadcast or a whole data set in one batch. If they are right, compute it in chunks.",
+            "Check the shapes on the traceback's last line for an unintended broadcast or a whole data set "
+            "in one batch. If they are right, compute it in chunks.",
         )
     spilled = " The driver had already spilled into main memory." * (allocated > capacity)
     limit = "that Metal allows" if failure.is_mps else "on the card"

@@ -20,7 +20,8 @@ class Outcome:
     """A digest of each file, folder and search that the findings depend on."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        records = {key: [asdict(each) for each in getattr(self, key)] for key in ("findings", "errors", "warnings")}
+        return {**records, "fixed_last": self.fixed_last, "inputs": self.inputs}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Outcome:

@@ -165,7 +165,7 @@ class Loops:
             raise
 
     def _fetch(self, original: Function, iterator: Any, run: Run) -> Any:
-        """Loading takes many tiny operations. Once a batch has shown that they stay on the host, they are not tracked."""
+        """Loading takes many tiny operations. Once they have been seen to stay on the host, they are not tracked."""
         if run.loads_on_host:
             with internals.untracked():
                 return original(iterator)

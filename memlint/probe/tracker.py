@@ -115,11 +115,11 @@ class Tracker(_Mode):
             if tensor.dim() and block.size != storage.nbytes():  # resized in place
                 self._free(key)
                 self._allocate(storage, storage.nbytes())
-        elif on_device if self.is_virtual else self._is_native_device(tensor):
-            if key not in input_keys or not self.is_virtual:
-                # On the CPU, the scalar of some losses owns the unreduced buffer.
-                is_scalar = self.is_virtual and not tensor.dim()
-                self._allocate(storage, tensor.element_size() if is_scalar else storage.nbytes())
+        elif on_device and key not in input_keys:
+            # On the CPU, the scalar of some losses owns the unreduced buffer.
+            self._allocate(storage, storage.nbytes() if tensor.dim() else tensor.element_size())
+        elif not self.is_virtual and self._is_native_device(tensor):
+            self._allocate(storage, storage.nbytes())
 
     def _is_native_device(self, tensor: torch.Tensor) -> bool:
         kind = tensor.device.type
@@ -160,7 +160,10 @@ class Tracker(_Mode):
 
     def _out_of_memory(self, size: int) -> Exception:
         asked, total, held = (f"{each / 2**20:.2f} MiB" for each in (size, self.limit or 0, self.allocated))
-        message = f"CUDA out of memory. Tried to allocate {asked}. The virtual GPU has room for {total}, of which {held} is allocated."
+        message = (
+            f"CUDA out of memory. Tried to allocate {asked}. The virtual GPU has room for {total}, of which "
+            f"{held} is allocated."
+        )
         return torch.cuda.OutOfMemoryError(message)
 
 

@@ -14,8 +14,8 @@ from . import internals
 from .patching import Function, replace, wrap
 from .tracker import Tracker, tensors_in
 
-_MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window normal
-    ones_like rand_like randint_like randn_like zeros_like"""
+_MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
+    normal ones_like rand_like randint_like randn_like zeros_like"""
 _FACTORY_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
 _CONVERTERS = ("as_tensor", "asarray")
 _TYPES = {

@@ -37,6 +37,7 @@ def gpus(found: list[Gpu], reason: str | None) -> str:
         for process in gpu.processes:
             used = "unknown" if process.used is None else size_text(process.used)
             lines.append(
-                f"  {used:>10}  pid {process.pid}  {printable(process.command or '(not visible from here)')[:_TEXT_WIDTH]}"
+                f"  {used:>10}  pid {process.pid}  "
+                f"{printable(process.command or '(not visible from here)')[:_TEXT_WIDTH]}"
             )
     return "\n".join(lines) + "\n"

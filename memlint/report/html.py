@@ -19,10 +19,12 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
 code, pre { font: 0.9em ui-monospace, monospace; } pre { overflow-x: auto; background: #8881; padding: 0.6rem; }
 h1 { font-size: 1.5rem; overflow-wrap: anywhere; } h2 { font-size: 1.15rem; margin-top: 2rem; } p { margin: 0.4rem 0; }
-article { border-left: 4px solid var(--level); padding-left: 1rem; margin: 1.5rem 0; } article b { color: var(--level); }
+article { border-left: 4px solid var(--level); padding-left: 1rem; margin: 1.5rem 0; }
+article b { color: var(--level); }
 svg { width: 100%; } svg text { fill: currentColor; font-size: 12px; } svg line { stroke: var(--line); }
 polyline { fill: none; stroke: var(--level); stroke-width: 2.5; }
-table { width: 100%; table-layout: fixed; } td { overflow-wrap: anywhere; } td:nth-child(2) { width: 6rem; text-align: right; padding-right: 1rem; }
+table { width: 100%; table-layout: fixed; } td { overflow-wrap: anywhere; }
+td:nth-child(2) { width: 6rem; text-align: right; padding-right: 1rem; }
 .bar { background: var(--note); height: 0.9rem; min-width: 1px; }
 """
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 860, 260, 80, 14, 28
@@ -43,7 +45,10 @@ def estimate_page(target: str, estimate: Estimate) -> str:
     ]
     for title, table in estimate_text.tables(estimate).items():
         rows = [
-            f'<tr><td>{_text(name)}<td>{size_text(size)}<td><div class="bar" style="width:{size / estimate.peak_allocated:.1%}"></div>'
+            (
+                f'<tr><td>{_text(name)}<td>{size_text(size)}<td><div class="bar" '
+                f'style="width:{size / estimate.peak_allocated:.1%}"></div>'
+            )
             for name, size in table
         ]
         body += [f"<h2>{title}</h2><table>{''.join(rows)}</table>"] * bool(rows)
@@ -75,7 +80,8 @@ def _finding(view: View, finding: Finding) -> str:
         f'<article style="--level:var(--{finding.severity})">'
         f"<p><b>{finding.severity} {finding.code}</b> {_text(location(finding))}</p><p>{_prose(finding.message)}</p>"
         f"<pre>{_text(view.line(finding.path, finding.cell, finding.line).strip())}</pre>{related}"
-        f"<p><strong>Measured:</strong> {_prose(view.remarks[finding])}</p><p><strong>Help:</strong> {_prose(finding.help)}</p></article>"
+        f"<p><strong>Measured:</strong> {_prose(view.remarks[finding])}</p><p><strong>Help:</strong> "
+        f"{_prose(finding.help)}</p></article>"
     )
 
 
@@ -101,10 +107,14 @@ def _chart(recording: Recording) -> str:
         )
         colour, name = ("note", "training") if current.trains else ("warning", "evaluation")
         shapes.append(
-            f'<polyline style="--level:var(--{colour})" points="{points}"><title>{_text(run_text.pass_title(current))}</title></polyline>'
+            f'<polyline style="--level:var(--{colour})" '
+            f'points="{points}"><title>{_text(run_text.pass_title(current))}</title></polyline>'
         )
         shapes.append(
             f'<text x="{left + len(values) * stride / 2:.0f}" y="{_HEIGHT - 6}" text-anchor="middle">{name}</text>'
         )
         left += len(values) * stride
-    return f'<h2>Memory between steps</h2><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Memory between steps">{"".join(shapes)}</svg>'
+    return (
+        f'<h2>Memory between steps</h2><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Memory '
+        f'between steps">{"".join(shapes)}</svg>'
+    )

@@ -32,7 +32,10 @@ def _remark(checked: Checked, finding: Finding) -> str:
     if measured.verdict != "confirmed":
         return _VERDICTS[measured.verdict]
     if measured.wasted_bytes is not None:
-        return f"confirmed: {size_text(measured.wasted_bytes)} {'is moved there' if finding.code == 'MEM301' else 'is kept for a graph that is never used'}"
+        return (
+            f"confirmed: {size_text(measured.wasted_bytes)} "
+            f"{'is moved there' if finding.code == 'MEM301' else 'is kept for a graph that is never used'}"
+        )
     memory = "memory" if checked.totals.device == "cpu" else "GPU memory"
     amounts = [
         f"+{size_text(size)} of {kind}"
@@ -80,7 +83,10 @@ def conclusions(checked: Checked) -> Iterator[str]:
     steps = sum(max(0, len(each.samples) - 1) for each in recording.passes.values())
     rank = "" if totals.rank is None else f"Rank {totals.rank}: "
     of_card = f" of {size_text(totals.capacity)}" if totals.capacity else ""
-    yield f"{rank}Measured {counted(steps, 'step')} on {DEVICES.get(totals.device or '', totals.device)}. Peak: {size_text(totals.peak_allocated or 0)}{of_card}."
+    yield (
+        f"{rank}Measured {counted(steps, 'step')} on {DEVICES.get(totals.device or '', totals.device)}. Peak: "
+        f"{size_text(totals.peak_allocated or 0)}{of_card}."
+    )
     if totals.device in ("virtual", "cuda") and not totals.peak_allocated and not recording.has_failed:
         yield "Nothing reached the GPU, so all growth is counted as host memory. Does the script call `.to(device)`?"
     elif not steps and not recording.has_failed and not totals.out_of_memory:
@@ -106,7 +112,10 @@ def conclusions(checked: Checked) -> Iterator[str]:
 
 def failure(recording: Recording) -> str:
     if recording.outcome == "no-torch":
-        return f"{recording.python} has no torch. Install it with `{shlex.quote(recording.python)} -m pip install torch`, or name your training environment with `--python`."
+        return (
+            f"{recording.python} has no torch. Install it with `{shlex.quote(recording.python)} -m pip install "
+            "torch`, or name your training environment with `--python`."
+        )
     return (
         recording.cause
         if recording.outcome == "unusable"

@@ -61,7 +61,10 @@ def _folded(findings: list[Finding]) -> str:
         dict.fromkeys(f"{each.line}" if each.cell is None else f"cell {each.cell}:{each.line}" for each in findings)
     )
     listed = ", ".join(places[:_MOST_FOLDED_PLACES]) + (", ..." if len(places) > _MOST_FOLDED_PLACES else "")
-    return f"{bold(printable(first.path))}: {len(findings)} more {bold(first.code, COLOURS[first.severity])} {first.name}, at {listed}"
+    return (
+        f"{bold(printable(first.path))}: {len(findings)} more {bold(first.code, COLOURS[first.severity])} "
+        f"{first.name}, at {listed}"
+    )
 
 
 def _block(view: View, finding: Finding) -> Iterator[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.growth import Cost, Growth
 from memlint.rulekit import edits
-from memlint.rulekit.diagnostic import Fix, Label, Place, Severity, quoted
+from memlint.rulekit.detach import cut_graph
+from memlint.rulekit.diagnostic import Diagnostic, Label, Place, Severity, quoted
 from memlint.source import nodes as n
 
 _CONSEQUENCES = {
@@ -17,14 +18,6 @@ _CONSEQUENCES = {
     Cost.NOT_SCALAR: "each step's output stays in memory with it",
 }
 _CAUSES = {Cost.RETAINED: "the graph is retained here", Cost.INPUT_GRAD: "the input is made to require a gradient here"}
-
-
-def severity_of(growth: Growth) -> Severity:
-    return Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR
-
-
-def consequence_of(growth: Growth) -> str:
-    return _CONSEQUENCES[growth.cost]
 
 
 def place_of(growth: Growth) -> Place:
@@ -58,8 +51,19 @@ def labels_of(growth: Growth) -> list[Label]:
     return labels
 
 
-def advice_for(facts: Facts, growth: Growth, fix: Fix | None, verb: str) -> str:
+def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagnostic:
+    """`does` is what the holder does to the graph, and `instead` the verb that the help begins with."""
+    fix = cut_graph(facts, growth)
     line = edits.preview(facts.module, fix.edits, growth.site.node) if fix else None
     if fix is not None and line is not None:
-        return f"{verb} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
-    return f"{verb} it without its graph: call `.item()` on a scalar, or `.detach()` on any tensor"
+        advice = f"{instead} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
+    else:
+        advice = f"{instead} it without its graph: call `.item()` on a scalar, or `.detach()` on any tensor"
+    return Diagnostic(
+        place_of(growth),
+        Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR,
+        f"{holder_of(growth)} {does} the graph of every step: {_CONSEQUENCES[growth.cost]}",
+        advice,
+        labels_of(growth),
+        fix,
+    )

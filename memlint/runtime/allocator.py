@@ -121,7 +121,7 @@ def peak_reserved(requests: Requests, capacity: int | None = None) -> int:
 
 
 def least_capacity(requests: Requests) -> int:
-    """To within half a percent. Under pressure the allocator gives cached segments back, so it needs less than it takes."""
+    """To within half a percent. The allocator gives cached segments back, so it needs less than it takes."""
     unlimited = Allocator()
     unlimited.replay(requests)
     low, high = unlimited.peak_allocated, unlimited.peak_reserved

@@ -91,7 +91,8 @@ def _trace_or_fall_back(launch: Launch, tell: Callable[[str], None]) -> tuple[La
     may_need_values = operation is not None or (recording.outcome == "failed" and bool(recording.facts.get("history")))
     if may_need_values and recording.facts["peak"] <= _LARGEST_REAL_RUN:
         tell(
-            f"It needs real values{f' for `{operation}`' if operation else ''}; running it again with them, which is slower"
+            f"It needs real values{f' for `{operation}`' if operation else ''}; running it again with them, "
+            "which is slower"
         )
         launch = launch.but(shapes_only=False)
         recording = record(launch)

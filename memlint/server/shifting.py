@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from os.path import commonprefix
 
 from memlint.findings import Finding
 from memlint.server.buffers import Buffer
@@ -12,8 +11,13 @@ from memlint.source.document import LINE_BREAK
 
 def unchanged_ends(old: list[str], new: list[str]) -> tuple[int, int]:
     """How many lines the two share at the top, and how many more at the bottom."""
-    top = len(commonprefix([old, new]))
-    return top, len(commonprefix([old[top:][::-1], new[top:][::-1]]))
+    top = _shared_start(old, new)
+    return top, _shared_start(old[top:][::-1], new[top:][::-1])
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
 
 def shifted(findings: list[Finding], before: Buffer, after: Buffer) -> list[Finding]:

@@ -27,7 +27,7 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
 
 
 def is_surely_valid(document: Document) -> bool:
-    """Python's own parser is eight times as fast, but knows no newer syntax. So it is believed only when it says yes."""
+    """Python's own parser is eight times as fast, but knows no newer syntax. So only its yes counts."""
     try:
         refuse_depth(document.text)
         with warnings.catch_warnings():

@@ -34,6 +34,7 @@ then really off.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from memlint.analysis.facts.facts import Facts
 from memlint.knowledge import libraries
@@ -76,7 +77,7 @@ def _operands(node: n.Expression) -> list[n.Expression]:
 
 
 def _commas(facts: Facts, statement: n.With, manager: n.Expression, operands: list[n.Expression]) -> Fix | None:
-    gaps = [Edit(left.end, right.start, ", ") for left, right in zip(operands, operands[1:], strict=False)]
+    gaps = [Edit(left.end, right.start, ", ") for left, right in pairwise(operands)]
     are_bare = all(facts.module.document.text[start:end].strip() == "and" for start, end, _ in gaps)
     if not are_bare or manager.start != operands[0].start or facts.needs_grad(statement):
         return None

@@ -51,19 +51,10 @@ from collections.abc import Iterator
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.retention import Way
 from memlint.rulekit import Diagnostic, graph_report, rule
-from memlint.rulekit.detach import cut_graph
 
 
 @rule("MEM101", "accumulated-graph", "error or warning", has_fix=True)
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for growth in facts.growths:
         if growth.way is Way.SUMMED:
-            fix = cut_graph(facts, growth)
-            yield Diagnostic(
-                graph_report.place_of(growth),
-                graph_report.severity_of(growth),
-                f"{graph_report.holder_of(growth)} keeps the graph of every step: {graph_report.consequence_of(growth)}",
-                graph_report.advice_for(facts, growth, fix, "add"),
-                graph_report.labels_of(growth),
-                fix,
-            )
+            yield graph_report.diagnose(facts, growth, does="keeps", instead="add")

@@ -49,7 +49,8 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 graph_report.place_of(growth),
                 Severity.ERROR,
-                f"{graph_report.holder_of(growth)} carries its graph into the next step, so the graphs of all steps form one chain",
+                f"{graph_report.holder_of(growth)} carries its graph into the next step, so the graphs of "
+                "all steps form one chain",
                 "call `.detach()` on the new value before it is kept, or update it under `torch.no_grad()`",
                 graph_report.labels_of(growth),
             )

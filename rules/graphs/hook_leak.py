@@ -46,6 +46,7 @@ from memlint.knowledge import libraries
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Label, Severity, graph_report, rule
 from memlint.source import nodes as n
+from memlint.source.comments import without_comments
 
 
 @rule("MEM106", "hook-leak", "error, warning or note", comes_before=("MEM101", "MEM102"))
@@ -65,12 +66,12 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _is_never_removed(call: Call) -> bool:
+    """The handle is dropped, or nothing in the file could remove it or pass it on."""
     module = call.site.module
-    statement = module.statement_at(call.node)
+    statement, code = module.statement_at(call.node), without_comments(module.document.text)
     is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
-    return (is_dropped or not re.search(r"\.remove\(|return", module.document.text)) and "_hooks" not in module.text(
-        call.context.frame.scope.definition or statement
-    ).replace("register_hooks", "")
+    clears_hooks = re.search(r"\._(forward|backward)\w*_hooks", code) is not None
+    return not clears_hooks and (is_dropped or not re.search(r"\.remove\(|return", code))
 
 
 def _piling_up(facts: Facts, call: Call) -> Iterator[Diagnostic]:
@@ -80,11 +81,7 @@ def _piling_up(facts: Facts, call: Call) -> Iterator[Diagnostic]:
         is_step = is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.steps.runs_model(loop))
         is_same_module = not varies_with(call.receiver, loop) and not loop.encloses(birth(identity(call.receiver)))
         if is_step and is_same_module and context.is_always_run_by(loop):
-            site = next(
-                each
-                for each in call.site.call_path()
-                if each.context.frame is loop.context.frame or each.context.frame.caller is None
-            )
+            site = call.site.within(loop.context.frame)
             yield Diagnostic(
                 site,
                 Severity.WARNING,

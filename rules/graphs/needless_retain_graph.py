@@ -53,7 +53,9 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 Place(argument, backward.site.module),
                 Severity.WARNING,
-                "nothing goes through this graph again, yet `retain_graph` keeps its activations for as long as the loss lives",
-                "remove `retain_graph=True`; if `backward()` then raises, a tensor from an earlier step lacks a `.detach()`",
+                "nothing goes through this graph again, yet `retain_graph` keeps its activations for as "
+                "long as the loss lives",
+                "remove `retain_graph=True`; if `backward()` then raises, a tensor from an earlier step "
+                "lacks a `.detach()`",
                 fix=Fix("Remove `retain_graph=True`", [removal], is_safe=False),
             )

@@ -65,7 +65,8 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 call.site,
                 Severity.NOTE if is_offloaded else Severity.WARNING,
-                f"evaluation gathers the logits of every token {'in host memory' if is_offloaded else 'on the GPU'} for `compute_metrics`",
+                "evaluation gathers the logits of every token "
+                f"{'in host memory' if is_offloaded else 'on the GPU'} for `compute_metrics`",
                 "reduce them first: `preprocess_logits_for_metrics=lambda logits, labels: logits.argmax(-1)`",
                 [Label(source.site, "this is a language model")],
             )

@@ -41,6 +41,7 @@ from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.steps import written_loops
 from memlint.analysis.values import birth
 from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.source.comments import without_comments
 
 _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure"
 
@@ -77,7 +78,7 @@ def _is_closed(facts: Facts, call: Call, loop: Loop) -> bool:
         for each in facts.trace.calls.get(name, ())
         if loop.encloses(each.context)
     ]
-    return any(re.search(_CLOSES, each) for each in texts) or any(
+    return any(re.search(_CLOSES, without_comments(each)) for each in texts) or any(
         each.name.startswith("matplotlib") or each.method == "add_figure" for each in closings
     )
 

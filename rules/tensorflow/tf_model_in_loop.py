@@ -52,11 +52,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             if loop is not None and tensorflow.is_model(
                 model.op, model.of.outside_bases if isinstance(model, Instance) else ()
             ):
-                site = next(
-                    each
-                    for each in model.site.call_path()
-                    if each.context.frame is loop.context.frame or each.context.frame.caller is None
-                )
+                site = model.site.within(loop.context.frame)
                 yield Diagnostic(
                     site,
                     Severity.WARNING,

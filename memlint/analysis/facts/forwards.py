@@ -125,6 +125,8 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     is_named = is_named and not any(
         steps.trains(each) and context.is_always_run_by(each) and steps.is_batch_loop(each) for each in loops
     )
+    if not (is_in_eval_mode or facts.graphs.roles.is_sure(call) or _handles_tensors(facts, call)):
+        return None  # only a name says that it is a model, and a wrapper that turns grad off could bear that name too
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
@@ -143,6 +145,18 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):
         return Purpose.EVALUATION
     return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
+
+
+def _handles_tensors(facts: Facts, call: Call) -> bool:
+    made = [call.result, *facts.graphs.users.get(call.result, ())] if call.result else []
+    around = [
+        *nearby(call.values, extents.same_rows),
+        *(user for each in made for user in facts.graphs.users.get(each, ())),
+    ]
+    return (
+        any(each.kind is Kind.TENSOR or each.op in operations.EFFECTS for each in around)
+        or call.result in facts.graphs.used_as_scores
+    )
 
 
 def _is_made_up(value: Value) -> bool:

@@ -132,7 +132,7 @@ class Graphs:
     def _is_attached_part(self, part: Value, whole: Value) -> bool:
         """A model may return anything beside its outputs, so a part needs some evidence of its own."""
         key = part.key.index_ if isinstance(part.key, Item) else part.key
-        if part in self._proven or part in self._used_as_scores:
+        if part in self._proven or part in self.used_as_scores:
             return True
         if isinstance(part.key, Item) and not isinstance(key, str) and not any(map(_has_unknown_parts, options(whole))):
             return True
@@ -149,7 +149,7 @@ class Graphs:
         return not any(cell.value in self._proven for cell in (whole.cells or {}).values())
 
     @cached_property
-    def _used_as_scores(self) -> set[Value]:
+    def used_as_scores(self) -> set[Value]:
         names = [name for name in self._trace.calls if name in operations.SCORE_OPERATIONS or _is_loss(name)]
         calls = [call for name in names for call in self._trace.calls[name]]
         calls += [each for each in self._trace.applications if self.roles.of(each) is Kind.LOSS]

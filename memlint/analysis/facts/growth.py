@@ -31,6 +31,7 @@ from memlint.knowledge import operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.source import nodes as n
+from memlint.source.comments import without_comments
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
@@ -206,7 +207,7 @@ def _hook_leaks(facts: Facts, kept: Retention, is_used: bool) -> bool:
         return False
     if facts.devices.is_copied_to_host(kept.term):
         return True  # it is not kept for a loss
-    is_removed = ".remove(" in kept.loop.context.frame.module.document.text
+    is_removed = ".remove(" in without_comments(kept.loop.context.frame.module.document.text)
     return not is_removed and not is_ever_reset(facts, kept)
 
 

@@ -74,15 +74,14 @@ def _unknown_models(facts: Facts) -> Iterator[Context]:
 def _optional_backwards(facts: Facts) -> Iterator[Context]:
     """`if train: loss.backward()`: a caller may pass False."""
     for backward in facts.trace.backwards:
-        root, branch = backward.context.root, backward.context.branch
-        if branch is None or root.function is None or not isinstance(branch.node, n.If):
+        function, branch = backward.context.root.function, backward.context.branch
+        if branch is None or function is None or not isinstance(branch.node, n.If):
             continue
-        flags = {each.name for each in root.function.parameters[root.function.owner is not None :]}
-        if any(isinstance(each, n.Name) and each.name in flags for each in n.descendants(branch.node.test)):
-            if facts.written.mentions(r"\.eval\(\)|\.train\([^)]") and not facts.written.mentions(
-                "grad_enabled|no_grad", root.function
-            ):
-                yield backward.context
+        flags = {each.name for each in function.parameters[function.owner is not None :]}
+        is_on_flag = any(isinstance(each, n.Name) and each.name in flags for each in n.descendants(branch.node.test))
+        is_handled = any(map(function.scope.mentions, libraries.GRAD_SWITCH_WORDS))
+        if is_on_flag and not is_handled and facts.written.mentions(r"\.eval\(\)|\.train\([^)]"):
+            yield backward.context
 
 
 def _is_argument(value: Value) -> bool:

@@ -21,6 +21,7 @@ class Roles:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._learned: dict[Value, Kind] = {}
+        self._plain_methods: dict[object, bool] = {}
         self._suspected: set[Value] = set()
         self._known: dict[Call, Kind] = {}
 
@@ -89,6 +90,11 @@ class Roles:
         """The object's class is unknown, but every method of that name in the project computes with grad as it is."""
         if callee.op != "part" or not hints.suggests(callee.key, hints.RUNS_A_MODEL) or not _is_method_of_model(callee):
             return False
+        if callee.key not in self._plain_methods:
+            self._plain_methods[callee.key] = self._are_all_plain(callee)
+        return self._plain_methods[callee.key]
+
+    def _are_all_plain(self, callee: Value) -> bool:
         pattern = rf"(?m)^((?:[ \t]*@.*\n)*)([ \t]+)def {callee.key}\(.*\n((?:\2[ \t)].*\n|\2\).*\n|[ \t]*\n)*)"
         paths = self._project.search(f"def {callee.key}(", rf"def {callee.key}\(self")
         texts = [self._project.text(path) for path in paths[:_MOST_DEFINITIONS]]
@@ -131,19 +137,21 @@ def _looks_like_criterion(call: Call) -> bool:
     return len(call.arguments) >= 2 and plain(call.arguments[0]).link is Link.APPLIED
 
 
-def _is_ruled_out(call: Call) -> bool:
-    """It stands in the `else` of `if isinstance(callee, ...)`, so what is known of the callee is of the other arm."""
-    callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
-    tests = [each.node.test for each in call.context.branches() if each.arm == 1 and isinstance(each.node, n.If)]
-    checks = [
-        each for each in tests if isinstance(each, n.Call) and n.last_name(each) == "isinstance" and each.arguments
-    ]
-    return callee is not None and any(n.dotted_name(each.arguments[0].value) == callee for each in checks)
-
-
 def _may_take_text(call: Call) -> bool:
     """Tokenizers have `encode` and `decode` too."""
     is_tensor = any(
         each.kind is Kind.TENSOR or each.op in operations.EFFECTS or each.link is Link.APPLIED for each in call.values
     )
     return call.method in ("encode", "decode") and not is_tensor
+
+
+def _is_ruled_out(call: Call) -> bool:
+    """It is awaited, or stands in the `else` of `if isinstance(callee, ...)`: one of a mixed list, and no module."""
+    if call.context.frame.module.document.text.endswith("await ", 0, call.node.start):
+        return True
+    callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
+    tests = [each.node.test for each in call.context.branches() if each.arm == 1 and isinstance(each.node, n.If)]
+    checks = [
+        each for each in tests if isinstance(each, n.Call) and n.last_name(each) == "isinstance" and each.arguments
+    ]
+    return callee is not None and any(n.dotted_name(each.arguments[0].value) == callee for each in checks)

@@ -55,6 +55,8 @@ class Steps:
         """It goes over the few parts of one step, such as a GAN's discriminators, inside the loop that draws data."""
         is_counted = loop.iterable is not None and loop.iterable.op == "range"
         outer = list(written_loops(loop.context))
+        if is_counted and any(map(_is_over_loader, outer)):
+            return True
         is_in_enumeration = any(each.iterable is not None and each.iterable.op == "enumerate" for each in outer[:1])
         return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or any(map(self.feeds_model, outer)))
 
@@ -145,3 +147,10 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
 
 def _is_optimizer(value: Value | None) -> bool:
     return value is not None and any(each.kind is Kind.OPTIMIZER for each in list(owners(value))[:1])
+
+
+def _is_over_loader(loop: Loop) -> bool:
+    sources = nearby(
+        [loop.iterable] if loop.iterable else [], lambda each: each.inputs if each.op in ("enumerate", "zip") else ()
+    )
+    return any(each.kind is Kind.LOADER or hints.suggests(each.key, hints.LOADER) for each in map(plain, sources))

@@ -19,7 +19,7 @@ MAX_DEPTH = 10
 FUEL_FOR_ROOT = 2500
 """Statements. All limits count work, never time, so that results repeat."""
 _FUEL_FOR_FOREIGN_CALL = 150
-_FUEL_ABROAD = {False: 250, True: 500}
+_FUEL_ABROAD = {False: 160, True: 450}
 """For all calls into other files under one root: outside loops, and in them."""
 _MOST_TIMES_FOLLOWED = 8
 _SMALL_FUNCTION = 500
@@ -45,7 +45,8 @@ def can_follow(m: Machine, closure: Closure) -> bool:
     is_small = _size(function) < _SMALL_FUNCTION
     if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
         return False
-    if not is_small and function.name.name != "__init__" and relevance.is_inert(function):
+    builds_own_object = function.name.name == "__init__" and _is_central(m, frame)
+    if not is_small and not builds_own_object and relevance.is_inert(function):
         return False
     if closure.frame.module is m.project.home:
         return True
