@@ -29,6 +29,7 @@ PROGRAMS = {
                 critics[0](fake).mean().backward()
     """,
     "so is one over a count of parts, where the batch travels on self": """
+        from six.moves import range
         class Trainer:
             def train(self):
                 for step, batch in enumerate(self.loader):

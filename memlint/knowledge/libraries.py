@@ -37,6 +37,10 @@ NEVER_IN_PROJECT = sys.stdlib_module_names - words("test this code parser profil
 """These mean the library even where a project holds a folder of that name."""
 
 _SPELLINGS = {
+    "six.moves.range": "range",
+    "six.moves.xrange": "range",
+    "six.moves.zip": "zip",
+    "builtins.range": "range",
     "pytorch_lightning": "lightning",
     "lightning.pytorch": "lightning",
     "lightning.core": "lightning",

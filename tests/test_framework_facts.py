@@ -1,0 +1,52 @@
+"""What `knowledge/` assumes about frameworks, against the frameworks themselves where they are installed."""
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from memlint.knowledge.frameworks import LIGHTNING_HOOKS
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def test_which_lightning_hooks_run_without_grad(project):
+    lightning = pytest.importorskip("lightning")
+    seen = {}
+
+    def recording(name):
+        def hook(self, *args, **kwargs):
+            seen[name] = not torch.is_grad_enabled()
+            return self.net(args[0]).mean() if name.endswith("_step") else None
+
+        return hook
+
+    hooks = {name: recording(name) for name in LIGHTNING_HOOKS if hasattr(lightning.LightningModule, name)}
+    hooks["configure_optimizers"] = lambda self: torch.optim.SGD(self.parameters())
+    task, loader = type("Task", (lightning.LightningModule,), hooks)(), DataLoader(torch.ones(2, 2))
+    task.net = torch.nn.Linear(2, 2)
+    trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
+    trainer.fit(task, loader, loader)
+    trainer.test(task, loader)
+    trainer.predict(task, loader)
+    assert len(seen) == len(hooks) - 1
+    assert seen == {name: LIGHTNING_HOOKS[name].grad_is_off for name in seen}
+
+
+def test_torchmetrics_keeps_no_graph_in_a_sum():
+    metric = pytest.importorskip("torchmetrics").MeanMetric()
+    metric.update(torch.ones(1, requires_grad=True) * 2)
+    assert not metric.mean_value.requires_grad
+
+
+def test_a_scaled_loss_keeps_its_graph():
+    weight = torch.ones(1, requires_grad=True)
+    torch.amp.GradScaler("cpu", init_scale=4).scale(weight.sum()).backward()
+    assert weight.grad == 4
+
+
+def test_accelerators_backward_frees_the_graph():
+    accelerator = pytest.importorskip("accelerate").Accelerator(cpu=True)
+    loss = torch.ones(1, requires_grad=True).exp().sum()
+    accelerator.backward(loss)
+    with pytest.raises(RuntimeError, match="second time"):
+        loss.backward()
