@@ -121,6 +121,25 @@ PROGRAMS = {
                 else:
                     print(scorer(texts))
     """,
+    "a pretrained model comes in eval mode": """
+        def embed(batches):
+            model = transformers.AutoModel.from_pretrained("bert").to("cuda")
+            return [model(**each).pooler_output for each in batches]  # MEM102 # MEM201
+    """,
+    "class scores from a batch on the device come from a model": """
+        def test(net, loader, device):
+            for images, labels in loader:
+                print(net(images.to(device)).argmax(1) == labels)  # MEM201 warning
+    """,
+    "the top of the file sets the mode for its functions": """
+        served, frozen = torch.load("a.pt"), nn.Linear(2, 2)
+        served.eval()
+        frozen.requires_grad_(False)
+        def serve(x):
+            return served(x).argmax()  # MEM201 warning
+        def predict(x):
+            return frozen(x).argmax()
+    """,
     "a name alone does not make a model": """
         class App:
             def inference(self, camera):

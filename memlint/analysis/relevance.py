@@ -74,7 +74,7 @@ class _Survey:
             return True
         if name in _STEPS and (name in _TRAINING_STEPS or not words.isdisjoint(_COLLECTS) or scope.assigned_attributes):
             return True
-        if "set_grad_enabled" in words and scope.parent is None:
+        if scope.parent is None and not words.isdisjoint(cues.SETS_A_MODE):
             return True
         if self._is_tensorflow and (scope.has_loop or not words.isdisjoint(cues.MAKES_TF_CONSTANT)):
             return True

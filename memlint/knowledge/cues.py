@@ -13,6 +13,8 @@ ALWAYS_OF_INTEREST = (
 )
 OTHER_FRAMEWORKS = words("chainer jittor megengine mindspore mxnet oneflow paddle tinygrad")
 """They have `backward` and `eval` too, with rules of their own."""
+SETS_A_MODE = words("eval freeze requires_grad requires_grad_ set_grad_enabled")
+"""At the top of a file, these bear on every function in it."""
 MAKES_TF_CONSTANT = words("from_tensor_slices constant")
 HANDLES_BATCHES = words("to cuda train item detach cpu no_grad inference_mode")
 STEP_WORDS = words("train step loss losses forward")

@@ -13,6 +13,7 @@ from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 
 _LONGEST_CHAIN = 6
+_PICK_A_CLASS = ("argmax", "max", "softmax", "topk")
 _UNEXPLAINED = frozenset({"parameter", "unknown", "element"})
 _MAY_BE_TENSOR = (Kind.UNKNOWN, Kind.TENSOR, Kind.CONTAINER)
 _COLLECTS_TERMS = frozenset({"add", "cat", "stack", "values", "snapshot"})
@@ -23,7 +24,8 @@ def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
     proof = _Proof(roles)
     for backward in trace.backwards:
         proof.start_at(objectives_of(backward))
-    for value in trace.detached:
+    scored = [each.receiver or each.argument(0) for name in _PICK_A_CLASS for each in trace.calls.get(name, ())]
+    for value in (*trace.detached, *(each for each in scored if each and _is_result_on_device(each))):
         proof.suspect_model_behind(value)
     return list(proof.proven)
 
@@ -55,7 +57,10 @@ class _Proof:
             pending += [(each, stays_a_term or each.op in _COLLECTS_TERMS - {"add"}) for each in causes]
 
     def suspect_model_behind(self, detached: Value) -> None:
-        """What the author bothers to detach has a graph, so an argument that is called to make it is a model."""
+        """What the author bothers to detach has a graph, so an argument that is called to make it is a model.
+
+        The same goes for class scores that are made from a batch on the device.
+        """
         for _ in range(_LONGEST_CHAIN):
             call = detached.call
             if detached.link is Link.APPLIED and call is not None and call.receiver is not None:
@@ -126,3 +131,7 @@ def _near(values: Sequence[Value]) -> list[Value]:
 def _is_called_object(value: Value) -> bool:
     """The result of `model(x)`, rather than of `source.next_batch()`."""
     return value.link is Link.APPLIED and value.call is not None and bool(value.call.values)
+
+
+def _is_result_on_device(value: Value) -> bool:
+    return value.link is Link.APPLIED and any(each.op in ("to", "cuda") for each in value.inputs)

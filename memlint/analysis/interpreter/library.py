@@ -82,7 +82,10 @@ def _other(m: Machine, call: Call) -> Value:
     is_cut = kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random.")
     kind = Kind.UNKNOWN if name in ("random.sample", "random.choice", "random.choices", "json.load") else kind
     op = name if "." in name else f"builtins.{name}"  # plain words are the interpreter's own
-    return m.make(kind, Link.CUT if is_cut else Link.OPAQUE, op, call.values, node)
+    result = m.make(kind, Link.CUT if is_cut else Link.OPAQUE, op, call.values, node)
+    if kind is Kind.MODULE and name.endswith(".from_pretrained"):  # it comes in eval mode
+        m.write(m.slot(result, "training"), m.constant(False, node), node)
+    return result
 
 
 def _first(m: Machine, call: Call) -> Value | None:
