@@ -216,7 +216,7 @@ class Cell:
 
 def plain(value: Value) -> Value:
     """The object that a variable held before any loop changed it."""
-    while isinstance(value, Carried):
+    while type(value) is Carried:
         value = value.initial
     return value
 
@@ -232,7 +232,7 @@ def identity(value: Value) -> Value:
 def options(value: Value, limit: int = 12) -> list[Value]:
     """The objects that a value may be, leaving out None and other constants where there is something else."""
     value = plain(value)
-    if not isinstance(value, Choice):
+    if type(value) is not Choice:
         return [value]
     found: list[Value] = []
     pending, seen = [value], set[Value]([value])

@@ -26,6 +26,21 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
     return tree, errors
 
 
+def skip_redundant_validation() -> None:
+    """LibCST checks every blank and name that its own parser makes, in a tenth of its time.
+
+    This changes LibCST for the whole process, so it is only for a process that memlint owns.
+    """
+    import libcst
+
+    for kind in (libcst.SimpleWhitespace, libcst.Name, libcst.Newline, libcst.Comment, libcst.Attribute, libcst.Arg):
+        kind.__post_init__ = _do_nothing  # type: ignore[method-assign,assignment]
+
+
+def _do_nothing(node: object) -> None:
+    pass
+
+
 def is_surely_valid(document: Document) -> bool:
     """Python's own parser is eight times as fast, but knows no newer syntax. So only its yes counts."""
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from memlint.analysis.context import Branch, Frame, Grad, Loop, Repetition
+from memlint.analysis.context import Branch, Context, Frame, Grad, Loop, Repetition
 from memlint.analysis.interpreter import conditions, expressions, items, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.module import guards_an_import
@@ -26,7 +26,7 @@ def branch(m: Machine, node: n.Node, arms: Sequence[Callable[[], Flow]], handler
     for index, arm in enumerate(arms):
         handler = index - (len(arms) - len(handlers))
         taken = Branch(handlers[handler] if handler >= 0 else node, index, outer.branch, handler >= 0)
-        with m.undone(outer._replace(branch=taken)) as changes:
+        with m.undone(Context(outer.root, outer.frame, outer.grad, outer.loop, taken, outer.forward)) as changes:
             flow = arm()
             outcomes.append((flow, changes, m.context.grad))
     _merge(m, node, outcomes)
