@@ -32,7 +32,6 @@ KEEPS_EVERY_ROW = (
 )
 ARRAY_CONCATENATIONS = within("numpy", "stack concatenate vstack hstack")
 ROW_KEEPING_METHODS = words("astype convert copy to_numpy drop dropna fillna toarray")
-ROW_KEEPING_ATTRIBUTES = words("values data T")
 
 DATA_LOADER = "torch.utils.data.DataLoader"
 TENSOR_DATASET = "torch.utils.data.TensorDataset"

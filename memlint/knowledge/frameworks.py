@@ -50,7 +50,6 @@ TRAINER = re.compile(r"(transformers|trl)\.(\w+\.)*\w*Trainer")
 AUTOGRAD_FUNCTION = re.compile(r"torch\.autograd\.(Function|InplaceFunction)")
 MODULE = re.compile(r"torch\.nn\.\w+|torch\.jit\.ScriptModule|lightning\.(\w+\.)*LightningModule|transformers\..*Model")
 DATASET = re.compile(r"torch\.utils\.data\.\w*Dataset|torchvision\.datasets\..*")
-KERAS_MODEL = re.compile(r"keras\.(Model|Sequential)")
 PASSIVE_BASE = re.compile(r"object|abc\..*|typing.*|torch\..*|collections\..*|dict|list|enum\..*|sklearn\..*")
 """Library base classes that never turn grad off around a subclass's methods."""
 
