@@ -146,3 +146,24 @@ def test_the_guard_can_be_turned_off(project):
     write_job(project, "torch.save(model.state_dict(), 'best.pt')")
     probe("run", "--no-write-guard", "job.py")
     assert (project / "best.pt").exists()
+
+
+def test_libraries_that_keep_their_own_reference_to_open_are_guarded(project):
+    write(project, dict.fromkeys(["scores.csv", "model.tar", "rows.bz2"], "old"))
+    write_job(
+        project,
+        """
+        import bz2, tarfile, tempfile
+        import numpy as np
+        np.savetxt("scores.csv", [1, 2])
+        assert np.loadtxt("scores.csv").tolist() == [1, 2]
+        with tarfile.open("model.tar", "w") as archive:
+            archive.add("scores.csv")
+        bz2.open("rows.bz2", "w").close()
+        tempfile.NamedTemporaryFile(dir=".").close()
+        print("all held")
+        """,
+    )
+    before = contents(project)
+    done = probe("run", "job.py")
+    assert contents(project) == before and "all held" in done.err, done.err

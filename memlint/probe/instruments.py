@@ -20,7 +20,7 @@ from .write_guard import WriteGuard
 
 
 class Instruments:
-    def __init__(self, request: Request, channel: Channel) -> None:
+    def __init__(self, request: Request, channel: Channel, guard: WriteGuard | None) -> None:
         device = _device(request)
         limit = request.capacity if device == "virtual" and not request.estimate else None
         self._channel = channel
@@ -28,7 +28,7 @@ class Instruments:
         self._sampler = Sampler(tracker, channel, finds_holders=not request.estimate)
         self._loops = Loops(request, tracker, self._sampler, channel)
         self._shapes = ShapesOnly(tracker) if request.shapes_only else None
-        self._guard = WriteGuard(request.scratch) if request.write_guard else None
+        self._guard = guard
         self._loops.install()
         Calls(request, tracker, self._loops, channel).install()
         if device == "virtual":
@@ -37,7 +37,7 @@ class Instruments:
                 warnings.simplefilter("ignore")  # torch warns that its kernels are being replaced
                 cuda_kernels.install(tracker, tuple(request.capability))
         if self._guard is not None:
-            self._guard.install()
+            self._guard.guard_native_writers()
         tracker.runner = self._shapes.run if self._shapes else None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._stand_down)

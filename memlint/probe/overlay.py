@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import tempfile
 
 _SYSTEM = ("/dev", "/proc", "/sys", "/run")
 _CACHE_VARIABLES = (
@@ -20,12 +19,12 @@ _CACHES = ("huggingface", "torch", "matplotlib")
 
 
 class Overlay:
-    """Its methods must be called with the guard's patches lifted."""
+    """Its methods must be called with the guard's patches lifted. The script's temporary folder is in `scratch`."""
 
     def __init__(self, scratch: str) -> None:
         self._root = os.path.join(os.path.realpath(scratch), "overlay")
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        passed = [scratch, tempfile.gettempdir(), *(os.path.join(cache, each) for each in _CACHES)]
+        passed = [scratch, *(os.path.join(cache, each) for each in _CACHES)]
         passed += [os.environ[each] for each in _CACHE_VARIABLES if os.environ.get(each)]
         # A cache that is set to the project's own folder must not switch the guard off.
         passed = [

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from . import places
 from .protocol import Channel, Request
+from .write_guard import WriteGuard
 
 
 def main(request_file: str) -> NoReturn:
@@ -24,6 +25,9 @@ def main(request_file: str) -> NoReturn:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(signal, "SIGUSR1"):  # for a script that hangs in native code
         faulthandler.register(signal.SIGUSR1)
+    guard = WriteGuard(request.scratch) if request.write_guard else None
+    if guard is not None:
+        guard.install()
     try:
         import torch
     except Exception as error:
@@ -32,14 +36,14 @@ def main(request_file: str) -> NoReturn:
     release = tuple(int(each) for each in torch.__version__.split(".")[:2])
     if release < (2, 4):
         _leave(channel, "unusable", f"torch {torch.__version__} is too old: the runtime check needs 2.4 or later")
-    _run(request, channel)
+    _run(request, channel, guard)
 
 
-def _run(request: Request, channel: Channel) -> NoReturn:
+def _run(request: Request, channel: Channel, guard: WriteGuard | None) -> NoReturn:
     from .instruments import Instruments
     from .loops import Enough
 
-    instruments = Instruments(request, channel)
+    instruments = Instruments(request, channel, guard)
     outcome, cause = "finished", ""
     frames: list[FrameType] = []
     try:

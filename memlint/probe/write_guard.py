@@ -9,13 +9,12 @@ import io
 import os
 import pathlib
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
-
-import torch
 
 from .overlay import Overlay
 from .patching import Function, replace, wrap
@@ -37,6 +36,7 @@ class WriteGuard:
         os.environ.update(_OFFLINE, MLFLOW_TRACKING_URI=pathlib.Path(scratch, "mlruns").as_uri())
 
     def install(self) -> None:
+        """Call this before torch is imported: NumPy and others keep the `open` that they find at their import."""
         handlers: dict[str, Function] = {
             **dict.fromkeys(("stat", "access", "chdir"), self._read),
             **dict.fromkeys(("lstat", "readlink"), partial(self._read, follow=False)),
@@ -55,13 +55,14 @@ class WriteGuard:
             self._guard(os, name, handler, paths=2 if name in ("rename", "replace", "symlink", "link") else 1)
         self._guard(io, "open", self._open)
         self._guard(shutil, "rmtree", self._remove_tree)
-        replace(builtins, open=io.open)
-        self._guard_native_writers()
+        _rebind(builtins.open, io.open)
         if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds these when it is imported
             replace(accessor, **{name: staticmethod(getattr(os, name)) for name in handlers if hasattr(accessor, name)})
             replace(accessor, open=staticmethod(io.open))
 
-    def _guard_native_writers(self) -> None:
+    def guard_native_writers(self) -> None:
+        import torch
+
         for owner in (torch, torch.serialization, torch.jit):
             wrap(owner, "save", partial(self._with_path, 1, True))
             wrap(owner, "load", partial(self._with_path, 0, False))
@@ -176,6 +177,14 @@ class WriteGuard:
         if not self.overlay.has_changes_in(path):
             return original(path)
         return _Entries(_Entry(path, name) for name in self.overlay.names_in(path))
+
+
+def _rebind(original: object, replacement: object) -> None:
+    """In `builtins`, and in modules such as `bz2` that hold it under a name of their own."""
+    for module_name, module in list(sys.modules.items()):
+        if module_name != "_io":  # the import system's
+            names = [name for name, value in getattr(module, "__dict__", {}).items() if value is original]
+            replace(module, **dict.fromkeys(names, replacement))
 
 
 def _folder(descriptor: int | None) -> str:
