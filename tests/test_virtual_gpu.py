@@ -4,6 +4,8 @@ import pytest
 from support import write
 from training import confirmed, probe, write_job
 
+from memlint.probe.overlay import Overlay
+
 CUDA_IDIOMS = """
     from torch.utils.checkpoint import checkpoint
     old = torch.cuda.FloatTensor(3, 4).normal_()
@@ -167,3 +169,45 @@ def test_libraries_that_keep_their_own_reference_to_open_are_guarded(project):
     before = contents(project)
     done = probe("run", "job.py")
     assert contents(project) == before and "all held" in done.err, done.err
+
+
+def test_links_that_the_script_makes_do_not_lead_past_the_guard(project):
+    write(project, {"epoch9.pt": "old", "log.txt": "old"})
+    write_job(
+        project,
+        """
+        os.symlink(os.path.abspath("epoch9.pt"), "best.pt")
+        os.symlink("best.pt", "latest.pt")
+        torch.save(1, "latest.pt")
+        assert torch.load("epoch9.pt") == 1
+        os.remove("log.txt")
+        os.symlink(os.devnull, "log.txt")
+        open("log.txt", "w").close()
+        print("all held")
+        """,
+    )
+    before = contents(project)
+    done = probe("run", "job.py")
+    assert contents(project) == before and "all held" in done.err, done.err
+
+
+def test_a_mounted_drive_is_guarded(project):
+    assert Overlay(str(project / "scratch")).is_guarded("/run/media/user/drive/best.pt")
+
+
+def test_the_guard_refuses_what_the_system_refuses(project, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("torch")
+    write(cache, {"hub/weights.pt": "old"})
+    write_job(
+        project,
+        """
+        open("log.txt", "w").close()
+        assert not os.path.exists("")
+        try:
+            os.remove(os.path.join(os.environ["TORCH_HOME"], "hub"))
+        except OSError:
+            print("all held")
+        """,
+    )
+    done = probe("run", "job.py", env={"TORCH_HOME": str(cache)})
+    assert "all held" in done.err and (cache / "hub/weights.pt").exists(), done.err

@@ -6,7 +6,8 @@ import errno
 import os
 import shutil
 
-_SYSTEM = ("/dev", "/proc", "/sys", "/run")
+_SYSTEM = ("/dev", "/proc", "/sys")
+_MOST_LINKS = 40
 _CACHE_VARIABLES = (
     "HF_HOME",
     "HF_HUB_CACHE",
@@ -38,12 +39,14 @@ class Overlay:
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """The one name of a file, which may be given as a path inside the overlay."""
-        folder, name = os.path.split(os.path.abspath(path))
-        folder = self._outside(os.path.realpath(self._existing(self._outside(folder))))
-        path = os.path.join(folder, name)
-        if follow and os.path.islink(link := self._existing(path)) and self.is_guarded(path):
-            return self._outside(os.path.realpath(os.path.join(folder, os.readlink(link))))
-        return path
+        for _ in range(_MOST_LINKS):  # one at a time, as the next may exist only in the overlay
+            folder, name = os.path.split(self._outside(os.path.abspath(path)))
+            folder = self._outside(os.path.realpath(self._existing(folder)))
+            path = os.path.join(folder, name)
+            if not (follow and os.path.islink(link := self._existing(path)) and self.is_guarded(path)):
+                return path
+            path = os.path.join(folder, os.readlink(link))
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
 
     def is_guarded(self, path: str) -> bool:
         return not (path + os.sep).startswith(self._passed) or (
@@ -60,7 +63,7 @@ class Overlay:
     def for_writing(self, given: str, *, keeps_content: bool, follow: bool = True) -> str:
         path = self.resolve(given, follow=follow)
         if not self.is_guarded(path) or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-            return given
+            return path
         if not os.path.isdir(self._existing(os.path.dirname(path))):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
         shadow, current = self._shadow(path), self._existing(path)

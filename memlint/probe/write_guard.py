@@ -9,6 +9,7 @@ import io
 import os
 import pathlib
 import shutil
+import stat
 import sys
 import threading
 from collections.abc import Iterator
@@ -79,7 +80,7 @@ class WriteGuard:
                 return original(*args, **kwargs)
             if len(args) < paths:
                 args = (*args, *(kwargs.pop(each) for each in _PATH_KEYWORDS if each in kwargs)) or (os.curdir,)
-            if not all(isinstance(each, str | bytes | os.PathLike) for each in args[:paths]):
+            if not all(isinstance(each, str | bytes | os.PathLike) and os.fspath(each) for each in args[:paths]):
                 return original(*args, **kwargs)
             folders = [kwargs.pop(each, None) for each in (("dir_fd",) if paths == 1 else ("src_dir_fd", "dst_dir_fd"))]
             named = [
@@ -151,6 +152,8 @@ class WriteGuard:
         return self.overlay.for_writing(path, keeps_content=False, follow=False)
 
     def _delete(self, original: Function, path: str) -> None:
+        if stat.S_ISDIR(os.lstat(self.overlay.for_reading(path, follow=False)).st_mode):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
         self.overlay.delete(path)
 
     def _remove_folder(self, original: Function, path: str) -> None:
