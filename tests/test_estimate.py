@@ -71,6 +71,12 @@ def test_evaluation_can_set_the_peak(project):
     assert "during evaluation" in run_cli("estimate", "job.py").out
 
 
+def test_the_weights_of_a_lazy_layer_are_counted(project):
+    write_job(project, "model[2] = nn.LazyLinear(1024).cuda()\nfor (x,) in loader:\n    step(x)\n")
+    done = probe("estimate", "job.py")
+    assert done.report and MIB <= done.report["estimate"]["parts"]["weights"] < 1.1 * MIB, done.err
+
+
 def test_a_script_that_never_uses_the_gpu_gets_no_number(project):
     (project / "job.py").write_text("import torch\ntorch.nn.Linear(2, 2)(torch.ones(2))\n")
     done = run_cli("estimate", "job.py")

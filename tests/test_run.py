@@ -213,3 +213,36 @@ def test_the_page_is_self_contained_and_the_users_text_stays_text(project):
     page = run_cli("run", "--device", "virtual", "--output-format", "html", "job.py").out
     assert "<polyline" in page and "&lt;script&gt;" in page
     assert not any(each in page for each in ("<script", "src=", "href="))
+
+
+def test_a_stream_without_a_length_is_measured(project):
+    write_job(
+        project,
+        """
+        class Stream(torch.utils.data.IterableDataset):
+            def __iter__(self):
+                while True:
+                    yield torch.ones(16)
+        kept = []
+        for x in DataLoader(Stream(), 32):
+            kept.append(step(x))
+        """,
+    )
+    done = probe("run", "job.py")
+    assert HIDDEN_BYTES in [each["runtime"]["device_bytes_per_step"] for each in done.report["findings"]], done.err
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import weakref; dead = weakref.proxy(nn.ReLU())",
+        "sys.stdout = type('Tee', (), {'write': len})()",
+        "type('Net', (nn.Module,), {'forward': lambda self, original, module: 0})()(original=1, module=2)",
+        "torch.save(1, 'one.pt'); torch.load(f='one.pt')",
+    ],
+    ids=["dead proxy", "replaced output", "keywords of a forward", "keyword of load"],
+)
+def test_what_runs_alone_runs_under_the_probe(project, code):
+    write_job(project, f"{code}\nfor (x,) in loader:\n    step(x)\n")
+    done = probe("run", "job.py")
+    assert done.returncode == 0 and "Traceback" not in done.err, done.err

@@ -14,7 +14,8 @@ CUDA_IDIOMS = """
     assert old.new(2).is_cuda and torch.tensor([1.0], device=old.device).is_cuda and not old.cpu().is_cuda
     assert torch.rand(2, device="cuda", generator=torch.Generator("cuda")).is_cuda and not torch.rand(2).is_cuda
     with torch.device("cuda"):
-        assert nn.Linear(2, 2).weight.is_cuda
+        assert nn.Linear(2, 2).weight.is_cuda and old.cuda().is_cuda and not old.cpu().is_cuda
+    assert torch.ones(2).as_subclass(type("Image", (torch.Tensor,), {})).cuda().to("cuda").is_cuda
     torch.save(old, "old.pt")
     assert torch.load("old.pt", map_location="cuda:0").is_cuda and not torch.load("old.pt", map_location="cpu").is_cuda
     import copy
@@ -142,6 +143,11 @@ def test_changes_can_be_read_back_and_never_reach_the_disk(project):
     done = probe("run", "job.py")
     assert "all held" in done.err, done.err
     assert contents(project) == before and not (project / "fresh").exists()
+
+
+def test_temporary_files_are_not_counted_as_changes(project):
+    write_job(project, "import tempfile\ntempfile.NamedTemporaryFile().close()\nopen('log.txt', 'w').close()")
+    assert "kept 1 change off" in probe("run", "job.py").err
 
 
 def test_the_guard_can_be_turned_off(project):

@@ -38,7 +38,7 @@ class Calls:
         wrap(torch, "compile", lambda original, model=None, **options: (lambda each: each) if model is None else model)
         wrap(torch.nn.Module, "compile", lambda *args, **options: None)
 
-    def _call_module(self, original: Function, module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+    def _call_module(self, original: Function, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         tracker = self._tracker
         is_outermost = not self._depth and tracker.is_active and not internals.is_in_backward()
         is_model = is_outermost and self._meet(module)
@@ -100,9 +100,9 @@ class Calls:
         result = self._gradients(original, *args, **kwargs)
         if self._tracker.history is not None:
             for each in (each for model in self._models for each in model.modules()):
-                self._tracker.label(
-                    [weight.grad for weight in each.parameters(recurse=False)], "gradients", self._names.get(each)
-                )
+                weights, layer = list(each.parameters(recurse=False)), self._names.get(each)
+                self._tracker.label(weights, "weights", layer)  # a lazy layer had none when it was met
+                self._tracker.label([weight.grad for weight in weights], "gradients", layer)
         self._loops.on_backward(places.user_stack())
         return result
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -105,7 +106,8 @@ class Walker:
         with internals.untracked():
             while pending:
                 name, value, depth, is_inside = pending.popleft()
-                if isinstance(value, _ATOMS) or depth > _DEEPEST:
+                # A weak proxy keeps nothing alive, and a dead one raises in `isinstance`.
+                if type(value) in weakref.ProxyTypes or isinstance(value, _ATOMS) or depth > _DEEPEST:
                     continue
                 if isinstance(value, torch.Tensor):
                     self._holding(found, name).add_tensor(value)

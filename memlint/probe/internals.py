@@ -25,10 +25,10 @@ _C: Any = torch._C
 
 
 def storage_of(tensor: torch.Tensor) -> Any:
-    """None for sparse tensors, and for wrappers that own no memory."""
+    """None for sparse tensors, for wrappers that own no memory, and for a lazy layer's weights before its first use."""
     try:
         return tensor.untyped_storage()
-    except (RuntimeError, NotImplementedError):
+    except (RuntimeError, ValueError):
         return None
 
 
@@ -132,3 +132,9 @@ def start_script_unscripted() -> None:
     """TorchScript cannot compile the functions that the virtual GPU replaces."""
     state: Any = torch.jit._state
     state.disable()
+
+
+def allow_on_lazy_weights(*methods: Function) -> None:
+    """A lazy layer's weights refuse every method that is not on a list, which torch made before any was replaced."""
+    mixin: Any = torch.nn.parameter.UninitializedTensorMixin
+    mixin._allowed_methods += methods

@@ -180,7 +180,7 @@ class Loops:
         epochs = 1 if self._request.estimate else 2
         if self._passes[key] >= (epochs if key in self._training_keys and self.updates >= 2 else _MOST_PASSES):
             raise Enough
-        length = _length_of(loader.batch_sampler or loader.sampler)
+        length = _length_of(loader.sampler if loader.batch_sampler is None else loader.batch_sampler)
         run = self._by_iterator[iterator] = self._begin(
             key, "loader", line=key[0], length=length, batch_size=size, samples=samples
         )

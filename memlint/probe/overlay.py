@@ -82,7 +82,10 @@ class Overlay:
         path = self.resolve(given, follow=False)
         if not self.exists(given):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
-        _remove(self._shadow(path) if self.is_guarded(path) else path)
+        if not self.is_guarded(path):
+            _remove(path)
+            return
+        _remove(self._shadow(path))
         self._deleted.add(path)
         self.changed.add(path)
 

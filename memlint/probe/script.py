@@ -10,6 +10,7 @@ import runpy
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -97,6 +98,6 @@ def _print_traceback(error: BaseException) -> None:
 def _leave(channel: Channel, outcome: str, cause: str) -> NoReturn:
     channel.send("end", outcome=outcome, cause=cause)
     for stream in (sys.stdout, sys.stderr):
-        if not stream.closed:
+        with suppress(Exception):  # the script may have closed it, or put an object of its own there
             stream.flush()
     os._exit(0)  # exit handlers may upload, or wait for threads; the parent ends what is left

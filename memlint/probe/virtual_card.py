@@ -108,7 +108,7 @@ def _run_wrappers_on_cpu(tracker: Tracker) -> None:
         torch.nn.Module.__init__(parallel)
         parallel.module, parallel.device_ids = module.cuda(), [0]
 
-    def forward(parallel: Any, *args: Any, **kwargs: Any) -> Any:
+    def forward(parallel: Any, /, *args: Any, **kwargs: Any) -> Any:
         moved = [each.cuda() if isinstance(each, torch.Tensor) else each for each in args]
         return parallel.module(*moved, **kwargs)
 

@@ -68,6 +68,7 @@ class VirtualTensors:
             pin_memory=lambda tensor, *args, **kwargs: tensor,
             record_stream=lambda tensor, stream: None,
         )
+        internals.allow_on_lazy_weights(torch.Tensor.to)
         replace(torch.cuda, **{f"{name}Tensor": self._tensor_type(name, dtype) for name, dtype in _TYPES.items()})
         wrap(torch, "set_default_tensor_type", self._set_default_type)
         wrap(torch, "load", self._load)
@@ -80,8 +81,10 @@ class VirtualTensors:
     def moved(self, tensor: torch.Tensor, on_device: bool, dtype: torch.dtype | None = None, **options: Any) -> Any:
         tracker, changes_side = self._tracker, on_device != self.holds(tensor)
         options = {**options, "copy": options.get("copy", False) or changes_side, "non_blocking": False}
+        # A subclass or a function mode sends this call back through `to`, where "cpu" would mean leaving the device.
+        device = "cpu" if tensor.is_meta else None
         with tracker.placing(on_device):
-            result = self._to(tensor, "cpu", dtype or tensor.dtype, **options)
+            result = self._to(tensor, device, dtype or tensor.dtype, **options)
         if changes_side and on_device and not tracker.layer:
             tracker.label([result], "weights" if isinstance(tensor, torch.nn.Parameter) else "inputs")
         return result
@@ -164,8 +167,8 @@ class VirtualTensors:
             self._tracker.adopt(result)
         return result
 
-    def _load(self, original: Function, file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        loaded = original(file, "cpu" if str(map_location) != "meta" else map_location, *args, **kwargs)
+    def _load(self, original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        loaded = original(f, "cpu" if str(map_location) != "meta" else map_location, *args, **kwargs)
         if is_cuda(map_location):
             for tensor in tensors_in([loaded.state_dict() if isinstance(loaded, torch.nn.Module) else loaded]):
                 self._tracker.adopt(tensor)
