@@ -77,8 +77,9 @@ def test_the_weights_of_a_lazy_layer_are_counted(project):
     assert done.report and MIB <= done.report["estimate"]["parts"]["weights"] < 1.1 * MIB, done.err
 
 
-def test_a_script_that_never_uses_the_gpu_gets_no_number(project):
-    (project / "job.py").write_text("import torch\ntorch.nn.Linear(2, 2)(torch.ones(2))\n")
+@pytest.mark.parametrize("code", ["torch.nn.Linear(2, 2)(torch.ones(2))", "torch.ones(0).cuda()"])
+def test_a_script_that_never_uses_the_gpu_gets_no_number(project, code):
+    (project / "job.py").write_text(f"import torch\n{code}\n")
     done = run_cli("estimate", "job.py")
     assert done.returncode == 2 and "put nothing on the GPU" in done.err
 

@@ -246,3 +246,18 @@ def test_what_runs_alone_runs_under_the_probe(project, code):
     write_job(project, f"{code}\nfor (x,) in loader:\n    step(x)\n")
     done = probe("run", "job.py")
     assert done.returncode == 0 and "Traceback" not in done.err, done.err
+
+
+def test_a_run_too_short_to_show_a_leak_does_not_deny_one(project):
+    write(
+        project,
+        {"job.py": "import torch\nx = torch.ones(1).cuda()\nfor _ in torch.utils.data.DataLoader(range(9)): pass"},
+    )
+    short, enough = (run_cli("run", "--device", "virtual", "--steps", steps, "job.py").out for steps in (4, 5))
+    assert "no loop ran for the 5 steps" in short and "flat at 4 B" in short and "and no leak" in enough
+
+
+def test_a_timeout_before_the_script_starts(project):
+    write(project, {"job.py": ""})
+    done = run_cli("run", "--timeout", "0.01", "job.py")
+    assert done.returncode == 2 and "Nothing was measured" in done.out

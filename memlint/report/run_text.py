@@ -10,9 +10,10 @@ from memlint.findings import Finding
 from memlint.report.terminal import bold, counted, printable
 from memlint.runtime.check import Checked
 from memlint.runtime.recording import Pass, Recording
+from memlint.runtime.slopes import FEWEST_SAMPLES
 from memlint.sizes import size_text
 
-DEVICES = {"virtual": "a virtual GPU", "cuda": "the GPU", "mps": "the Apple GPU", "cpu": "the CPU"}
+_DEVICES = {"virtual": "a virtual GPU", "cuda": "the GPU", "mps": "the Apple GPU", "cpu": "the CPU"}
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDEST_CHART = 32
 _MOST_CHARTS = 8
@@ -66,7 +67,7 @@ def chart(recording: Recording) -> str:
         return ""
     lines, widest = [bold("Memory between steps")], max(len(pass_title(each)) for each in passes)
     low, high = min(map(min, series)), max(map(max, series))
-    span = max(high - low, high // 20)  # so that a few bytes do not look like a climb
+    span = max(high - low, high // 20, 1)  # so that a few bytes do not look like a climb
     for current, values in zip(passes, series, strict=True):
         bars = "".join(
             _BARS[(len(_BARS) - 1) * (each - low) // span] for each in values[:: -(-len(values) // _WIDEST_CHART)]
@@ -83,8 +84,11 @@ def conclusions(checked: Checked) -> Iterator[str]:
     steps = sum(max(0, len(each.samples) - 1) for each in recording.passes.values())
     rank = "" if totals.rank is None else f"Rank {totals.rank}: "
     of_card = f" of {size_text(totals.capacity)}" if totals.capacity else ""
+    if totals.device is None:
+        yield f"{rank}Nothing was measured. {failure(recording)}"
+        return
     yield (
-        f"{rank}Measured {counted(steps, 'step')} on {DEVICES.get(totals.device or '', totals.device)}. Peak: "
+        f"{rank}Measured {counted(steps, 'step')} on {_DEVICES.get(totals.device, totals.device)}. Peak: "
         f"{size_text(totals.peak_allocated or 0)}{of_card}."
     )
     if totals.device in ("virtual", "cuda") and not totals.peak_allocated and not recording.has_failed:
@@ -105,7 +109,10 @@ def conclusions(checked: Checked) -> Iterator[str]:
     if checked.measurements:
         yield f"{confirmed} of {counted(len(checked.measurements), 'finding')} confirmed."
     elif steps and not recording.has_failed and not totals.out_of_memory:
-        yield "No findings, and no leak."
+        if any(len(each.samples) >= FEWEST_SAMPLES for each in recording.passes.values()):
+            yield "No findings, and no leak."
+        else:
+            yield f"No findings, but no loop ran for the {FEWEST_SAMPLES - 1} steps that it takes to see a leak."
     if recording.has_failed:
         yield f"The report is incomplete. {failure(recording)}"
 

@@ -50,7 +50,7 @@ def estimate(launch: Launch, card: Card | None, tell: Callable[[str], None]) -> 
     """Raises `NoEstimate`."""
     launch, recording = _trace_or_fall_back(launch, tell)
     history = History.of(recording)
-    if history is None:
+    if history is None or not recording.facts["peak"]:
         raise NoEstimate(recording, "the script put nothing on the GPU; does it call `.to(device)` or `.cuda()`?")
     requests, peak = history.requests(), Peak.of(history)
     training = _training_pass(recording)
