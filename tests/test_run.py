@@ -261,3 +261,9 @@ def test_a_timeout_before_the_script_starts(project):
     write(project, {"job.py": ""})
     done = run_cli("run", "--timeout", "0.01", "job.py")
     assert done.returncode == 2 and "Nothing was measured" in done.out
+
+
+def test_a_run_under_nohup_outlasts_a_hang_up(project):
+    write(project, {"job.py": "import os, signal, time\nos.kill(os.getppid(), signal.SIGHUP)\ntime.sleep(1)\n"})
+    done = subprocess.run(["nohup", sys.executable, "-m", "memlint", "run", "job.py"], capture_output=True, timeout=120)
+    assert done.returncode == 0

@@ -87,7 +87,7 @@ class ScriptOptions:
                 emit(f"memlint: `{flag}` goes to the script, as it follows the script's name.\n", to_stderr=True)
             emit(_GUARD_NOTICE * request.write_guard, to_stderr=True)
         for name in ("SIGTERM", "SIGHUP"):  # so that the script is ended, and its scratch folder removed
-            if hasattr(signal, name):
+            if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as by `nohup`
                 signal.signal(getattr(signal, name), signal.default_int_handler)
         return launch
 
