@@ -9,6 +9,8 @@ import pytest
 from support import CLEAN, LEAKY, REPOSITORY, TESTS, run_cli, write
 
 import memlint
+from memlint.cli import main
+from memlint.report import manual
 
 NOTE = LEAKY.replace("total += loss", "torch.cuda.empty_cache()")
 
@@ -82,6 +84,15 @@ def test_standard_input_takes_the_place_of_a_file(project):
     assert run_cli("check", "-", stdin=LEAKY.encode()).returncode == 1
     assert run_cli("check", "-", "--stdin-filename", "old/a.py", stdin=LEAKY.encode()).returncode == 0
     assert run_cli("check", "-", "--fix", stdin=LEAKY.encode()).out == CLEAN
+    assert run_cli("check", "-", "--fix", "--write-baseline", "known.json", stdin=LEAKY.encode()).out == CLEAN
+
+
+def test_a_crash_is_not_taken_for_findings(monkeypatch, capsys):
+    monkeypatch.setattr(manual, "listing", lambda rules: 1 / 0)
+    monkeypatch.setattr(sys, "argv", ["memlint", "rule"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    assert stop.value.code == 2 and "ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_colour_and_a_closed_pipe(project):

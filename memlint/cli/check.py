@@ -56,6 +56,10 @@ class _Options:
     def reads_stdin(self) -> bool:
         return UNNAMED in self.paths or (self.stdin_filename is not None and not self.paths)
 
+    @property
+    def fixes_to_stdout(self) -> bool:
+        return self.fix and self.reads_stdin
+
 
 def _listed(name: str, metavar: str, help: str, *, replaces: bool = False) -> Callable[[Any], Any]:
     def split(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -109,7 +113,7 @@ def command(**given: Any) -> None:
         emit(f"{location(warning)}: warning: {printable(warning.message)}\n", to_stderr=True)
     report = session.report()
     if options.write_baseline is not None:
-        _record(report, options.write_baseline)
+        _record(report, options.write_baseline, to_stderr=options.fixes_to_stdout)
         has_failed = False
     elif options.diff:
         _show_diff(report, drafts, options)
@@ -153,13 +157,13 @@ def _fix(session: Session, options: _Options, piped: bytes | None, piped_path: P
     return drafts
 
 
-def _record(report: Report, file: Path) -> None:
+def _record(report: Report, file: Path, *, to_stderr: bool) -> None:
     try:
         write_baseline(file, report.findings)
     except OSError as error:
         raise Failure(f"cannot write {file}: {error.strerror}") from None
     emit("".join(f"{text.error_line(each)}\n" for each in report.errors), to_stderr=True)
-    emit(f"Recorded {counted(len(report.findings), 'finding')} in {file}.\n")
+    emit(f"Recorded {counted(len(report.findings), 'finding')} in {file}.\n", to_stderr=to_stderr)
 
 
 def _show_diff(report: Report, drafts: list[Draft], options: _Options) -> None:
@@ -175,7 +179,7 @@ def _show_diff(report: Report, drafts: list[Draft], options: _Options) -> None:
 
 def _show(session: Session, report: Report, options: _Options, fixed: int) -> None:
     view = View(report, session.source_lines, [relative(each) for each in session.outcomes])
-    stdout_is_taken = options.fix and options.reads_stdin
+    stdout_is_taken = options.fixes_to_stdout
     render = text.statistics if options.statistics else FORMATS[options.output_format]
     emit(render(view), options.output_file, to_stderr=stdout_is_taken)
     is_text = options.output_format in ("full", "concise")

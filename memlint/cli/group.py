@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+import traceback
 
 import click
 
@@ -49,4 +50,9 @@ def _memlint() -> None:
 
 
 def main() -> None:
-    _memlint(prog_name="memlint")
+    try:
+        _memlint(prog_name="memlint")
+    except Exception:  # Python would exit with 1, which says that there are findings
+        traceback.print_exc()
+        click.echo("Error: internal error, please report it with the traceback above", err=True)
+        sys.exit(Failure.exit_code)
