@@ -78,6 +78,8 @@ MESSAGES = [
         "unknown",
         1048832,
     ),
+    ("failed to allocate 3.90G from device: CUDA_ERROR_OUT_OF_MEMORY", "tensorflow", "unknown", None),
+    ("errors_impl.ResourceExhaustedError: Graph execution error", "tensorflow", "unknown", None),
     ("_EagerConst: Dst tensor is not initialized", "tensorflow", "unknown", None),
     ("syncedmem.cpp:56] Check failed: error == cudaSuccess (2 vs. 0)  out of memory", "caffe", "unknown", None),
     ("Out of memory on device. To view more detail", "matlab", "unknown", None),

@@ -10,6 +10,8 @@ _CHUNK = 2**20
 _OVERLAP = 2**16
 _SIGNS = (
     b"outofmem",
+    b"out_of_mem",
+    b"resourceexhausted",
     b"oomwhen",
     b"alloc_failed",
     b"validcudnn",
@@ -18,7 +20,6 @@ _SIGNS = (
     b"allocatemem",
     b"triedtoalloc",
     b"memoryerror",
-    b"ranoutof",
     b"oom-kill",
     b"oom_kill",
     b"signal:killed",
