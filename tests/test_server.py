@@ -107,7 +107,7 @@ async def test_diagnostics_follow_the_text_and_go_when_the_file_closes(project):
         assert (total.code, total.severity, total.range.start.line) == ("MEM101", types.DiagnosticSeverity.Warning, 9)
         assert total.related_information[0].location.range.start.line == 6
         assert list(variable.tags) == [types.DiagnosticTag.Deprecated]
-        editor.change(uri, CLEAN + "        torch.cuda.empty_cache()\n".strip())
+        editor.change(uri, CLEAN + "torch.cuda.empty_cache()")
         assert await editor.diagnostics(uri) == []
         editor.change(uri, LEAKY.replace("total += loss", "torch.cuda.empty_cache()"))
         assert [each.severity for each in await editor.diagnostics(uri)] == [types.DiagnosticSeverity.Information]

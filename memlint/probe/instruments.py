@@ -41,7 +41,7 @@ class Instruments:
         tracker.runner = self._shapes.run if self._shapes else None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._stand_down)
-        channel.send("start", device=tracker.device, torch=torch.__version__, capability=request.capability)
+        channel.send("start", device=tracker.device, capability=request.capability)
         tracker.__enter__()
 
     def finish(self, *, is_out_of_memory: bool, frames: list[FrameType]) -> None:

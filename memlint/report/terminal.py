@@ -33,5 +33,5 @@ def bold(text: str, colour: str | None = None) -> str:
     return click.style(text, fg=colour, bold=True)
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun if number == 1 else noun + 's'}"

@@ -78,7 +78,11 @@ def run_and_pair(
         each: steps for each, slope in causes.items() if slope and room and (steps := steps_until_full(slope, room))
     }
     return Checked(
-        report, measurements, until_full, _totals(recording, capacity, _first_to_fill(found, room)), recording
+        report,
+        measurements,
+        until_full,
+        _totals(recording, capacity, None if room is None else _first_to_fill(found, room)),
+        recording,
     )
 
 
@@ -110,20 +114,19 @@ def _report_leak(session: Session, line: Line, slope: Slope, room: int | None) -
     session.add_measured(Path(line[0]), line[1], severity, f"{holder} keeps {amount} for every step{lasting}", advice)
 
 
-def _first_to_fill(found: list[Slope], room: int | None) -> int | None:
+def _first_to_fill(found: list[Slope], room: int) -> int | None:
     """Holders in one loop grow together, and may share tensors, so the rate is that of the whole loop."""
     counts = []
-    for slope in found if room is not None else ():
+    for slope in found:
         samples = slope.during.samples[-4:]
         rate = (samples[-1].allocated - samples[0].allocated) / (len(samples) - 1)
         whole = replace(slope, per_step=slope.per_step._replace(device_bytes=max(rate, slope.per_step.device_bytes)))
-        if room is not None and slope.per_step.device_bytes:
+        if slope.per_step.device_bytes:
             counts.append(steps_until_full(whole, room))
     return min(filter(None, counts), default=None)
 
 
 def _totals(recording: Recording, capacity: int | None, steps_until_oom: int | None) -> Totals:
-
     facts = recording.facts
     history = History.of(recording)
     reserved = peak_reserved(history.requests(), capacity) if history else facts.get("peak_reserved")

@@ -58,7 +58,7 @@ def record(launch: Launch, on_progress: Callable[[Recording], None] | None = Non
             try:
                 _supervise(process, events, recording, launch.timeout, on_progress)
             finally:
-                _signal_all(process, "SIGKILL")
+                _kill_with_workers(process)
                 process.wait()
             recording.read(events)
             recording.close(process.returncode)
@@ -114,9 +114,9 @@ def _supervise(
             wait(0.5)
 
 
-def _signal_all(process: subprocess.Popen[bytes], name: str) -> None:
+def _kill_with_workers(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError):
         if hasattr(os, "killpg"):
-            os.killpg(process.pid, getattr(signal, name))
+            os.killpg(process.pid, signal.SIGKILL)
         else:
             process.kill()

@@ -46,9 +46,8 @@ def confirmed_by(slope: Slope) -> Measurement:
 
 
 def measure(finding: Finding, recording: Recording, slopes: list[Slope]) -> Measurement:
+    """For a finding that explains none of the slopes."""
     lines = lines_of(finding)
-    if (slope := next((each for each in slopes if explains(finding, each)), None)) is not None:
-        return confirmed_by(slope)
     if finding.code in GROWTH_RULES:
         passes = [each for each in recording.passes.values() if len(each.samples) >= FEWEST_SAMPLES]
         ran_enough = any(each.lines[line] >= FEWEST_RISES for each in passes for line in lines)
