@@ -136,5 +136,5 @@ def start_script_unscripted() -> None:
 
 def allow_on_lazy_weights(*methods: Function) -> None:
     """A lazy layer's weights refuse every method that is not on a list, which torch made before any was replaced."""
-    mixin: Any = torch.nn.parameter.UninitializedTensorMixin
-    mixin._allowed_methods += methods
+    parameter: Any = torch.nn.parameter
+    parameter.UninitializedTensorMixin._allowed_methods += methods
