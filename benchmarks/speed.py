@@ -5,7 +5,9 @@ from __future__ import annotations
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from statistics import mean, median
 
 import click
 
@@ -37,26 +39,35 @@ _STEP = """\
     "--rivals", type=click.Path(exists=True, path_type=Path), help="A `bin` folder with torch-preflight and torchfix."
 )
 @click.option("--only", type=click.Choice(["corpus", "rivals", "scaling"]))
-def main(rivals: Path | None, only: str | None) -> None:
+@click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True, help="Runs on the corpus.")
+def main(rivals: Path | None, only: str | None, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if only in (None, "corpus"):
-            _on_corpus(corpus_folder(), Path(scratch))
+            _on_corpus(corpus_folder(), Path(scratch), rounds)
         if only in (None, "rivals"):
             _against_rivals(corpus_folder(), Path(scratch), rivals)
         if only in (None, "scaling"):
             _scaling(corpus_folder(), Path(scratch))
 
 
-def _on_corpus(corpus: Path, scratch: Path) -> None:
-    cache = {"MEMLINT_CACHE_DIR": str(scratch / "cache")}
-    bare = measure([sys.executable, "-c", _BARE_PARSE, corpus])
-    cold = measure([*_CHECK, "--jobs", "1", corpus], cache)
-    cached = measure([*_CHECK, "--jobs", "1", corpus], cache)
-    two = measure([*_CHECK, "--jobs", "2", corpus], {"MEMLINT_CACHE_DIR": str(scratch / "other-cache")})
-    click.echo(f"corpus, cold / bare parse (CPU): {cold.cpu / bare.cpu:.2f} ({cold.cpu:.1f} s / {bare.cpu:.1f} s)")
-    click.echo(f"corpus, cached / cold (CPU): {cached.cpu / cold.cpu:.1%}")
-    click.echo(f"corpus, one job / two jobs (wall): {cold.wall / two.wall:.2f}")
-    click.echo(f"corpus, peak memory: {cold.mebibytes:.0f} MiB; bare parse {bare.mebibytes:.0f} MiB")
+def _on_corpus(corpus: Path, scratch: Path, rounds: int) -> None:
+    """A shared machine's speed drifts, so each cold run is set against the bare parses just before and after it."""
+    parse = [sys.executable, "-c", _BARE_PARSE, str(corpus)]
+    ratios: dict[str, list[float]] = defaultdict(list)
+    for number in range(rounds):
+        cache = {"MEMLINT_CACHE_DIR": str(scratch / f"cache-{number}")}
+        before = measure(parse)
+        cold = measure([*_CHECK, "--jobs", "1", corpus], cache)
+        after = measure(parse)
+        cached = measure([*_CHECK, "--jobs", "1", corpus], cache)
+        two = measure([*_CHECK, "--jobs", "2", corpus], {"MEMLINT_CACHE_DIR": str(scratch / f"other-{number}")})
+        ratios["cold / bare parse (CPU)"].append(cold.cpu / mean([before.cpu, after.cpu]))
+        ratios["cached / cold (CPU)"].append(cached.cpu / cold.cpu)
+        ratios["one job / two jobs (wall)"].append(cold.wall / two.wall)
+        click.echo(f"round {number + 1}: bare {before.cpu:.1f} s, cold {cold.cpu:.1f} s, bare {after.cpu:.1f} s")
+    for label, found in ratios.items():
+        click.echo(f"corpus, {label}: median {median(found):.3g}, from {min(found):.3g} to {max(found):.3g}")
+    click.echo(f"corpus, peak memory: {cold.mebibytes:.0f} MiB; bare parse {after.mebibytes:.0f} MiB")
 
 
 def _training_files(corpus: Path) -> list[Path]:
