@@ -7,11 +7,13 @@ import re
 import warnings
 from typing import Any
 
+from memlint.source.comments import COMMENT_OR_STRING
 from memlint.source.document import Document, Segment, SourceError
 from memlint.source.limits import refuse_depth
 from memlint.source.nodes import Scope, Statement, Tree
 
 _PYTHON_2 = re.compile(r"""\b(?:print|exec)\s+[\w"'>]|\braise\s+\w+\s*,|\bexcept\b.*,\s*\w+:|\b\d+L\b|<>|\bur["']|`""")
+_TIGHT_BRACKET = re.compile(COMMENT_OR_STRING.pattern + r"|(?P<tight>(?<=\w)(?=\()|\)(?=\w))", COMMENT_OR_STRING.flags)
 
 
 def parse(document: Document) -> tuple[Tree, list[SourceError]]:
@@ -69,7 +71,7 @@ def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[S
     if segment.cell is not None:
         text = _runnable_cell(text)
     try:
-        module: Any = libcst.parse_module(text)
+        module: Any = _parse_module(text)
         body = module.body[0].body.body if text.startswith(_INDENTED_CELL) else module.body
         return StatementLowering(document.text, segment.start, scope).statements(body)
     except libcst.ParserSyntaxError as error:
@@ -78,6 +80,17 @@ def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[S
         raise SourceError("syntax", str(error)) from None
     except RecursionError:
         raise SourceError("limit", "too deep to check: blocks nest too far") from None
+
+
+def _parse_module(text: str) -> object:
+    import libcst
+
+    try:
+        return libcst.parse_module(text)
+    except (libcst.CSTValidationError, TypeError):
+        # LibCST rejects `return(a if b else c)` for want of a blank. Offsets come from the original text, so add one.
+        spaced = _TIGHT_BRACKET.sub(lambda match: match[0] + " " * (match["tight"] is not None), text)
+        return libcst.parse_module(spaced)
 
 
 _INDENTED_CELL = "if 'indented cell':\n"
