@@ -1,7 +1,7 @@
 """One small program for each kind of mistake that real code has shown. A `# MEM...` comment marks a finding."""
 
 import pytest
-from support import LEAKY, assert_marked
+from support import LEAKY, assert_marked, write
 
 import memlint
 
@@ -232,6 +232,200 @@ PROGRAMS = {
             for x in dataset.enumerate():
                 model([x][slice(0, 1)], list(zip)).backward()
     """,
+    "unwrapping a nested list ends": """
+        def train(model, loader):
+            for x in loader:
+                while isinstance(x, list):
+                    x = x[0]
+                model(x).sum().backward(retain_graph=True)  # MEM104
+    """,
+    "a keyword may touch its bracket": """
+        def evaluate(model, loader, quiet):
+            assert(quiet if loader else "not(a)")
+            model.eval()
+            for x in(loader if quiet else loader)or():
+                print(model(x).argmax())  # MEM201
+    """,
+    "what becomes an array without detach had no graph": """
+        def evaluate(model, loader):
+            model.eval()
+            return [model(x).cpu().numpy() for x in loader]
+        def test(model, loader):
+            model.eval()
+            return [model(x).detach().cpu().numpy() for x in loader]  # MEM201
+    """,
+    "a model may have a switch of its own": """
+        def evaluate(model, loader):
+            model.eval()
+            model.no_grad = True
+            for x in loader:
+                print(model(x).argmax())
+    """,
+    "grad that is asked for is wanted": """
+        def adapt(model, stepper, loader):
+            model.eval()
+            with torch.enable_grad():
+                for x, y in loader:
+                    stepper.step(F.mse_loss(model(x), y))
+    """,
+    "presets, augmentations and lookups record nothing of note": """
+        class RandomTransform(nn.Module):
+            def forward(self, x):
+                for each in self.children():
+                    x = each(x)
+                return x
+        def evaluate(loader):
+            preset = torchvision.models.ResNet50_Weights.DEFAULT.transforms()
+            jitter, table = RandomTransform(), nn.Embedding(9, 4)
+            for x in loader:
+                print(preset(x).max(), jitter(x).max(), table(x).max())
+    """,
+    "the data of a packed sequence keeps its graph": """
+        def train(loader):
+            rnn, head = nn.GRU(4, 4), nn.Linear(4, 4)
+            for x, lengths in loader:
+                packed, _ = rnn(nn.utils.rnn.pack_padded_sequence(x, lengths))
+                head(packed.data).sum().backward()
+            for x in loader:
+                padded, _ = rnn(x)  # MEM201
+                head(padded.data).sum().backward()
+    """,
+    "a list over agents or views belongs to one step": """
+        class Agent:
+            def __init__(self):
+                self.policy = nn.Linear(4, 4)
+        def evaluate(views, count):
+            agents = [Agent() for _ in range(count)]
+            print([agent.policy(view) for agent, view in zip(agents, views)])  # MEM201
+        def test(views):
+            encoder, head = nn.Linear(4, 4), nn.Linear(4, 4)
+            codes = [encoder(view) for view in views]  # MEM201
+            print(head(torch.stack(codes)).argmax())  # MEM201
+        def predict(loader):
+            encoder, head = nn.Linear(4, 4), nn.Linear(4, 4)
+            codes = [encoder(x) for x in DataLoader(loader)]  # MEM102 # MEM201
+            print(head(torch.cat(codes)).argmax())  # MEM201
+    """,
+    "the scores of one decoding are its result": """
+        def decode(cell, token, state, length):
+            scores = []
+            for _ in range(length):
+                state = cell(token, state)
+                scores.append(state)
+            return torch.cat(scores)
+        def evaluate(token, length):
+            print(decode(nn.GRUCell(4, 4).eval(), token, None, length).argmax())  # MEM201
+    """,
+    "a holder that is detached in place starts afresh": """
+        def train(model, loader, history):
+            for x, ids in loader:
+                out = model(x)
+                history[ids, :] = out
+                out.sum().backward()
+                history.detach_()
+    """,
+    "a guard rules a tensor out": """
+        def epoch(model, loader):
+            total = 0.0
+            for x in loader:
+                loss = model(x).sum()
+                if loss.isnan():
+                    return loss
+                loss.backward()
+                total += loss.item()
+            return total
+        def fit(model, loader, epochs):
+            history = []
+            for _ in range(epochs):
+                result = epoch(model, loader)
+                if torch.is_tensor(result):
+                    break
+                history.append(result)
+    """,
+    "state in a module that shows no sign of training is a note": """
+        class Neuron(nn.Module):
+            def __init__(self):
+                self.charge = 0
+            def forward(self, x):
+                self.charge = self.charge + x  # MEM103 note
+                return self.charge
+    """,
+    "a submodule that turns grad off passes no graph on": """
+        class Rule(nn.Module):
+            def forward(self, x, state):
+                with torch.no_grad():
+                    return x + state
+        class Net(nn.Module):
+            def __init__(self):
+                self.layer, self.rule, self.state = nn.Linear(4, 4), Rule(), None
+            def forward(self, x):
+                self.state = self.rule(self.layer(x), self.state)
+                return self.state
+    """,
+    "a helper that trains is not the place for no_grad": """
+        def probe(support, query):
+            head = nn.Linear(4, 2)
+            for x in support:
+                head(x).sum().backward()
+            return head(query)  # MEM201
+        def evaluate(support, query):
+            print(probe(support, query).argmax())
+    """,
+    "a few literal rows are no data set": """
+        class Rows(Dataset):
+            def __init__(self, rows):
+                self.rows = torch.tensor(rows).cuda()
+            def __getitem__(self, i):
+                return self.rows[i]
+        loader = DataLoader(Rows([[1, 2], [3, 4]]))
+    """,
+    "one image is no split": """
+        images, model = torchvision.datasets.MNIST("."), nn.Linear(4, 4).cuda()
+        for x in DataLoader(images):
+            model(x.cuda()).sum().backward()
+        with torch.no_grad():
+            model(images.data[700].cuda())
+            model(images.data.cuda())  # MEM302
+    """,
+    "a figure that is made on first use is made once": """
+        def train(model, loader):
+            axes = {}
+            for x in loader:
+                model(x).sum().backward()
+                if "loss" not in axes:
+                    axes["loss"] = plt.subplots()
+                plt.figure()  # MEM408
+    """,
+    "a few Keras models are bounded": """
+        def compare(x, y, trials):
+            for depth in range(5):
+                keras.Sequential([keras.layers.Dense(depth)]).fit(x, y)
+            for depth in range(trials):
+                keras.Sequential([keras.layers.Dense(depth)]).fit(x, y)  # MEM501
+    """,
+    "evaluation in the same epoch does not make the steps one batch": """
+        def train(model, sampler, held_out, epochs, steps):
+            for epoch in range(epochs):
+                total = 0
+                for _ in range(steps):
+                    loss = model(sampler.sample()).sum()
+                    loss.backward()
+                    total += loss  # MEM101
+                with torch.no_grad():
+                    print(model(held_out[epoch : epoch + 8]))
+    """,
+    "class scores, `forward` and a mode string show a model": """
+        def accuracy(net, loader):
+            for x, y in loader:
+                print(torch.max(net(x * 2).data, 1))  # MEM201
+        def test(net, loader):
+            for x in loader:
+                print(net.forward(x.cuda()).data)  # MEM201
+        def validate(net, loader):
+            net.eval()
+            for x in loader:
+                print(net(x, mode="valid").data)  # MEM201
+    """,
 }
 EVALUATE = "def evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax()){}\n"
 PROJECTS = {
@@ -271,6 +465,23 @@ PROJECTS = {
                     return out
         """,
     },
+    "a script imports from its own folder first": {
+        "ranker/__init__.py": "",
+        "ranker/ranker.py": """
+            def losses(out):
+                fit = out.mean()
+                return fit + out.norm(), fit
+        """,
+        "ranker/main.py": """
+            from ranker import losses
+            if __name__ == "__main__":
+                model, total = nn.Linear(4, 4), 0
+                for x in DataLoader(rows):
+                    loss, fit = losses(model(x))
+                    loss.backward()
+                    total += fit  # MEM101
+        """,
+    },
 }
 
 
@@ -286,3 +497,15 @@ def test_project(project, name):
 
 def test_other_frameworks_are_left_alone():
     assert not memlint.check_source(LEAKY.replace("torch", "mxnet")).findings
+
+
+def test_a_caller_that_does_not_parse_may_turn_grad_off(project):
+    caller = "from lib import evaluate\nwith torch.{}():\n    evaluate(a, b)\nprint 'done'\n"
+    for manager, codes in (("no_grad", []), ("autocast", ["MEM201"])):
+        write(project, {"lib.py": "import torch\n" + EVALUATE.format(""), "old.py": caller.format(manager)})
+        assert [each.code for each in memlint.check(project / "lib.py", isolated=True).findings] == codes
+
+
+def test_a_star_import_can_bring_torch():
+    source = "from fastai.vision.all import *\nnet = nn.Linear(4, 4)\nout = [net(x) for x in DataLoader(rows)]\n"
+    assert {each.code for each in memlint.check_source(source + "torch.cat(out)").findings} == {"MEM102", "MEM201"}

@@ -110,7 +110,8 @@ class Callers:
         found = [(module, scope) for module in modules for scope in _scopes_mentioning(module, function)]
         found.sort(key=lambda each: not _may_call_without_grad(*each))
         name = function.name.name
-        is_rest_harmless = not any(_calls_without_grad(project.text(each), name) for each in paths[MOST_CALLER_FILES:])
+        unread = [each for rank, each in enumerate(paths) if rank >= MOST_CALLER_FILES or project.module(each) is None]
+        is_rest_harmless = not any(_calls_without_grad(project.text(each), name) for each in unread)
         is_rest_harmless = is_rest_harmless and not any(_may_call_without_grad(*each) for each in found[_MOST_CALLERS:])
         return found[:_MOST_CALLERS], is_rest_harmless
 

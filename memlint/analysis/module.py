@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from memlint.knowledge.libraries import BUILT_ON_TORCH
 from memlint.source import nodes as n
 from memlint.source.document import Document
 from memlint.source.parsing import parse
@@ -60,7 +61,9 @@ class Module:
     @cached_property
     def imported_packages(self) -> frozenset[str]:
         targets = [target for scope in self.scopes for target in (*scope.imports.values(), *scope.star_imports)]
-        return frozenset(target.partition(".")[0] for target in targets)
+        packages = frozenset(target.partition(".")[0] for target in targets)
+        uses_torch = not packages.isdisjoint(BUILT_ON_TORCH) or any("torch" in each.names for each in self.scopes)
+        return packages | {"torch"} if self.tree.scope.star_imports and uses_torch else packages
 
     @cached_property
     def top_level_bindings(self) -> dict[str, n.Statement]:

@@ -122,4 +122,7 @@ class Project:
         scripts = [folder for folder in above if "__init__.py" not in self._entries(folder)]
         # A root that is itself a package is imported from the folder above it.
         beside = [self.root.parent] if self.root not in scripts else []
-        return list(dict.fromkeys([*scripts, self.root, self.root / "src", self.home.path.parent, *above, *beside]))
+        own = [importer.parent] if importer == self.home.path and "__main__" in self.home.document.text else []
+        return list(
+            dict.fromkeys([*own, *scripts, self.root, self.root / "src", self.home.path.parent, *above, *beside])
+        )

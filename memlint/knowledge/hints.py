@@ -21,11 +21,13 @@ NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
     score scorer callback logger log scheduler schedule sampler fn func function hook"""
 )
+AUGMENTING = words("transform transforms augment augmentation aug preprocess normalize normalizer normalization")
 _ACTIONS = words(
     """add build check compute create define eval evaluate export extract freeze get init initialize load log make
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
-RUNS_A_MODEL = words("predict forward encode decode embed infer inference score logits features")
+RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
+TRAINED = words("training register_buffer Parameter")
 SETTING_UP = words("init initial initialize reset zero")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")

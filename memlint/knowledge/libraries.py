@@ -36,6 +36,18 @@ NEVER_IN_PROJECT = sys.stdlib_module_names - words("test this code parser profil
 )
 """These mean the library even where a project holds a folder of that name."""
 
+BUILT_ON_TORCH = words("fastai fastbook torch_snippets")
+USUAL_NAMES = {
+    "torch": "torch",
+    "nn": "torch.nn",
+    "F": "torch.nn.functional",
+    "optim": "torch.optim",
+    "np": "numpy",
+    "plt": "matplotlib.pyplot",
+    **{name: f"torch.utils.data.{name}" for name in ("DataLoader", "Dataset", "TensorDataset")},
+}
+"""What a star import from one of those libraries brings along."""
+
 _SPELLINGS = {
     "six.moves.range": "range",
     "six.moves.xrange": "range",
@@ -97,7 +109,7 @@ _KINDS = [
     (r"torch\.nn\.(\w*Loss|TripletMarginWithDistanceLoss)|timm\.loss\.\w+|monai\.losses\.\w+", Kind.LOSS),
     (rf"torch\.nn\.({_PARAMETER_FREE.pattern})", Kind.LAYER),
     (r"torch\.nn\.(?!Parameter)[A-Z]\w+|torch\.jit\.load|torch\.hub\.load|timm\.(models\.)?create_model", Kind.MODULE),
-    (r"torchvision\.models\.(\w+\.)*(?!\w*_Weights|get_weight|list_models)\w+", Kind.MODULE),
+    (r"torchvision\.models\.(?!.*(_Weights|get_weight|get_model_weights|list_models))[\w.]+", Kind.MODULE),
     (r"transformers\.(\w+\.)*(AutoModel\w*|\w+Model|\w+For[A-Z]\w+)(\.from_pretrained|\.from_config)?", Kind.MODULE),
     (r"diffusers\.(\w+Model|Autoencoder\w+)(\.from_pretrained|\.from_config)?", Kind.MODULE),
     (r"segmentation_models_pytorch\.[A-Z]\w+|monai\.networks\.nets\.\w+|peft\.get_peft_model", Kind.MODULE),
@@ -135,6 +147,9 @@ TRANSPARENT = words(
 """For the analysis, these return their argument."""
 RANGES = words("range xrange itertools.count tqdm.trange tqdm.auto.trange tqdm.notebook.trange")
 RECURRENT_LAYERS = within("torch.nn", "RNN LSTM GRU RNNCell LSTMCell GRUCell")
+HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
+PACKED_SEQUENCES = within("torch.nn.utils.rnn", "pack_padded_sequence pack_sequence PackedSequence")
+"""Their `.data` is a field, and keeps its graph."""
 MODULE_CONTAINERS = within("torch.nn", "ModuleList ModuleDict Sequential")
 MODULE_EVIDENCE = words("parameters named_parameters named_modules modules children named_children eval")
 """Only a module has these methods. `train` counts too, when it takes no data."""
@@ -146,7 +161,8 @@ MODULE_HOUSEKEEPING = MODULE_EVIDENCE | words(
 )
 """Methods of a module that record no graph. transformers' `generate` turns grad off itself."""
 FORWARD_METHODS = words(
-    "forward __call__ forward_features encode_image encode_text get_image_features get_text_features"
+    """forward __call__ forward_features extract_features encode_image encode_text get_image_features
+    get_text_features"""
 )
 FORWARD_HOOKS = words("register_forward_hook register_forward_pre_hook")
 MODULE_HOOKS = FORWARD_HOOKS | words("register_backward_hook register_full_backward_hook")

@@ -58,8 +58,11 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _moved_then_batched(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]:
+    small_for_a_caller = {each.node for each in moves if extents.is_small(each)}
     for whole, batched_at in extents.batchings(facts):
         for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
+            if move.node in small_for_a_caller and extents.is_handed_in(move):
+                continue
             if not (extents.is_small(move) or facts.is_unit_test(move.context) or _is_one_batch(facts, move)):
                 message = "the whole data set goes to the GPU, though it is used a batch at a time"
                 # Of an argument, we cannot tell that it is more than a few batches.

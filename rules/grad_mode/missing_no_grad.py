@@ -29,7 +29,8 @@ def validate(model, loader):
 ## When it stays silent
 
 Grad is turned off by every caller, globally, by a phase flag or by the framework. The parameters are frozen. The
-output is differentiated, or goes to code out of view with no sign of evaluation. The file is a unit test.
+output is differentiated, or goes to code out of view with no sign of evaluation. The file is a unit test. The
+output goes through `.numpy()` undetached, which would raise if it had a graph. The call stands under `enable_grad`.
 
 ## Fix
 

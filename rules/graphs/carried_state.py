@@ -6,6 +6,8 @@ The graph of each step is chained to that of the step before, so none is ever fr
 raises. With `retain_graph=True`, or where the state is only a statistic, memory grows quietly and each step is slower
 than the last.
 
+It is a note in a module with no weights, buffers or `training` flag, which may only ever run without grad.
+
 ## Example
 
 ```python
@@ -42,13 +44,13 @@ from memlint.analysis.facts.retention import Way
 from memlint.rulekit import Diagnostic, Severity, graph_report, rule
 
 
-@rule("MEM103", "carried-state", "error", comes_before=("MEM101", "MEM102"))
+@rule("MEM103", "carried-state", "error or note", comes_before=("MEM101", "MEM102"))
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for growth in facts.growths:
         if growth.way is Way.FED_BACK:
             yield Diagnostic(
                 graph_report.place_of(growth),
-                Severity.ERROR,
+                Severity.NOTE if growth.is_assumed else Severity.ERROR,
                 f"{graph_report.holder_of(growth)} carries its graph into the next step, so the graphs of "
                 "all steps form one chain",
                 "call `.detach()` on the new value before it is kept, or update it under `torch.no_grad()`",

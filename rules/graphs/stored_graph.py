@@ -35,7 +35,8 @@ def train(model, loader, optimizer):
 ## When it stays silent
 
 The collection is backpropagated and then reset, as the log-probabilities of an episode are. One slot is overwritten.
-A `deque` holds at most 16 items, or old items are popped.
+A `deque` holds at most 16 items, or old items are popped. The list holds the parts of one step, such as the
+tokens of one decoding, and is returned or goes on to a model.
 
 ## Fix
 

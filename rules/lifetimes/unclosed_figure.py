@@ -28,6 +28,7 @@ def train(model, loader):
 ## When it stays silent
 
 The loop calls `plt.close`, `plt.show` or TensorBoard's `add_figure`, or the figure has a number and so is reused.
+It is opened only on first use, under a test such as `is None` or `not in`.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.steps import written_loops
 from memlint.analysis.values import birth
 from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.source import nodes as n
 from memlint.source.comments import without_comments
 
 _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure"
@@ -51,7 +53,13 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
     for call in facts.calls("matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"):
         is_reused = "num" in call.keywords or (call.name.endswith("figure") and bool(call.arguments))
         loop = next((each for each in written_loops(call.context) if facts.steps.trains(each)), None)
-        if is_reused or loop is None or _is_over_whole_runs(facts, loop) or _is_closed(facts, call, loop):
+        if (
+            is_reused
+            or loop is None
+            or _is_first_use(call, loop)
+            or _is_over_whole_runs(facts, loop)
+            or _is_closed(facts, call, loop)
+        ):
             continue
         site = next((each for each in call.site.call_path() if each.module is facts.module), call.site)
         if site.node is call.node or loop.context.frame.module is facts.module:
@@ -62,6 +70,16 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 "call `plt.close(figure)` after saving it",
                 [Label(call.site, "the figure is opened here")] if site.node is not call.node else [],
             )
+
+
+def _is_first_use(call: Call, loop: Loop) -> bool:
+    """It stands under `if name not in self.axes` or `if figure is None`."""
+    outside = set(loop.context.branches())
+    for branch in call.context.branches():
+        test = branch.node.test if isinstance(branch.node, n.If) and branch not in outside else None
+        if isinstance(test, n.Comparison) and test.operator in (("not in", "is"), ("in", "is not"))[branch.arm]:
+            return True
+    return False
 
 
 def _is_closed(facts: Facts, call: Call, loop: Loop) -> bool:

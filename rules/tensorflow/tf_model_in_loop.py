@@ -25,7 +25,7 @@ def search(x, y, widths):
 
 ## When it stays silent
 
-The loop only adds layers, or has a few literal passes. The file calls `clear_session`.
+The loop only adds layers, or has at most five literal passes. The file calls `clear_session`.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.facts.steps import has_few_passes, written_loops
 from memlint.analysis.values import (
     Instance,
     options,
@@ -49,8 +49,10 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
     for fit in facts.method_calls("fit", "fit_generator", "train_on_batch"):
         for model in options(fit.receiver) if fit.receiver is not None else ():
             loop = next((each for each in written_loops(model.context) if each.encloses(fit.context)), None)
-            if loop is not None and tensorflow.is_model(
-                model.op, model.of.outside_bases if isinstance(model, Instance) else ()
+            if (
+                loop is not None
+                and not has_few_passes(loop)
+                and tensorflow.is_model(model.op, model.of.outside_bases if isinstance(model, Instance) else ())
             ):
                 site = model.site.within(loop.context.frame)
                 yield Diagnostic(

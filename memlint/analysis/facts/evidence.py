@@ -24,10 +24,16 @@ def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
     proof = _Proof(roles)
     for backward in trace.backwards:
         proof.start_at(objectives_of(backward))
-    scored = [each.receiver or each.argument(0) for name in _PICK_A_CLASS for each in trace.calls.get(name, ())]
-    for value in (*trace.detached, *(each for each in scored if each and _is_result_on_device(each))):
+    scores = class_scores(trace)
+    stripped = [each.inputs[0] for each in scores if each.op == "data"]
+    for value in (*trace.detached, *stripped, *filter(_is_result_on_device, scores)):
         proof.suspect_model_behind(value)
     return list(proof.proven)
+
+
+def class_scores(trace: Trace) -> list[Value]:
+    found = [each.receiver or each.argument(0) for name in _PICK_A_CLASS for each in trace.calls.get(name, ())]
+    return [each for each in found if each is not None]
 
 
 def objectives_of(backward: Backward) -> list[Value]:

@@ -45,13 +45,22 @@ def same_rows(value: Value) -> Sequence[Value]:
     if value.op == "index":
         return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
     if value.op == "part":
-        return value.inputs if value.inputs and plain(value.inputs[0]).kind is not Kind.DATASET else ()
+        is_of_data = bool(value.inputs) and plain(value.inputs[0]).kind is not Kind.DATASET
+        return value.inputs if is_of_data and not _is_one_row(value) else ()
     if value.op in operations.SPLITS:
         return ()
     is_conversion = value.op in data.KEEPS_EVERY_ROW or value.op in data.ARRAY_CONCATENATIONS
     if is_conversion or value.op == "data" or operations.EFFECTS.get(value.op) in _KEEPS_ROWS:
         return [each for each in value.inputs if each.kind is not Kind.PLAIN]
     return value.inputs[:1] if value.call is not None and value.call.method in data.ROW_KEEPING_METHODS else ()
+
+
+def _is_one_row(part: Value) -> bool:
+    """`images[7]`, as opposed to one of a pair such as `dataset.tensors[0]`."""
+    whole = plain(part.inputs[0])
+    if not isinstance(part.key, Item) or not isinstance(part.key.index_, int) or not isinstance(part.node, n.Subscript):
+        return False
+    return part.key.index_ > 1 or whole.op in data.ARRAY_READERS or whole.key in ("data", "train_data", "test_data")
 
 
 def _takes_every_row(index: Value) -> bool:
@@ -101,7 +110,7 @@ def is_small(value: Value) -> bool:
     keys = [each.key.index_ if isinstance(each.key, Item) else each.key for each in nearby([value], same_rows)]
     if any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
         return True
-    found = sources(value)
+    found = [each for each in sources(value) if not isinstance(each, Container)]
     return all(
         data.SMALL_DATA.fullmatch(each.op)
         or each.op.startswith("numpy.random.")

@@ -13,10 +13,11 @@ from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import open_inputs
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
-from memlint.analysis.values import Link, Value, identities, literal, nearby, owners
+from memlint.analysis.values import Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
@@ -76,12 +77,29 @@ def _outputs(facts: Facts) -> dict[Call, list[Value]]:
         call = value.context.forward or value.call
         if call is not None and value.link is Link.APPLIED and value.context.grad is Grad.ON:
             found.setdefault(call, []).append(value)
-    return found
+    return {call: values for call, values in found.items() if not all(map(_is_lookup, values))}
+
+
+def _is_lookup(output: Value) -> bool:
+    """An embedding saves only its indices."""
+    callee = output.call.receiver if output.call else None
+    return callee is not None and identity(callee).op == "torch.nn.Embedding"
+
+
+def _is_grad_asked_for(call: Call) -> bool:
+    """Under `torch.enable_grad()`, the author has a use for the graph."""
+    for site in call.site.call_path():
+        for statement in site.module.tree.statements_around(site.node.start):
+            managers = [each for each, _ in statement.items] if isinstance(statement, n.With) else []
+            decorators = statement.decorators if isinstance(statement, n.Function) else []
+            if any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators)):
+                return True
+    return False
 
 
 def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
     assert call.receiver is not None
-    if any(map(facts.fates.may_be_differentiated, outputs)):
+    if any(map(facts.fates.may_be_differentiated, outputs)) or _is_grad_asked_for(call):
         return True
     requested = {each.value for each in facts.trace.grad_requests}
     if requested and any(each in requested for each in nearby(call.values, open_inputs)):
@@ -130,13 +148,10 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
-    if (
-        not call.followed
-        and any(isinstance(literal(each), str) for each in call.values)
-        and call.result not in facts.graphs.users
-    ):
+    if not call.followed and any(isinstance(literal(each), str) for each in call.values) and _is_discarded(call):
         return None  # a mode picks what the forward does, and this one is called for its side effect
-    if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named):
+    is_scoring = is_over_data and facts.graphs.is_scored(call)
+    if not (facts.graphs.roles.is_sure(call) or is_in_eval_mode or is_named or is_scoring):
         return None
     is_repeated = any(each.context.frame is context.frame for each in idle_loops)
     if not is_repeated and not is_in_step and call.values and all(map(_is_made_up, call.values)):
@@ -145,6 +160,11 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):
         return Purpose.EVALUATION
     return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
+
+
+def _is_discarded(call: Call) -> bool:
+    statement = call.site.module.statement_at(call.node)
+    return isinstance(statement, n.Evaluate) and call.node in statement.values
 
 
 def _handles_tensors(facts: Facts, call: Call) -> bool:
@@ -182,6 +202,8 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
         )
         sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
         if has_loop or sets_mode or hints.suggests(frame.name, hints.EVALUATION) or frame.result is None:
+            break
+        if any(each.context.is_under(frame) for each in facts.trace.backwards):
             break
         is_shared = site.node in facts.nodes_that_train
         if not is_shared and not any(each in outputs for each in nearby([frame.result], open_inputs)):

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from memlint.analysis.context import Grad, Loop, Site
 from memlint.analysis.events import Call, Trace
-from memlint.analysis.facts.evidence import proven_attached
-from memlint.analysis.facts.roles import Roles, is_frozen
+from memlint.analysis.facts.evidence import class_scores, proven_attached
+from memlint.analysis.facts.roles import Roles, is_frozen, only_augments
 from memlint.analysis.values import (
     ANY_ITEM,
     Carried,
@@ -22,6 +22,7 @@ from memlint.analysis.values import (
     nearby,
     options,
     plain,
+    upstream,
 )
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
@@ -39,9 +40,9 @@ class Graphs:
         """Where a graph starts."""
         self._trace = trace
         self._proven = dict.fromkeys(proven_attached(trace, roles))
-        self._spread_from(each for each in trace.values if self._starts_a_graph(each))
-        for value in reversed(self._proven):
-            self._spread_from([value])
+        self._spread(without=set())
+        if refuted := self._refuted():
+            self._spread(without=refuted)
 
     @cached_property
     def users(self) -> dict[Value, list[Value]]:
@@ -55,6 +56,17 @@ class Graphs:
 
     def has_graph(self, value: Value) -> bool:
         return value in self.attached
+
+    def is_scored(self, call: Call) -> bool:
+        """A class is picked from its result."""
+        return call in self._scored
+
+    @cached_property
+    def _scored(self) -> set[Call | None]:
+        def whole(value: Value) -> Sequence[Value]:
+            return value.inputs[:1] if value.op in ("part", "data", "detach", "cpu") else ()
+
+        return {each.call for each in upstream(class_scores(self._trace), whole) if each.link is Link.APPLIED}
 
     def parents(self, value: Value) -> list[Value]:
         """The inputs whose graphs it holds."""
@@ -75,6 +87,22 @@ class Graphs:
         ]  # fmt: skip
         return next((each for each in found if each in self.sources), found[-1] if found else None)
 
+    def _spread(self, without: set[Value]) -> None:
+        self.attached, self.sources = set(), set()
+        self._spread_from(each for each in self._trace.values if each not in without and self._starts_a_graph(each))
+        for value in reversed(self._proven):
+            self._spread_from([value])
+
+    def _refuted(self) -> set[Value]:
+        """`.numpy()` raises on a tensor with a graph, so what leads there records none, for a reason out of view."""
+        calls = [each for each in self._trace.calls.get("numpy", ()) if not each.values]
+        converted = [each.receiver for each in calls if each.receiver is not None and each.receiver in self.attached]
+
+        def sure_parents(value: Value) -> list[Value]:
+            return [] if isinstance(value, Choice) and len(value.inputs) > 1 else self.parents(value)
+
+        return {each for each in upstream(converted, sure_parents) if each in self.sources} - self._proven.keys()
+
     def _spread_from(self, sources: Iterable[Value]) -> None:
         pending = [each for each in sources if each not in self.attached and not each.is_detached_in_place]
         self.sources.update(pending)
@@ -94,8 +122,10 @@ class Graphs:
         assert call is not None and call.receiver is not None
         if value.context.grad is not Grad.ON or self.roles.of(call) is not Kind.MODULE:
             return False
-        outermost = value.context.forward.receiver if value.context.forward else None
-        return not is_frozen(call.receiver) and not (outermost and is_frozen(outermost))
+        outermost = value.context.forward
+        if outermost and outermost.receiver and (is_frozen(outermost.receiver) or only_augments(outermost.receiver)):
+            return False
+        return not is_frozen(call.receiver)
 
     def _takes_graph_of(self, value: Value, source: Value) -> bool:
         if value.is_detached_in_place:
@@ -115,6 +145,8 @@ class Graphs:
             return False
         if value.link is Link.APPLIED and self.roles.of(call) is not Kind.UNKNOWN:
             return any(source is each for each in call.values)
+        if value.link is Link.APPLIED and self.roles.may_cut_graph(call):
+            return False
         if value.context.forward is not None:
             return _keeps_graph_in_forward(call)
         return value.link is Link.APPLIED and self._is_presumed_criterion(call, source)

@@ -13,7 +13,13 @@ from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
-from memlint.analysis.facts.steps import is_called_each_step, is_named_evaluation, varies_with
+from memlint.analysis.facts.steps import (
+    has_few_passes,
+    is_called_each_step,
+    is_named_evaluation,
+    is_over_loader,
+    varies_with,
+)
 from memlint.analysis.values import (
     Container,
     Instance,
@@ -21,13 +27,12 @@ from memlint.analysis.values import (
     Value,
     birth,
     identity,
-    literal,
     nearby,
     options,
     plain,
     upstream,
 )
-from memlint.knowledge import operations
+from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.source import nodes as n
@@ -64,6 +69,13 @@ class Growth:
     def origin_site(self) -> Site:
         return forward_site(self.origin)
 
+    @property
+    def is_assumed(self) -> bool:
+        """Only a `forward`'s argument brings the graph, and nothing shows that the module is ever trained."""
+        owners = [cell.holder for cell in self.kept.cells if isinstance(cell.holder, Instance)]
+        is_untrained = bool(owners) and all(each.of.vocabulary.isdisjoint(hints.TRAINED) for each in owners)
+        return is_untrained and self.origin.context.root.is_forward and self.origin.link is not Link.APPLIED
+
 
 def find(facts: Facts) -> list[Growth]:
     graphs = facts.graphs
@@ -73,6 +85,8 @@ def find(facts: Facts) -> list[Growth]:
     ]
     found: dict[tuple[object, ...], Growth] = {}
     for kept in candidates:
+        if kept.insert is not None and kept.insert.holder.is_detached_in_place:
+            continue
         origin = graphs.recorded_in(kept.term, kept.loop)
         if origin is None or (way := _way_it_leaks(facts, kept, origin)) is None:
             continue
@@ -159,11 +173,11 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         each.requires_grad and each.op != "weights" and each.op != "part" for each in _graph_of(facts, kept.term, None)
     ):
         return False  # someone wants a gradient for an input
-    if loop.repetition is not Repetition.WRITTEN or not facts.steps.runs_model(loop) or _is_short(loop):
+    if loop.repetition is not Repetition.WRITTEN or not facts.steps.runs_model(loop) or has_few_passes(loop):
         return False
     if varies_with(forward.receiver, loop) or loop.encloses(birth(forward.receiver)) or facts.is_unit_test(context):
         return False
-    if facts.fates.leaves_view(origin) and is_left_to_caller(forward):
+    if (facts.fates.leaves_view(origin) and is_left_to_caller(forward)) or _collects_one_result(facts, kept):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):
@@ -176,14 +190,33 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
     return any(signs)
 
 
-def _is_short(loop: Loop) -> bool:
-    iterable = loop.iterable
-    bound = (
-        literal(iterable.inputs[0])
-        if iterable is not None and iterable.op == "range" and len(iterable.inputs) == 1
-        else None
+def _collects_one_result(facts: Facts, kept: Retention) -> bool:
+    """The loop goes over the tokens, views or agents of one step. Its list is returned, or goes on to a model."""
+    loop = kept.loop
+    if kept.insert is None or is_over_loader(loop):
+        return False
+    if kept.site.node in facts.fates.differentiated_nodes:
+        return True
+    frame = loop.context.frame
+    if birth(kept.insert.holder).frame is not frame or _strides(loop):
+        return False
+    after = [each for each in facts.trace.applications if each.context.frame is frame and each.time > kept.insert.time]
+    after = [each for each in after if facts.graphs.roles.of(each) in (Kind.MODULE, Kind.LAYER)]
+    fed = [value for call in after if not loop.encloses(call.context) for value in call.values]
+    returned = [frame.result] if frame.result is not None and _is_decoding(facts, loop) else []
+    return not reach([*fed, *returned]).isdisjoint(kept.contents)
+
+
+def _strides(loop: Loop) -> bool:
+    """`range(0, total, batch_size)`."""
+    return loop.iterable is not None and loop.iterable.op == "range" and len(loop.iterable.inputs) == 3
+
+
+def _is_decoding(facts: Facts, loop: Loop) -> bool:
+    """It draws no data, and hands a state with a graph from pass to pass."""
+    return not facts.steps.feeds_model(loop) and any(
+        facts.graphs.has_graph(each) and each in facts.graphs.users for each in loop.carried.values()
     )
-    return isinstance(bound, int) and bound <= 4
 
 
 def _is_replay_buffer(facts: Facts, kept: Retention) -> bool:
@@ -223,6 +256,8 @@ def _state_leaks(facts: Facts, kept: Retention) -> Way | None:
     is_step = is_called_each_step(kept.loop) or facts.steps.trains(kept.loop)
     is_parameter = plain(kept.contents[0]).op == "weights"  # torch refuses to replace or change one
     if not is_step or is_parameter or kept.is_reset or is_ever_reset(facts, kept):
+        return None
+    if facts.is_unit_test(kept.site.context):
         return None
     tests = [
         kept.site.module.text(each.node.test)

@@ -6,7 +6,7 @@ import re
 
 from memlint.analysis.events import Call
 from memlint.analysis.project import Project
-from memlint.analysis.values import Instance, Link, Value, identities, identity, owners, plain
+from memlint.analysis.values import Choice, Instance, Link, Value, identities, identity, owners, plain
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
@@ -35,6 +35,10 @@ class Roles:
             return self._learned.get(callee, Kind.MODULE if callee in self._suspected else known)
         return Kind.UNKNOWN if known is Kind.OBJECT else known
 
+    def may_cut_graph(self, call: Call) -> bool:
+        """A module that was not followed, and whose `forward` switches grad."""
+        return self.of(call) is Kind.UNKNOWN and self._known[call] is Kind.OBJECT
+
     def is_sure(self, call: Call) -> bool:
         """More than a name or an annotation says that a module is called."""
         assert call.receiver is not None
@@ -51,9 +55,10 @@ class Roles:
     def _declared(self, call: Call) -> Kind | None:
         assert call.receiver is not None
         callees = identities(call.receiver)
-        for callee in callees:
-            if callee.kind is Kind.MODULE:
-                return _role_of_module(callee, call)
+        modules = [each for each in callees if each.kind is Kind.MODULE]
+        if modules:
+            roles = {_role_of_module(each, call) for each in modules if not isinstance(each, Choice)}
+            return roles.pop() if len(roles) == 1 else _role_of_module(modules[0], call)
         for callee in callees:
             if callee.kind in (Kind.LOSS, Kind.LAYER):
                 return callee.kind
@@ -73,6 +78,7 @@ class Roles:
             if hints.suggests(callee.key, hints.LOSS):
                 return Kind.LOSS if len(call.values) > 1 and not _is_method_of_model(callee) else Kind.UNKNOWN
             is_submodule = callee.op != "part" and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
+            is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
             if hints.names_a_model(callee.key):
@@ -100,6 +106,8 @@ class Roles:
         texts = [self._project.text(path) for path in paths[:_MOST_DEFINITIONS]]
         found = [match for text in texts if "torch" in text for match in re.finditer(pattern, text)]
         computing = [match[0] for match in found if re.search(r"self(\.\w+)?\(", match[3])]
+        if not paths:
+            return str(callee.key).startswith("forward")
         return bool(computing) and not any(_ENDS_A_GRAPH.search(each) for each in computing)
 
 
@@ -111,12 +119,32 @@ def _role_of_module(module: Value, call: Call) -> Kind:
     name = module.of.definition.name.name if isinstance(module, Instance) else module.key
     if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
+    if only_augments(module):
+        return Kind.LAYER
     if isinstance(module, Instance) and not call.followed:
-        may_stop_grad = not module.of.vocabulary.isdisjoint(
-            {"requires_grad", "requires_grad_", *libraries.GRAD_SWITCH_WORDS}
-        )
-        return Kind.LAYER if may_stop_grad else Kind.MODULE
+        vocabulary = module.of.vocabulary
+        if not vocabulary.isdisjoint(libraries.GRAD_SWITCH_WORDS) and _forward_switches_grad(module):
+            return Kind.OBJECT
+        if not vocabulary.isdisjoint({"requires_grad", "requires_grad_", *libraries.GRAD_SWITCH_WORDS}):
+            return Kind.LAYER
     return Kind.MODULE
+
+
+def _forward_switches_grad(module: Instance) -> bool:
+    """Then it may not even pass on the graph of its input."""
+    found = module.of.find("forward")
+    if found is None or not isinstance(forward := found[1], n.Function):
+        return False
+    decorators = {n.last_name(each) for each in forward.decorators}
+    return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
+
+
+def only_augments(module: Value) -> bool:
+    """Its class is named for a transform of the data, and builds no layer with weights."""
+    module = identity(module)
+    if not isinstance(module, Instance) or not hints.suggests(module.of.definition.name.name, hints.AUGMENTING):
+        return False
+    return not any(map(libraries.HAS_WEIGHTS.search, module.of.vocabulary))
 
 
 def _is_inside_module(value: Value) -> bool:
@@ -126,6 +154,17 @@ def _is_inside_module(value: Value) -> bool:
         and value.op in ("part", "index")
         and any(each.kind is Kind.MODULE for each in list(owners(value))[1:3])
     )
+
+
+def _is_layer_of_unbuilt_module(callee: Value, call: Call) -> bool:
+    """`self.layer(x)` in a forward, where the constructor that makes the layer was not followed."""
+    owner = callee.owner
+    if callee.op != "part" or call.context.forward is None or not isinstance(owner, Instance):
+        return False
+    is_assigned = any(callee.key in method.scope.assigned_attributes for _, method in owner.of.methods())
+    vocabulary = owner.of.vocabulary
+    may_freeze = any("grad" in word or "freeze" in word for word in vocabulary)
+    return is_assigned and not may_freeze and any(map(libraries.HAS_WEIGHTS.search, vocabulary))
 
 
 def _is_method_of_model(callee: Value) -> bool:

@@ -8,9 +8,11 @@ from functools import cached_property
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Value, birth, nearby, owners, plain
+from memlint.analysis.values import Carried, Value, birth, identities, literal, nearby, owners, plain
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
+
+_FEW_PASSES = 5
 
 
 class Steps:
@@ -55,10 +57,11 @@ class Steps:
         """It goes over the few parts of one step, such as a GAN's discriminators, inside the loop that draws data."""
         is_counted = loop.iterable is not None and loop.iterable.op == "range"
         outer = list(written_loops(loop.context))
-        if is_counted and any(map(_is_over_loader, outer)):
+        if is_counted and any(map(is_over_loader, outer)):
             return True
         is_in_enumeration = any(each.iterable is not None and each.iterable.op == "enumerate" for each in outer[:1])
-        return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or any(map(self.feeds_model, outer)))
+        is_given_data = any(self._draws_data(each, self._forwards_by_loop.get(loop)) for each in outer)
+        return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or is_given_data)
 
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""
@@ -66,7 +69,8 @@ class Steps:
             self._feeding[loop] = loop.repetition is Repetition.WRITTEN and self._draws_data(loop)
         return self._feeding[loop]
 
-    def _draws_data(self, loop: Loop) -> bool:
+    def _draws_data(self, loop: Loop, forwards: list[Call] | None = None) -> bool:
+        """For one of these forwards, or else for any in the loop."""
         if loop.iterable is not None and plain(loop.iterable).kind is Kind.LOADER:
             return self.runs_model(loop)
         return any(
@@ -74,7 +78,7 @@ class Steps:
             and not varies_with(call.receiver, loop)
             and not loop.encloses(birth(call.receiver))
             and any(_is_drawn_in(value, loop) for value in call.values)
-            for call in self._forwards_by_loop.get(loop, ())
+            for call in forwards or self._forwards_by_loop.get(loop, [])
         )
 
     @cached_property
@@ -99,6 +103,14 @@ def written_loops(context: Context) -> Iterator[Loop]:
     return (each for each in context.loops() if each.repetition is Repetition.WRITTEN)
 
 
+def has_few_passes(loop: Loop) -> bool:
+    """`range(5)` at most."""
+    iterable = loop.iterable
+    is_counted = iterable is not None and iterable.op == "range" and len(iterable.inputs) == 1
+    bound = literal(iterable.inputs[0]) if iterable is not None and is_counted else None
+    return isinstance(bound, int) and bound <= _FEW_PASSES
+
+
 def is_called_each_step(loop: Loop) -> bool:
     root = loop.context.root
     return loop.repetition is Repetition.ROOT and (root.is_forward or (root.hook is not None and root.hook.each_batch))
@@ -116,6 +128,8 @@ def is_named_evaluation(context: Context) -> bool:
 
 def varies_with(value: Value, loop: Loop) -> bool:
     """It may be another value in each pass."""
+    if _belongs_to_element(value, loop):
+        return True
     for each in _ancestry([value], loop):
         if each is loop.element or (isinstance(each, Carried) and each.loop is loop and each.back is not None):
             return True
@@ -124,6 +138,15 @@ def varies_with(value: Value, loop: Loop) -> bool:
         if each.op == "len" and loop.encloses(each.context) and each.inputs[:1] and plain(each.inputs[0]).rest:
             return True
     return False
+
+
+def _belongs_to_element(value: Value, loop: Loop) -> bool:
+    """A loop over a list of agents or models gets the very objects that were put into it, not new values."""
+    if loop.element is None:
+        return False
+    drawn = nearby([loop.element], lambda each: each.inputs if each.op in ("tuple", "merge", "rest") else ())
+    objects = {each for each in drawn if each.kind in (Kind.MODULE, Kind.OBJECT)}
+    return bool(objects) and any(owner in objects for each in identities(value) for owner in owners(each))
 
 
 def _is_drawn_in(value: Value, loop: Loop) -> bool:
@@ -149,7 +172,7 @@ def _is_optimizer(value: Value | None) -> bool:
     return value is not None and any(each.kind is Kind.OPTIMIZER for each in list(owners(value))[:1])
 
 
-def _is_over_loader(loop: Loop) -> bool:
+def is_over_loader(loop: Loop) -> bool:
     sources = nearby(
         [loop.iterable] if loop.iterable else [], lambda each: each.inputs if each.op in ("enumerate", "zip") else ()
     )

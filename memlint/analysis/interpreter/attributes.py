@@ -18,6 +18,7 @@ from memlint.analysis.values import (
     Namespace,
     Reference,
     Value,
+    identities,
     identity,
     options,
     plain,
@@ -71,11 +72,18 @@ def _tensor_attribute(m: Machine, base: Value, name: str, node: n.Node) -> Value
     if name in operations.VIEW_ATTRIBUTES:
         return m.make(base.kind, Link.SAME, "t", (base,), node)
     if name == "data" and base.kind not in (Kind.DATASET, Kind.OBJECT):
-        return m.make(base.kind, Link.CUT, "data", (base,), node)
+        return m.make(base.kind, Link.SAME if _is_packed(base) else Link.CUT, "data", (base,), node)
     if name == "grad":
         m.touch(m.trace.grad_reads, base, node)
         return m.make(Kind.TENSOR, Link.CUT, "grad", (base,), node)
     return None
+
+
+def _is_packed(value: Value) -> bool:
+    """A recurrent layer returns a packed sequence if it is given one."""
+    whole = value.inputs[0] if value.op == "part" and value.key == Item(0) and value.inputs else value
+    given = whole.inputs[0] if whole.link is Link.APPLIED else value
+    return any(each.op in libraries.PACKED_SEQUENCES for each in identities(given))
 
 
 def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value:
@@ -94,6 +102,9 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
 def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> None:
     if name == "requires_grad":
         tensors.set_requires_grad(m, base, value, node)
+    if name == "no_grad":  # a switch of the model's own
+        for each in identities(base):
+            each.is_frozen = True
     if name == "grad":
         m.touch(m.trace.removals, m.make(Kind.TENSOR, Link.CUT, "grad", (base,), node), node)
     if name in _LIBRARY_SWITCHES and not isinstance(plain(base), Instance):

@@ -9,12 +9,25 @@ from memlint.analysis.context import Branch, Context, Frame, Grad, Loop, Repetit
 from memlint.analysis.interpreter import conditions, expressions, items, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.module import guards_an_import
-from memlint.analysis.values import Carried, Cell, Constant, Container, Item, Value, literal, plain
+from memlint.analysis.values import (
+    Carried,
+    Cell,
+    Choice,
+    Constant,
+    Container,
+    Item,
+    Link,
+    Value,
+    literal,
+    options,
+    plain,
+)
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
 _MOST_UNROLLED_PASSES = 4
 _MOST_UNROLLED_LOOPS = 2
+_DEEPEST_TIED_PART = 4
 _SHORT_BODY = 200
 """Characters. A loop this short over literal objects is set-up, such as `for net in (a, b): net.eval()`."""
 
@@ -68,7 +81,24 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
     known = conditions.truth(expressions.evaluate(m, statement.test))
     if known is not None:
         return statements.execute_block(m, statement.body if known else statement.orelse)
-    return branch(m, statement, [partial(statements.execute_block, m, block) for block in statement.blocks()])
+    flow = branch(m, statement, [partial(statements.execute_block, m, block) for block in statement.blocks()])
+    if isinstance(statement.body[-1], n.Jump) and not statement.orelse:
+        _rule_out_tensor(m, statement.test)
+    return flow
+
+
+def _rule_out_tensor(m: Machine, test: n.Expression) -> None:
+    """Past `if torch.is_tensor(x): break`, `x` is no tensor."""
+    if not isinstance(test, n.Call) or not test.arguments or not isinstance(name := test.arguments[0].value, n.Name):
+        return
+    if n.last_name(test) == "is_tensor" or (
+        n.last_name(test) == "isinstance" and n.last_name(test.arguments[-1].value) == "Tensor"
+    ):
+        cell = m.context.frame.cells.get(name.name)
+        if cell is not None and isinstance(value := m.read(cell), Choice):
+            others = [each for each in options(value) if each.link not in (Link.COMPUTED, Link.APPLIED)]
+            # What was ruled out stays reachable, in case it was a tuple after all.
+            m.set(cell, m.join([*others, m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (value,), test)], test))
 
 
 def execute_match(m: Machine, statement: n.Match) -> Flow:
@@ -110,14 +140,13 @@ def _merge_exits(m: Machine, loop: Loop) -> None:
     loop.exits.clear()
 
 
-def tie(m: Machine, carried: Carried, back: Value) -> None:
+def tie(m: Machine, carried: Carried, back: Value, depth: int = 0) -> None:
     carried.back = back
     carried.inputs.append(back)
-    for key, part in list(carried.parts.items()):
-        if key is ...:
-            tie(m, part, items.element(m, back, carried.loop.node))
-        else:
-            tie(m, part, items.part(m, back, key, carried.loop.node))
+    # In `while ...: x = x[0]`, tying a part makes a part of that part, without end.
+    for key, part in list(carried.parts.items()) if depth < _DEEPEST_TIED_PART else ():
+        node = carried.loop.node
+        tie(m, part, items.element(m, back, node) if key is ... else items.part(m, back, key, node), depth + 1)
 
 
 def execute_loop(m: Machine, statement: n.Repeat) -> Flow:

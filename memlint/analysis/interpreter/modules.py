@@ -94,6 +94,10 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         return base
     if name in libraries.MODULE_HOOKS:
         return _register_hook(m, name, call)
+    if name == "forward" and base.kind is Kind.UNKNOWN and "torch" in packages and call.values:
+        for each in identities(base):
+            each.may_be_module = True
+        return apply(m, base, call)
     if not any(each.kind in (Kind.MODULE, Kind.LAYER, Kind.LOSS) for each in identities(base)):
         return None
     if name == "freeze" or (name == "requires_grad_" and first is not None and literal(first) is not True):

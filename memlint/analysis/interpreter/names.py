@@ -75,6 +75,8 @@ def _from_star_import(m: Machine, frame: Frame, name: str, node: n.Node) -> Valu
         source = imported(m, frame.module.path, prefix.removesuffix(".") if prefix.strip(".") else prefix, node)
         if isinstance(source, Namespace) and (found := _global_of(m, source.place, name, node)):
             return found
+    if name in libraries.USUAL_NAMES and not libraries.BUILT_ON_TORCH.isdisjoint(frame.module.imported_packages):
+        return Reference(libraries.USUAL_NAMES[name], node, m.context)
     return None
 
 

@@ -82,7 +82,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         set_requires_grad(m, base, call.argument(0, "requires_grad") or m.constant(True, call.node), call.node)
         return base
     if name == "detach_":
-        plain(base).is_detached_in_place = base.is_detached_in_place = True
+        for each in (base, plain(base), *options(base)):
+            each.is_detached_in_place = True
         return base
     if name == "retain_grad":
         m.touch(m.trace.grad_reads, base, call.node)
