@@ -160,6 +160,8 @@ def test_bad_configuration_names_its_cause(project, text, message):
         ("total += (\n            loss\n        )  # memlint: ignore", True),
         ("total += loss  # noqa: E501, MEM101", True),
         ("total += loss\n# memlint: ignore-file[MEM1]", True),
+        ("total += loss  # memlint: ignore it is short", True),
+        ("total += loss  # memlint: ignore (a short loop)  # noqa: MEM102", True),
         ("total += loss  # noqa", False),
         ("total += loss  # memlint: ignore[MEM102]", False),
         ("total += loss  # memlint: ignore[MEM101", False),
@@ -174,6 +176,24 @@ def test_an_unknown_rule_in_a_comment_draws_a_warning(project):
     write(project, {"a.py": "x = 1  # memlint: ignore[MEM111]\n"})
     done = run_cli("check")
     assert done.returncode == 0 and "a.py:1:8: warning: unknown rule `MEM111`" in done.err
+
+
+@pytest.mark.parametrize("verb", ["ignore", "ignore-file"])
+@pytest.mark.parametrize(
+    ("rest", "meant"),
+    [
+        (" MEM201", "MEM201"),
+        ("=MEM201,MEM101", "MEM201, MEM101"),
+        (": [mem2] it is short", "mem2"),
+        ("(stored-graph)", "stored-graph"),
+        (" stored-grph", "stored-graph"),
+        (" = 201", "RULE"),
+    ],
+)
+def test_rules_outside_brackets_hide_nothing(project, verb, rest, meant):
+    write(project, {"a.py": LEAKY.replace("total += loss", f"total += loss  # memlint: {verb}{rest}")})
+    done = run_cli("check")
+    assert done.returncode == 1 and f"hides nothing: write `# memlint: {verb}[{meant}]`" in done.err
 
 
 def test_hiding_one_code_does_not_reveal_another():

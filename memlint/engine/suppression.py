@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from memlint.source import nodes as n
 from memlint.source.comments import COMMENT_OR_STRING
 
 DIRECTIVE = re.compile(r"#\s*memlint\s*:\s*(?P<verb>[\w-]*)(?:\s*\[(?P<rules>[^\]#]*)(?P<closed>\])?)?", re.IGNORECASE)
+_CODE = re.compile(r"MEM-?\d+", re.IGNORECASE)
 _NOQA = re.compile(r"#\s*noqa\s*:\s*((?:[A-Za-z]+\d+[,\s]*)+)", re.IGNORECASE)
 
 
@@ -62,11 +64,23 @@ def _read_directive(found: Suppressions, directive: re.Match[str], offset: int) 
     if rules is not None and not (directive["closed"] and rules.strip()):
         found.problems.append((offset, "this comment hides nothing: name rules between `[` and `]`"))
         return
+    if rules is None and (meant := _meant_rules(directive.string[directive.end() :].partition("#")[0])):
+        found.problems.append((offset, f"this comment hides nothing: write `# memlint: {verb}[{', '.join(meant)}]`"))
+        return
     codes = _codes(found, ["ALL"] if rules is None else rules.replace(",", " ").split(), offset)
     if verb == "ignore-file":
         found.in_file |= codes
     else:
         found.by_offset.append((offset, codes))
+
+
+def _meant_rules(rest: str) -> list[str]:
+    """What follows a bare `ignore` is a reason, unless it names rules: then hiding all of them was not the wish."""
+    words = re.findall(r"\w[\w-]*", rest)
+    names = [each.name for each in catalogue.all_rules().values()]
+    meant = [each for each in words if _CODE.fullmatch(each) or each.lower().replace("_", "-") in names]
+    misspelt = difflib.get_close_matches(words[0].lower()[:100], names, n=1, cutoff=0.85) if words else []
+    return meant or misspelt or ["RULE"] * (rest.lstrip().startswith("=") or rest.startswith("("))
 
 
 def _codes(found: Suppressions, selectors: list[str], offset: int) -> frozenset[str]:
