@@ -86,8 +86,21 @@ def test_a_script_that_never_uses_the_gpu_gets_no_number(project, code):
 
 def test_cards():
     assert card_named("RTX 4090").name == "rtx-4090" and card_named("8 GB").usable == 8 * GIB
-    with pytest.raises(ConfigError, match="did you mean `a100-80gb`"):
-        card_named("a100-80")
+
+
+@pytest.mark.parametrize(
+    ("given", "offered"),
+    [
+        ("a100", "`a100-40gb` or `a100-80gb`"),
+        ("Tesla V100", "`v100-16gb` or `v100-32gb`"),
+        ("a100-80", "`a100-80gb`"),
+        ("NVIDIA A100-SXM4-40GB", "`a100-40gb`"),
+        ("a10g", "`a10`"),
+    ],
+)
+def test_an_unknown_card_gets_the_nearest_ones(given, offered):
+    with pytest.raises(ConfigError, match=f"did you mean {offered}\\?"):
+        card_named(given)
 
 
 def test_the_allocator_rounds_splits_merges_and_gives_segments_back():

@@ -63,8 +63,16 @@ def card_named(text: str) -> Card:
     for card in CARDS.values():
         if _squeezed(card.name) == _squeezed(text):
             return card
-    hint = suggestion(text, CARDS) or f"; the models are {', '.join(CARDS)}."
+    variants = " or ".join(f"`{each}`" for each in _variants(_squeezed(text)))
+    hint = f"; did you mean {variants}?" if variants else suggestion(text, CARDS)
+    hint = hint or f"; the models are {', '.join(CARDS)}."
     raise ConfigError(f"unknown GPU `{text}`{hint} A size such as `8GiB` works too.")
+
+
+def _variants(given: str) -> list[str]:
+    """Of a model that comes in several sizes. By spelling alone, `a100` is nearest to `a10`."""
+    sized = [each for each in CARDS if each.endswith("gb") and given.startswith(each.partition("-")[0])]
+    return [each for each in sized if each.partition("-")[2].removesuffix("gb") in given] or sized
 
 
 def _squeezed(name: str) -> str:
