@@ -33,6 +33,10 @@ def found(*paths, **options):
         (LEAKY, ["--select", "MEM101", "--ignore", "MEM1"], 1),
         ("def (", [], 1),
         (CLEAN, ["--select", "MEM99"], 2),
+        (LEAKY, ["--select", ""], 2),
+        (LEAKY, ["--select", " , "], 2),
+        (LEAKY, ["--select", "", "--extend-select", "MEM101"], 1),
+        (LEAKY, ["--write-baseline", "-"], 2),
         (CLEAN, ["missing.py"], 2),
         (CLEAN, ["--output-file", "train.py"], 2),
     ],
@@ -87,6 +91,36 @@ def test_standard_input_takes_the_place_of_a_file(project):
     assert run_cli("check", "-", "--fix", "--write-baseline", "known.json", stdin=LEAKY.encode()).out == CLEAN
 
 
+def test_a_dash_as_the_output_file_is_standard_output(project):
+    write(project, {"a.py": LEAKY})
+    assert json.loads(run_cli("check", "--output-format", "json", "-o", "-").out)["files_checked"] == 1
+    assert not (project / "-").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("check - <&-", 2, "Error: cannot read standard input: it is closed\n"),
+        ("doctor - <&-", 2, "Error: cannot read standard input: it is closed\n"),
+        ("server <&-", 2, "Error: cannot read standard input: it is closed\n"),
+        ("check - 0>log", 2, "Error: cannot read standard input: Bad file descriptor\n"),
+        ("doctor <&-", 0, ""),
+        ("doctor </dev/null", 0, ""),
+        ("doctor <a.py", 0, "memlint: to read the log from standard input, use `memlint doctor -`.\n"),
+        ("check >&-", 1, ""),
+        ("check <&- >&- 2>&-", 1, ""),
+    ],
+)
+def test_closed_and_redirected_streams(project, words, status, message):
+    write(project, {"a.py": LEAKY})
+    done = subprocess.run(["sh", "-c", f'"$0" -m memlint {words}', sys.executable], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, message)
+
+
+def test_doctor_says_how_to_read_a_pipe(project):
+    assert "`memlint doctor -`" in run_cli("doctor", stdin=b"CUDA error: out of memory").err
+
+
 def test_a_crash_is_not_taken_for_findings(monkeypatch, capsys):
     monkeypatch.setattr(manual, "listing", lambda rules: 1 / 0)
     monkeypatch.setattr(sys, "argv", ["memlint", "rule"])
@@ -124,6 +158,7 @@ def test_discovery_skips_what_is_ignored_but_not_what_is_named(project):
         "src/generated.py",
     ]
     assert run_cli("check", "--force-exclude", "src/generated.py", "build/lib/a.py").returncode == 0
+    assert run_cli("check", "--force-exclude", "out/a.py").returncode == 1
 
 
 def test_the_nearest_configuration_applies_and_nothing_is_merged(project):

@@ -257,10 +257,31 @@ def test_a_run_too_short_to_show_a_leak_does_not_deny_one(project):
     assert "no loop ran for the 5 steps" in short and "flat at 4 B" in short and "and no leak" in enough
 
 
-def test_a_timeout_before_the_script_starts(project):
-    write(project, {"job.py": ""})
-    done = run_cli("run", "--timeout", "0.01", "job.py")
-    assert done.returncode == 2 and "Nothing was measured" in done.out
+@pytest.mark.parametrize("seconds", ["0.01", "1"])
+def test_a_timeout_before_the_script_starts(project, seconds):
+    write(project, {"job.py": "", "slow/torch.py": "import time\ntime.sleep(99)"})
+    done = probe("run", "--timeout", seconds, "job.py", env={"PYTHONPATH": "slow"})
+    assert (done.returncode, done.report["runtime"]["device"]) == (2, None) and "Traceback" not in done.err
+    assert "Nothing was measured" in done.err and "while torch was being imported" in done.err
+
+
+def test_a_chained_traceback_has_none_of_the_probes_frames(project):
+    write_job(project, "try:\n    open('missing')\nexcept OSError as error:\n    raise ValueError from error\n")
+    done = probe("run", "job.py")
+    assert "FileNotFoundError" in done.err and "probe" not in done.err
+
+
+def test_launcher_variables_that_are_no_numbers_count_as_unset(project):
+    write_job(project, "for _ in range(20):\n    model(torch.ones(16).cuda())\n")
+    unfilled = {"WORLD_SIZE": "$N", "LOCAL_WORLD_SIZE": "", "RANK": "²", "LOCAL_RANK": "auto"}
+    done = probe("run", "-o", "report.json", "job.py", env=unfilled)
+    assert done.returncode == 0 and json.loads((project / "report.json").read_text())["runtime"]["rank"] is None
+
+
+@pytest.mark.parametrize("name", ["/", "", ".", "src/train.py", "a..b", "a" * 300], ids=lambda each: each[:12])
+def test_what_cannot_be_a_module_is_refused(project, name):
+    done = run_cli("run", "-m", name)
+    assert done.returncode == 2 and done.err.startswith("Error: `-m` takes a module's name")
 
 
 def test_a_run_under_nohup_outlasts_a_hang_up(project):

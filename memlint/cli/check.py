@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from memlint.cli.group import Failure
-from memlint.cli.output import emit, progress_bar, refuse_to_overwrite_code
+from memlint.cli.output import emit, file_unless_dash, progress_bar, refuse_to_overwrite_code, standard_input
 from memlint.engine.baseline import write_baseline
 from memlint.engine.config import Configuration, Overrides
 from memlint.engine.discovery import absolute
@@ -33,6 +33,7 @@ FORMATS: dict[str, Callable[[View], str]] = {
     "lsp": lsp.render,
 }
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True)
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ def _listed(name: str, metavar: str, help: str, *, replaces: bool = False) -> Ca
     return click.option(name, metavar=metavar, multiple=True, callback=split, help=help)
 
 
+def _destination(context: click.Context, parameter: click.Parameter, given: str | None) -> Path | None:
+    name = file_unless_dash(context, parameter, given)
+    return None if name is None else Path(name)
+
+
 @click.command("check")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @_listed("--select", "RULES", "Use only these rules: codes, prefixes or names, separated by commas.", replaces=True)
@@ -83,7 +89,13 @@ def _listed(name: str, metavar: str, help: str, *, replaces: bool = False) -> Ca
 @click.option("--unsafe-fixes", is_flag=True, help="With --fix or --diff, include fixes that may change behaviour.")
 @click.option("--diff", is_flag=True, help="Print what --fix would change, and write nothing.")
 @click.option("--output-format", type=click.Choice(list(FORMATS)), default="full", help="Default: full.")
-@click.option("--output-file", "-o", type=_FILE, help="Write the report to this file.")
+@click.option(
+    "--output-file",
+    "-o",
+    type=_OUTPUT,
+    callback=_destination,
+    help="Write the report to this file; - is standard output.",
+)
 @click.option("--fail-on", type=click.Choice(SEVERITIES), help="The lowest severity that fails. Default: warning.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 even if there are findings.")
 @click.option("--statistics", is_flag=True, help="Print only a count for each rule.")
@@ -106,7 +118,7 @@ def command(**given: Any) -> None:
     session = Session(
         configuration, use_cache=not options.no_cache, use_baseline=options.write_baseline is None, owns_process=True
     )
-    piped = sys.stdin.buffer.read() if options.reads_stdin else None
+    piped = _read_piped() if options.reads_stdin else None
     piped_path = _check(session, options, piped)
     drafts = _fix(session, options, piped, piped_path) if options.fix or options.diff else []
     for warning in session.warnings():
@@ -130,8 +142,17 @@ def _refuse_conflicts(options: _Options) -> None:
         raise click.UsageError("`-` cannot be combined with other paths")
     if options.statistics and options.output_format not in ("full", "concise"):
         raise click.UsageError(f"`--statistics` is text, and cannot be printed as {options.output_format}")
+    if options.write_baseline == Path("-"):
+        raise click.UsageError("`--write-baseline` needs a file's name, not `-`")
     if options.write_baseline is not None and options.diff:
         raise click.UsageError("`--diff` writes nothing, so it cannot be combined with `--write-baseline`")
+
+
+def _read_piped() -> bytes:
+    try:
+        return standard_input().read()
+    except OSError as error:
+        raise Failure(f"cannot read standard input: {error.strerror}") from None
 
 
 def _check(session: Session, options: _Options, piped: bytes | None) -> Path | None:

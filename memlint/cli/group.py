@@ -49,7 +49,18 @@ def _memlint() -> None:
     """Find the line that makes a training run go out of GPU memory."""
 
 
+def _fill_closed_streams() -> None:
+    """Otherwise the next file to be opened takes the stream's number, and gets what is meant for it."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            if name != "stdin":  # it stays None, so that it is not taken for empty input
+                setattr(sys, name, os.fdopen(descriptor, "w"))
+
+
 def main() -> None:
+    _fill_closed_streams()
     try:
         _memlint(prog_name="memlint")
     except Exception:  # Python would exit with 1, which says that there are findings

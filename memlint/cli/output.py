@@ -1,4 +1,4 @@
-"""Writes to a terminal, a pipe or a file."""
+"""The standard streams, and the file that may take the place of one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import click
 
@@ -35,6 +35,17 @@ def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = Fa
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise Failure(f"cannot write the output: {error.strerror}") from None
+
+
+def standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise Failure("cannot read standard input: it is closed")
+    return sys.stdin.buffer
+
+
+def file_unless_dash(context: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
+    """For `--output-file`, where `-` is standard output."""
+    return None if given == "-" else given
 
 
 def refuse_to_overwrite_code(file: Path | None) -> None:

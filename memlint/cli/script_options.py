@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ from typing import Any
 import click
 
 from memlint.cli.group import Failure
-from memlint.cli.output import emit, refuse_to_overwrite_code
-from memlint.probe.protocol import Request
+from memlint.cli.output import emit, file_unless_dash, refuse_to_overwrite_code
+from memlint.probe.protocol import Request, launcher_number
+from memlint.report.terminal import printable
 from memlint.runtime.cards import AMPERE, Card, card_named
 from memlint.runtime.check import rank
 from memlint.runtime.launch import Launch, find_python
@@ -60,13 +62,15 @@ class ScriptOptions:
     def destination(self) -> Path | None:
         if self.output_file is None:
             return None
-        if int(os.environ.get("WORLD_SIZE", "").strip() or 1) > 1 and "{rank}" not in self.output_file:
+        if launcher_number("WORLD_SIZE", 1) > 1 and "{rank}" not in self.output_file:
             raise Failure("each rank writes a report, so put `{rank}` in `--output-file`")
         return Path(self.output_file.replace("{rank}", str(rank() or 0)))
 
     def launch(self) -> Launch:
         """Also tells the user what is about to happen."""
-        target, arguments = (self.module, self.words) if self.module else (self._script(), self.words[1:])
+        target, arguments = (
+            (self._module(self.module), self.words) if self.module is not None else (self._script(), self.words[1:])
+        )
         card = self.card
         request = Request(
             target, list(arguments), self.module is not None, steps=self.steps, write_guard=not self.no_write_guard
@@ -90,6 +94,12 @@ class ScriptOptions:
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as by `nohup`
                 signal.signal(getattr(signal, name), signal.default_int_handler)
         return launch
+
+    @staticmethod
+    def _module(name: str) -> str:
+        if not all(re.fullmatch(r"[^/\\]{1,200}", each) for each in name.split(".")):
+            raise Failure(f"`-m` takes a module's name, such as `package.train`, not `{printable(name)}`")
+        return name
 
     def _script(self) -> str:
         if not self.words:
@@ -127,7 +137,13 @@ def script_options(default_steps: int) -> Callable[[Any], Any]:
         click.option(
             "--output-format", type=click.Choice(["full", "json", "html"]), default="full", help="Default: full."
         ),
-        click.option("--output-file", "-o", metavar="FILE", help="Write the report to this file; {rank} is filled in."),
+        click.option(
+            "--output-file",
+            "-o",
+            metavar="FILE",
+            callback=file_unless_dash,
+            help="Write the report to this file; {rank} is filled in, and - is standard output.",
+        ),
     ]
 
     def decorate(command: Any) -> Any:

@@ -64,6 +64,8 @@ class Configuration:
     def __init__(self, overrides: Overrides, file: Path | None = None, *, isolated: bool = False) -> None:
         if file is not None and isolated:
             raise ConfigError("`--config` and `--isolated` cannot be used together")
+        if overrides.select == () and not overrides.extend_select:  # most often a shell variable that is not set
+            raise ConfigError("`--select` names no rule; `memlint rule` lists them, and `ALL` stands for all")
         self._overrides = overrides
         self._defaults = _settings({}, Path.cwd(), overrides)
         self._by_folder: dict[Path, Settings] = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import os
 import time
 import weakref
 from collections import Counter
@@ -15,7 +14,7 @@ from torch.utils.data import DataLoader, SequentialSampler
 
 from . import internals, places
 from .patching import Function, wrap
-from .protocol import Channel, Request
+from .protocol import Channel, Request, launcher_number
 from .sampler import Sampler
 from .tracker import Tracker
 
@@ -107,7 +106,7 @@ class Loops:
             run.counted_by == "backward" and not self.unreached - self._sampler.reached
         ):
             return False
-        is_alone = int(os.environ.get("WORLD_SIZE", 1)) == 1  # ranks must stop at the same step
+        is_alone = launcher_number("WORLD_SIZE", 1) == 1  # ranks must stop at the same step
         return is_alone and time.monotonic() - run.started < _SECONDS_FOR_UNCUT_LOOP
 
     def _begin(self, key: object, counted_by: str, **details: object) -> Run:

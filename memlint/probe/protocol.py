@@ -28,6 +28,12 @@ class Request:
     scratch: str = ""
 
 
+def launcher_number(name: str, default: int) -> int:
+    """A variable that torchrun sets. An empty one, or a template that was never filled in, counts as unset."""
+    given = os.environ.get(name, "").strip()
+    return int(given) if given.isdecimal() else default
+
+
 class Channel:
     """One JSON object a line, written at once, so that a process that is killed has still told what it knew."""
 

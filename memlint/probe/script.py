@@ -65,6 +65,7 @@ def _run(request: Request, channel: Channel, guard: WriteGuard | None) -> NoRetu
         cause = traceback.format_exception_only(type(error), error)[-1].strip().partition("\n")[0]
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         _print_traceback(error)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a timeout that falls now has nothing left to end
     instruments.finish(is_out_of_memory=outcome == "out-of-memory", frames=frames)
     _leave(channel, outcome, cause)
 
@@ -87,11 +88,14 @@ def _execute(request: Request) -> None:
 def _print_traceback(error: BaseException) -> None:
     """As the script would print it, without the probe's frames."""
     summary = traceback.TracebackException.from_exception(error)
-    summary.stack[:] = [
-        each
-        for each in summary.stack
-        if not each.filename.startswith(places.PROBE_FOLDER) and "runpy" not in each.filename
-    ]
+    pending = [summary]
+    for current in pending:
+        current.stack[:] = [
+            each
+            for each in current.stack
+            if not each.filename.startswith(places.PROBE_FOLDER) and "runpy" not in each.filename
+        ]
+        pending += filter(None, (current.__cause__, current.__context__))
     sys.stderr.write("".join(summary.format()))
 
 

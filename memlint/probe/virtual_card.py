@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
@@ -12,7 +11,7 @@ import torch.distributed
 
 from . import internals
 from .patching import Function, replace, returning, wrap
-from .protocol import Request
+from .protocol import Request, launcher_number
 from .tracker import Tracker
 from .virtual_tensors import VirtualTensors, is_cuda
 
@@ -62,7 +61,7 @@ def _answer_queries(tracker: Tracker, request: Request, device: torch.device) ->
         **dict.fromkeys(("current_stream", "default_stream", "stream"), _Inert),
         **dict.fromkeys(("Stream", "Event", "device", "device_of", "device_index"), _Inert),
         "is_available": returning(True),
-        "device_count": returning(int(os.environ.get("LOCAL_WORLD_SIZE", 1))),
+        "device_count": returning(launcher_number("LOCAL_WORLD_SIZE", 1)),
         "current_accelerator": returning(torch.device("cuda")),
         "get_device_name": returning(request.card_name),
         "get_device_capability": returning((major, minor)),

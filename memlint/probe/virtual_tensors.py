@@ -5,13 +5,13 @@ It is lenient. Mixing devices, which raises on a real card, works here.
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import torch
 
 from . import internals
 from .patching import Function, replace, wrap
+from .protocol import launcher_number
 from .tracker import Tracker, tensors_in
 
 _MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
@@ -44,7 +44,7 @@ def is_cuda(device: object) -> bool | None:
 class VirtualTensors:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self.device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        self.device = torch.device("cuda", launcher_number("LOCAL_RANK", 0))
         self._default_on_device = False
         self._factories = internals.factory_names()
         self._to: Function = torch.Tensor.to

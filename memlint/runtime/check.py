@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from memlint.engine.imports import files_reached_from
 from memlint.engine.session import Session
 from memlint.findings import Finding, Report
+from memlint.probe.protocol import launcher_number
 from memlint.rulekit import Severity
 from memlint.runtime import pairing
 from memlint.runtime.allocator import peak_reserved
@@ -47,8 +47,8 @@ class Checked:
 
 
 def rank() -> int | None:
-    given = os.environ.get("RANK", "")
-    return int(given) if given.isdigit() else None
+    given = launcher_number("RANK", -1)
+    return None if given < 0 else given
 
 
 def run_and_pair(

@@ -107,6 +107,11 @@ def _supervise(
         recording.ended_by = "timeout", f"it was still running after {timeout:g} s"
     except KeyboardInterrupt:
         recording.ended_by = "interrupted", "it was interrupted"
+    recording.read(events)
+    if not recording.facts:  # there is nothing to wind up, and a traceback would show only the probe
+        outcome, cause = recording.ended_by
+        recording.ended_by = outcome, f"{cause}, while torch was being imported"
+        return
     process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
     with suppress(KeyboardInterrupt):
         if not wait(_SECONDS_TO_WIND_UP) and hasattr(signal, "SIGUSR1"):
