@@ -1,5 +1,8 @@
 """Code that is written for CUDA runs on the virtual GPU, and the write guard keeps it from doing harm."""
 
+import subprocess
+import sys
+
 import pytest
 from support import write
 from training import confirmed, probe, write_job
@@ -217,3 +220,67 @@ def test_the_guard_refuses_what_the_system_refuses(project, tmp_path_factory):
     )
     done = probe("run", "job.py", env={"TORCH_HOME": str(cache)})
     assert "all held" in done.err and (cache / "hub/weights.pt").exists(), done.err
+
+
+def test_what_torch_writes_at_its_import_is_not_counted(project):
+    write(project, {"job.py": "print('only this')"})
+    done = probe("run", "job.py", env={"TORCHINDUCTOR_CACHE_DIR": str(project / "kernels")})
+    assert "only this" in done.err and "write guard kept" not in done.err and not (project / "kernels").exists()
+
+
+ODD_PATHS = """
+    import glob, os, shutil
+    open("new.txt", "w").close()
+    open("runs/new.txt", "w").close()
+    for call in [
+        "sorted(os.listdir(b'runs'))", "os.listdir(b'still')", "os.readlink(b'alias')", "sorted(glob.glob(b'*/*'))",
+        "sorted((each.name, each.path, os.fspath(each)) for each in os.scandir(b'runs'))",
+        "[each.name for each in os.scandir(b'still')]", "sorted(each[0] for each in os.walk(b'.'))",
+        "os.path.exists('old.txt/')", "os.path.exists('new.txt/')", "os.access('new.txt/', os.R_OK)",
+        "open('old.txt/')", "open('new.txt/')", "open('old.txt/', 'w')", "open('absent/', 'w')",
+        "open('old.txt/', 'r+')", "os.remove('old.txt/')", "os.remove('new.txt/')", "shutil.rmtree('old.txt')",
+        "shutil.rmtree('old.txt/', ignore_errors=True)", "shutil.rmtree('alias')", "os.rename('old.txt/', 'b')",
+        "os.rename('old.txt', 'absent/')", "shutil.copy('old.txt', 'absent/')", "os.listdir('new.txt/')",
+        "os.mkdir('made/')", "os.path.isdir('made/')", "os.rename('made/', 'moved/')", "os.rmdir('moved/')",
+        "os.path.islink('alias/')", "sorted(os.listdir('alias/'))", "sorted(os.listdir())", "open('old.txt').read()",
+    ]:
+        try:
+            print("answer", call, eval(call))
+        except OSError as error:
+            print("answer", call, type(error).__name__)
+"""
+
+
+def test_bytes_and_trailing_slashes_get_the_systems_answers(project):
+    write(project, {"job.py": ODD_PATHS, "old.txt": "old", "runs/a": "", "still/a": ""})
+    (project / "alias").symlink_to("runs")
+    before = contents(project)
+    guarded = [each for each in probe("run", "job.py").err.splitlines() if each.startswith("answer")]
+    assert contents(project) == before
+    assert guarded == subprocess.check_output([sys.executable, "job.py"], text=True).splitlines()
+
+
+def test_links_in_folders_that_pass_the_guard_do_not_lead_into_the_project(project, tmp_path_factory):
+    cache = tmp_path_factory.mktemp("torch")
+    write(project, dict.fromkeys(["best.pt", "log.txt", "runs/last.pt"], "old"))
+    (cache / "best.pt").symlink_to(project / "best.pt")
+    write_job(
+        project,
+        """
+        import tempfile
+        torch.save(1, os.path.join(os.environ["TORCH_HOME"], "best.pt"))
+        torch.save(2, os.path.join(os.environ["TORCH_HOME"], "download.pt"))
+        folder = pathlib.Path(tempfile.mkdtemp())
+        for name in ("log.txt", "runs"):
+            (folder / name).symlink_to(os.path.abspath(name))
+        (folder / "log.txt").write_text("new")
+        (folder / "runs/last.pt").write_text("new")
+        assert torch.load("best.pt") == 1 and open("log.txt").read() == (folder / "log.txt").read_text() == "new"
+        shutil.rmtree(folder)
+        print("all held", file=open("/dev/stderr", "w"), flush=True)
+        """,
+    )
+    before = contents(project)
+    done = probe("run", "job.py", env={"TORCH_HOME": str(cache)})
+    assert contents(project) == before and "all held" in done.err and "kept 3 changes" in done.err, done.err
+    assert (cache / "download.pt").exists()

@@ -38,6 +38,7 @@ class Instruments:
                 cuda_kernels.install(tracker, tuple(request.capability))
         if self._guard is not None:
             self._guard.guard_native_writers()
+            self._guard.overlay.changed.clear()  # what torch wrote at its import is not the script's doing
         tracker.runner = self._shapes.run if self._shapes else None
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._stand_down)

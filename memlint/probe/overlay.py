@@ -35,7 +35,9 @@ class Overlay:
         ]
         self._passed = tuple(each + os.sep for each in (*passed, *_SYSTEM))
         self._deleted: set[str] = set()
+        self._has_changes = False
         self.changed: set[str] = set()
+        """For the report, so it may be cleared."""
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """The one name of a file, which may be given as a path inside the overlay."""
@@ -43,7 +45,7 @@ class Overlay:
             folder, name = os.path.split(self._outside(os.path.abspath(path)))
             folder = self._outside(os.path.realpath(self._existing(folder)))
             path = os.path.join(folder, name)
-            if not (follow and os.path.islink(link := self._existing(path)) and self.is_guarded(path)):
+            if not (follow and os.path.islink(link := self._existing(path)) and not _is_stream(path)):
                 return path
             path = os.path.join(folder, os.readlink(link))
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
@@ -54,16 +56,16 @@ class Overlay:
         )
 
     def for_reading(self, given: str, *, follow: bool = True) -> str:
-        if not self.changed:
+        if not self._has_changes:
             return given
-        path = self.resolve(given, follow=follow)
+        path = self.resolve(given, follow=follow or bool(_slash(given)))
         found = self._existing(path)
-        return given if found == path and os.path.lexists(given) else found
+        return given if found == path and os.path.lexists(given) else found + _slash(given)
 
     def for_writing(self, given: str, *, keeps_content: bool, follow: bool = True) -> str:
         path = self.resolve(given, follow=follow)
         if not self.is_guarded(path) or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-            return path
+            return path + _slash(given)
         if not os.path.isdir(self._existing(os.path.dirname(path))):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
         shadow, current = self._shadow(path), self._existing(path)
@@ -72,8 +74,8 @@ class Overlay:
         )
         if keeps_content and current != shadow and os.path.isfile(current):
             shutil.copy2(current, shadow, follow_symlinks=False)
-        self.changed.add(path)
-        return shadow
+        self._note(path)
+        return shadow + _slash(given)
 
     def exists(self, given: str) -> bool:
         return os.path.lexists(self._existing(self.resolve(given, follow=False)))
@@ -87,16 +89,19 @@ class Overlay:
             return
         _remove(self._shadow(path))
         self._deleted.add(path)
-        self.changed.add(path)
+        self._note(path)
 
     def move(self, source: str, destination: str) -> None:
         origin = self.resolve(source, follow=False)
-        if origin == self.resolve(destination, follow=False):
-            return
         current = self._existing(origin)
         if not os.path.lexists(current):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), source)
-        if os.path.isdir(current) and not os.path.islink(current):
+        is_folder = os.path.isdir(current) and not os.path.islink(current)
+        if not is_folder and (_slash(source) or _slash(destination)):
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), source)
+        if origin == self.resolve(destination, follow=False):
+            return
+        if is_folder:
             os.makedirs(self.for_writing(destination, keeps_content=False, follow=False), exist_ok=True)
             for name in self.names_in(source):
                 self.move(os.path.join(source, name), os.path.join(destination, name))
@@ -117,12 +122,16 @@ class Overlay:
         return sorted(name for name in names if os.path.lexists(self._existing(os.path.join(path, name))))
 
     def has_changes_in(self, given: str) -> bool:
-        path = self.resolve(given) if self.changed else ""
+        path = self.resolve(given) if self._has_changes else ""
         return bool(path) and (
-            os.path.isdir(self._shadow(path))
+            os.path.lexists(self._shadow(path))
             or self._is_deleted(path)
             or any(os.path.dirname(each) == path for each in self._deleted)
         )
+
+    def _note(self, path: str) -> None:
+        self._has_changes = True
+        self.changed.add(path)
 
     def _existing(self, path: str) -> str:
         shadow = self._shadow(path)
@@ -137,6 +146,16 @@ class Overlay:
 
     def _outside(self, path: str) -> str:
         return (path[len(self._root) :] or os.sep) if (path + os.sep).startswith(self._root + os.sep) else path
+
+
+def _slash(given: str) -> str:
+    """`resolve` drops it, but it tells the system to accept only a folder."""
+    return os.sep * given.endswith(("/", os.sep))
+
+
+def _is_stream(link: str) -> bool:
+    """Such as `/dev/stdout`. What it points at may have no name, or be the log that the user asked for."""
+    return link.startswith(tuple(each + os.sep for each in _SYSTEM)) and not link.startswith("/dev/shm/")
 
 
 def _remove(path: str) -> None:

@@ -23,6 +23,8 @@ from .patching import Function, replace, wrap
 _OFFLINE = {"WANDB_MODE": "disabled", "COMET_MODE": "offline", "NEPTUNE_MODE": "debug", "CLEARML_OFFLINE_MODE": "1"}
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _REPLACING = os.O_CREAT | os.O_TRUNC
+_ANSWERS_IN_KIND = ("listdir", "scandir", "readlink")
+"""Given bytes, these answer with bytes, so their handlers get the path as it was given."""
 _PATH_KEYWORDS = ("file", "path", "f", "filename", "name", "src", "dst")
 
 
@@ -40,10 +42,11 @@ class WriteGuard:
         """Call this before torch is imported: NumPy and others keep the `open` that they find at their import."""
         handlers: dict[str, Function] = {
             **dict.fromkeys(("stat", "access", "chdir"), self._read),
-            **dict.fromkeys(("lstat", "readlink"), partial(self._read, follow=False)),
             **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr"), self._change),
             **dict.fromkeys(("remove", "unlink"), self._delete),
             **dict.fromkeys(("rename", "replace"), self._move),
+            "lstat": partial(self._read, follow=False),
+            "readlink": self._read_link,
             "open": self._open_descriptor,
             "mkdir": self._make_folder,
             "rmdir": self._remove_folder,
@@ -86,6 +89,8 @@ class WriteGuard:
             named = [
                 os.path.join(_folder(folder), os.fsdecode(each)) for folder, each in zip(folders, args, strict=False)
             ]
+            if name in _ANSWERS_IN_KIND:
+                named = [_in_kind(args[0], named[0])]
             self._state.is_inside = True
             try:
                 return handler(original, *named, *args[paths:], **kwargs)
@@ -118,6 +123,9 @@ class WriteGuard:
         return original(
             self.overlay.for_reading(path, follow=follow and kwargs.get("follow_symlinks", True)), *args, **kwargs
         )
+
+    def _read_link(self, original: Function, path: str | bytes) -> Any:
+        return original(_in_kind(path, self.overlay.for_reading(os.fsdecode(path), follow=False)))
 
     def _change(self, original: Function, path: str, *args: Any, **kwargs: Any) -> Any:
         return original(self.overlay.for_writing(path, keeps_content=True), *args, **kwargs)
@@ -164,8 +172,11 @@ class WriteGuard:
     def _remove_tree(
         self, original: Function, path: str, ignore_errors: bool = False, *args: Any, **kwargs: Any
     ) -> None:
-        if self.overlay.exists(path) or not ignore_errors:
+        found = self.overlay.for_reading(path.rstrip(os.sep) or path, follow=False)
+        if os.path.isdir(found) and not os.path.islink(found):
             self.overlay.delete(path)
+        else:
+            original(found, ignore_errors, *args, **kwargs)  # it refuses, in the way that was asked for
 
     def _move(self, original: Function, source: str, destination: str) -> None:
         is_guarded = any(
@@ -173,13 +184,24 @@ class WriteGuard:
         )
         (self.overlay.move if is_guarded else original)(source, destination)
 
-    def _list(self, original: Function, path: str) -> Any:
-        return self.overlay.names_in(path) if self.overlay.has_changes_in(path) else original(path)
+    def _list(self, original: Function, path: str | bytes) -> Any:
+        names = self._merged_names(path)
+        return original(path) if names is None else names
 
-    def _scan(self, original: Function, path: str) -> Any:
-        if not self.overlay.has_changes_in(path):
-            return original(path)
-        return _Entries(_Entry(path, name) for name in self.overlay.names_in(path))
+    def _scan(self, original: Function, path: str | bytes) -> Any:
+        names = self._merged_names(path)
+        return original(path) if names is None else _Entries(_Entry(path, name) for name in names)
+
+    def _merged_names(self, path: str | bytes) -> list[Any] | None:
+        """None where the overlay has no say in the answer."""
+        folder = os.fsdecode(path)
+        if not self.overlay.has_changes_in(folder):
+            return None
+        return [_in_kind(path, each) for each in self.overlay.names_in(folder)]
+
+
+def _in_kind(given: Any, name: str) -> Any:
+    return os.fsencode(name) if isinstance(os.fspath(given), bytes) else name
 
 
 def _rebind(original: object, replacement: object) -> None:
@@ -197,10 +219,10 @@ def _folder(descriptor: int | None) -> str:
 class _Entry:
     """What `os.scandir` yields, for a folder that lies partly in the overlay."""
 
-    def __init__(self, folder: str, name: str) -> None:
+    def __init__(self, folder: Any, name: Any) -> None:
         self.name, self.path = name, os.path.join(folder, name)
 
-    def __fspath__(self) -> str:
+    def __fspath__(self) -> Any:
         return self.path
 
     def is_dir(self, *, follow_symlinks: bool = True) -> bool:
