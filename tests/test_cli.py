@@ -245,7 +245,9 @@ def test_a_baseline_survives_reformatting_and_fails_on_a_new_copy(project):
             + LEAKY.replace("total += loss", "total+=(\n  loss  # why\n)").replace("    ", "\t")
         },
     )
-    assert run_cli("check", "--baseline", "known.json").returncode == 0
+    before = (project / "train.py").read_text()
+    assert run_cli("check", "--baseline", "known.json", "--fix").returncode == 0
+    assert (project / "train.py").read_text() == before
     write(project, {"train.py": LEAKY.replace("total += loss", "total += loss\n        total += loss")})
     assert len(json.loads(run_cli("check", "--baseline", "known.json", "--output-format", "json").out)["findings"]) == 1
     assert run_cli("check", "--write-baseline", "train.py").returncode == 2

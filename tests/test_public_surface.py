@@ -94,7 +94,7 @@ def test_json_keys_of_run_and_estimate(project):
     report = probe("run", "job.py").report
     assert_keys(
         report["runtime"],
-        "device rank peak_allocated peak_reserved capacity out_of_memory steps_until_oom outcome cause",
+        "device rank peak_allocated peak_reserved capacity out_of_memory steps_until_oom outcome cause hidden_leaks",
     )
     assert_keys(
         report["findings"][0]["runtime"],

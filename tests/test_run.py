@@ -71,8 +71,9 @@ def test_leaks_through_a_closure_a_hook_a_tuple_and_a_deque(project):
 
 def test_growth_whose_holder_is_out_of_reach_is_reported_at_its_loop(project):
     lines = write_job(project, "sys.kept = []\nfor (x,) in loader:\n    eval('sys.kept').append(step(x))\n")
-    (finding,) = confirmed(probe("run", "job.py").report)
+    (finding,) = confirmed(report := probe("run", "job.py").report)
     assert (lines[finding["line"] - 1], finding["runtime"]["holder"]) == ("for (x,) in loader:", None)
+    assert report["runtime"]["hidden_leaks"] == 0
 
 
 def test_verdicts(project):
@@ -288,3 +289,28 @@ def test_a_run_under_nohup_outlasts_a_hang_up(project):
     write(project, {"job.py": "import os, signal, time\nos.kill(os.getppid(), signal.SIGHUP)\ntime.sleep(1)\n"})
     done = subprocess.run(["nohup", sys.executable, "-m", "memlint", "run", "job.py"], capture_output=True, timeout=120)
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("comment", "configuration"),
+    [("# memlint: ignore", ""), ("", 'baseline = "known.json"'), ("", 'ignore = ["MEM102"]')],
+    ids=["comment", "baseline", "configuration"],
+)
+def test_a_hidden_leak_is_not_denied(project, comment, configuration):
+    lines = write_job(
+        project,
+        f"""
+        kept = []  # memlint: ignore MEM102
+        for (x,) in loader:
+            loss = model(x.cuda()).sum()
+            loss.backward()
+            optimizer.step()
+            kept.append(loss)  {comment}
+        """,
+    )
+    write(project, {"memlint.toml": configuration})
+    run_cli("check", "--write-baseline", "known.json")
+    done = probe("run", "-o", "-", "job.py")
+    assert (done.returncode, confirmed(done.report), done.report["runtime"]["hidden_leaks"]) == (0, [], 1)
+    assert f"hides 1 measured leak, at job.py:{len(lines)}." in done.err and "no leak" not in done.err
+    assert "this comment hides nothing" in done.err

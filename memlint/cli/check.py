@@ -20,7 +20,7 @@ from memlint.engine.session import UNNAMED, Session, relative
 from memlint.findings import SEVERITIES, Report
 from memlint.report import diff, github, gitlab, json_format, lsp, sarif, text
 from memlint.report.summary import summary
-from memlint.report.terminal import counted, location, printable
+from memlint.report.terminal import counted, printable
 from memlint.report.view import View
 
 FORMATS: dict[str, Callable[[View], str]] = {
@@ -121,8 +121,7 @@ def command(**given: Any) -> None:
     piped = _read_piped() if options.reads_stdin else None
     piped_path = _check(session, options, piped)
     drafts = _fix(session, options, piped, piped_path) if options.fix or options.diff else []
-    for warning in session.warnings():
-        emit(f"{location(warning)}: warning: {printable(warning.message)}\n", to_stderr=True)
+    emit("".join(map(text.warning_line, session.warnings())), to_stderr=True)
     report = session.report()
     if options.write_baseline is not None:
         _record(report, options.write_baseline, to_stderr=options.fixes_to_stdout)

@@ -44,6 +44,7 @@ def command(device: str, fail_on: str | None, **given: Any) -> None:
     recording = checked.recording
     if recording.outcome in ("no-torch", "unusable"):
         raise Failure(run_text.failure(recording))
+    emit("".join(map(text.warning_line, session.warnings())) * (not rank()), to_stderr=True)
     view = View(checked.report, session.source_lines, remarks=run_text.remarks(checked))
     emit(_render(options.output_format, launch.request.target, checked, view), options.destination)
     if options.output_format != "full" or options.output_file:

@@ -106,9 +106,15 @@ def conclusions(checked: Checked) -> Iterator[str]:
     if changed := recording.facts.get("guarded"):
         yield f"The write guard kept {counted(len(changed), 'change')} off the disk."
     confirmed = sum(each.verdict == "confirmed" for each in checked.measurements.values())
+    if checked.hidden_leaks:
+        places = ", ".join(printable(f"{relative(path)}:{line}") for path, line in checked.hidden_leaks)
+        yield (
+            "The configuration, a baseline or an ignore comment hides "
+            f"{counted(len(checked.hidden_leaks), 'measured leak')}, at {places}."
+        )
     if checked.measurements:
         yield f"{confirmed} of {counted(len(checked.measurements), 'finding')} confirmed."
-    elif steps and not recording.has_failed and not totals.out_of_memory:
+    elif steps and not checked.hidden_leaks and not recording.has_failed and not totals.out_of_memory:
         if any(len(each.samples) >= FEWEST_SAMPLES for each in recording.passes.values()):
             yield "No findings, and no leak."
         else:

@@ -51,6 +51,10 @@ def headline(finding: Finding) -> str:
     return f"{bold(location(finding))}: {label} {printable(finding.message)}"
 
 
+def warning_line(warning: FileError) -> str:
+    return f"{location(warning)}: warning: {printable(warning.message)}\n"
+
+
 def error_line(error: FileError) -> str:
     return f"{bold(location(error))}: {bold('not checked', 'red')}: {printable(error.message)}"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Totals:
     steps_until_oom: int | None
     outcome: str
     cause: str | None
+    hidden_leaks: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Checked:
     steps_until_full: dict[Finding, int]
     totals: Totals
     recording: Recording
+    hidden_leaks: list[Line]
+    """Where growth was measured, and the finding for it is not shown."""
 
 
 def rank() -> int | None:
@@ -77,13 +80,14 @@ def run_and_pair(
     until_full = {
         each: steps for each, slope in causes.items() if slope and room and (steps := steps_until_full(slope, room))
     }
-    return Checked(
-        report,
-        measurements,
-        until_full,
-        _totals(recording, capacity, None if room is None else _first_to_fill(found, room)),
-        recording,
-    )
+    hidden = _hidden_leaks(found, report.findings)
+    totals = _totals(recording, capacity, None if room is None else _first_to_fill(found, room), len(hidden))
+    return Checked(report, measurements, until_full, totals, recording, hidden)
+
+
+def _hidden_leaks(found: list[Slope], shown: Sequence[Finding]) -> list[Line]:
+    reported = {line for each in shown if each.code == "MEM901" for line in pairing.lines_of(each)}
+    return sorted(set(filter(None, map(_retaining_line, pairing.unexplained(found, shown)))) - reported)
 
 
 def _retaining_line(slope: Slope) -> Line | None:
@@ -126,7 +130,7 @@ def _first_to_fill(found: list[Slope], room: int) -> int | None:
     return min(filter(None, counts), default=None)
 
 
-def _totals(recording: Recording, capacity: int | None, steps_until_oom: int | None) -> Totals:
+def _totals(recording: Recording, capacity: int | None, steps_until_oom: int | None, hidden_leaks: int) -> Totals:
     facts = recording.facts
     history = History.of(recording)
     reserved = peak_reserved(history.requests(), capacity) if history else facts.get("peak_reserved")
@@ -141,4 +145,5 @@ def _totals(recording: Recording, capacity: int | None, steps_until_oom: int | N
         steps_until_oom,
         recording.outcome,
         recording.cause or None,
+        hidden_leaks,
     )
