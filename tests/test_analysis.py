@@ -6,6 +6,108 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a state that is replaced unless it is None is not carried": """
+        class Net(nn.Module):
+            def __init__(self):
+                self.rnn = nn.GRU(4, 4)
+            def forward(self, x, state):
+                state = torch.rand(1, 4) if state is not None else state
+                return self.rnn(x, state)
+        def by_expression(loader):
+            net, state = Net(), None
+            for x in loader:
+                out, state = net(x, state)
+                out.sum().backward()
+        def by_statement(loader):
+            rnn, state = nn.GRU(4, 4), None
+            for x in loader:
+                if state is not None:
+                    state = torch.zeros(1, 4)
+                out, state = rnn(x, state)
+                out.sum().backward()
+    """,
+    "a function of the project is no model, whatever its name": """
+        class Helper:
+            def model_distance(self, a, b):
+                return math.sqrt(a.count - b.count)
+        def train(helper, model, start, loader):
+            distances = []
+            for x in loader:
+                model(x).sum().backward()
+                distances.append(helper.model_distance(model, start))
+    """,
+    "callers are followed through names with underscores around them": """
+        class Runner:
+            def __run_batch__(self, x):
+                self.net.eval()
+                return self.net(x).argmax(1).tolist()
+            def __test_pass__(self):
+                for x in self.loader:
+                    print(self.__run_batch__(x))
+            def main(self):
+                with torch.no_grad():
+                    self.__test_pass__()
+    """,
+    "a variant of forward leaves the grad mode to its caller": """
+        class Dialogue(nn.Module):
+            def __init__(self):
+                self.context, self.speaker = nn.Linear(4, 4), nn.GRU(4, 4)
+                self.speaker.eval()
+            def forward_validation(self, turns, context):
+                size, outs = self.context(context).size(0), []
+                for turn in turns:
+                    outs.append(self.speaker(turn))
+                return outs, size
+    """,
+    "an optimized offset holds no activations": """
+        def optimize(model, start):
+            offset = torch.zeros(8, requires_grad=True)
+            for _ in range(20):
+                model(start + offset).sum().backward()
+            return start + offset.to(start.device)
+        def edit(model, requests):
+            found = []
+            for request in requests:
+                found.append(optimize(model, request.start))
+            print(torch.stack(found))
+    """,
+    "a state that begins with each dialogue is bounded by it": """
+        def train(model, dialogues):
+            for turns in dialogues:
+                state = None
+                for number, turn in enumerate(turns):
+                    loss, state = model(turn, state)
+                    loss.backward(retain_graph=number < len(turns) - 1)
+    """,
+    "a loop that calls only a cell goes over one sequence": """
+        cell, state, outs = nn.GRUCell(4, 4), torch.zeros(3, 4), []
+        for step in torch.load("sequence.pt"):
+            state = cell(step, state)  # MEM201
+            outs.append(state)
+    """,
+    "a mean loss is a scalar, whatever it is divided by": """
+        def train(model, loader, settings):
+            means = []
+            for epoch in range(9):
+                total = 0
+                for x in loader:
+                    loss = model(x).sum()
+                    loss.backward()
+                    total += loss  # MEM101 warning
+                means.append(total / torch.load(settings).count)  # MEM102 warning
+    """,
+    "volatile on what the whole training step takes was never relied on": """
+        from torch.autograd import Variable
+        def train(model, loader):
+            for x, y in loader:
+                task = Variable(torch.tensor([1]), volatile=True)  # MEM203
+                F.cross_entropy(model(task, x), y).backward()
+        def wrap(x, is_fixed):
+            return Variable(x, volatile=is_fixed)  # MEM203 # MEM204
+        def learn(critic, target, now, later):
+            goal = target(wrap(later, True))
+            F.mse_loss(critic(wrap(now, False)), goal).backward()
+    """,
     "severity follows what stays alive": """
         def train(model, loader, optimizer):
             plain = side = 0

@@ -12,7 +12,7 @@ from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.values import Instance
-from memlint.knowledge import libraries
+from memlint.knowledge import hints, libraries
 from memlint.source import nodes as n
 from memlint.source.comments import without_comments
 
@@ -31,7 +31,7 @@ class Callers:
     def is_new(self, root: Root) -> bool:
         assert root.function is not None
         name = root.function.name.name
-        return root not in self._asked and name not in _NEVER_SEARCHED and not name.startswith("__")
+        return root not in self._asked and name not in _NEVER_SEARCHED and not hints.is_special_method(name)
 
     def replace(self, doubtful: list[Root]) -> None:
         """Let the runs through their callers stand in for these roots, where there are any."""

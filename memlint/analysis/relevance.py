@@ -65,7 +65,7 @@ class _Survey:
         around = [parent] if isinstance(parent.definition, n.Function) or name == "<lambda>" else []
         if name == "__init__" and parent.definition is not None:
             name = parent.definition.name.name
-        found = [] if name.startswith("__") else self._mentions.get(name, [])
+        found = [] if hints.is_special_method(name) else self._mentions.get(name, [])
         return [each for each in (*around, *found) if not isinstance(each.definition, n.Class)]
 
     def is_promising(self, scope: n.Scope) -> bool:

@@ -55,3 +55,10 @@ def suggests(name: object, vocabulary: frozenset[str]) -> bool:
 def names_a_model(name: object) -> bool:
     """`self.policy_net` does, and `self.save_model` does not."""
     return suggests(name, MODEL) and not suggests(name, NOT_A_MODEL) and not suggests(name, _ACTIONS)
+
+
+def is_special_method(name: str) -> bool:
+    """Python calls `__getitem__`. Only the project calls `__evaluate` or `__train_pass__`."""
+    return name == "__post_init__" or (
+        re.fullmatch(r"__[a-z]+__", name) is not None and not suggests(name, _ACTIONS - {"init", "get", "set"})
+    )

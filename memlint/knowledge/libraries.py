@@ -146,7 +146,8 @@ TRANSPARENT = words(
 )
 """For the analysis, these return their argument."""
 RANGES = words("range xrange itertools.count tqdm.trange tqdm.auto.trange tqdm.notebook.trange")
-RECURRENT_LAYERS = within("torch.nn", "RNN LSTM GRU RNNCell LSTMCell GRUCell")
+RECURRENT_CELLS = within("torch.nn", "RNNCell LSTMCell GRUCell")
+RECURRENT_LAYERS = RECURRENT_CELLS | within("torch.nn", "RNN LSTM GRU")
 HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
 PACKED_SEQUENCES = within("torch.nn.utils.rnn", "pack_padded_sequence pack_sequence PackedSequence")
 """Their `.data` is a field, and keeps its graph."""

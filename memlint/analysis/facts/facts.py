@@ -62,7 +62,10 @@ class Facts:
 
     def may_be_volatile_with_grad(self, variable: n.Call) -> bool:
         calls = [each for each in self.calls(libraries.VARIABLE) if each.node is variable]
-        return any(each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is True for each in calls)
+        calls = [
+            each for each in calls if each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is True
+        ]
+        return any(not forwards.feeds_all_training(self, each) for each in calls)
 
     def calls(self, *names: str) -> list[Call]:
         """The calls of these library functions that were reached."""
@@ -123,5 +126,6 @@ def is_test_module(module: Module) -> bool:
         and "test" in module.path.as_posix().lower()
     ):
         return any(each.name.name.startswith("test") for each in module.functions) or module.path.stem == "conftest"
-    has_tests = any(each.name.name.startswith("test") for each in module.functions) and "assert" in module.document.text
-    return has_tests and bool(_TEST_FILE.fullmatch(module.path.stem)) and "argparse" not in module.imported_packages
+    has_tests = any(each.name.name.lstrip("_").startswith("test") for each in module.functions)
+    is_placed = bool(_TEST_FILE.fullmatch(module.path.stem)) or module.path.parent.name == "tests"
+    return has_tests and is_placed and "assert" in module.document.text and "argparse" not in module.imported_packages

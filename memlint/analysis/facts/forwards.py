@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from memlint.analysis.context import Grad, Loop, Repetition, Site
+from memlint.analysis.context import Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
-from memlint.analysis.facts.fates import open_inputs
+from memlint.analysis.facts.fates import open_inputs, reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
 from memlint.analysis.values import Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, operations
@@ -65,9 +65,17 @@ def find(facts: Facts) -> list[IdleForward]:
 
 def is_grad_surely_on(call: Call) -> bool:
     root = call.context.root
+    is_kind_of_forward = _is_method_of_module(root) and root.frame is not None and root.frame.name.startswith("forward")
+    is_up_to_others = root.has_unseen_base or is_kind_of_forward
     # A method that sets eval mode itself does not leave such things to its base class.
-    sets_mode = call.eval_call is not None and call.eval_call.context.root is root
-    return call.context.grad is Grad.ON and not root.callers_unknown and (sets_mode or not root.has_unseen_base)
+    return (
+        call.context.grad is Grad.ON and not root.callers_unknown and (_sets_mode_itself(call) or not is_up_to_others)
+    )
+
+
+def _is_method_of_module(root: Root) -> bool:
+    receiver = root.frame.receiver if root.frame else None
+    return receiver is not None and receiver.kind is Kind.MODULE
 
 
 def _outputs(facts: Facts) -> dict[Call, list[Value]]:
@@ -187,9 +195,11 @@ def _is_made_up(value: Value) -> bool:
 
 def is_left_to_caller(call: Call) -> bool:
     """A model's own `predict` that returns tensors leaves the grad mode to its caller, as `forward` does."""
-    root = call.context.root
-    receiver = root.frame.receiver if root.frame else None
-    return receiver is not None and receiver.kind is Kind.MODULE and call.eval_call is None
+    return _is_method_of_module(call.context.root) and not _sets_mode_itself(call)
+
+
+def _sets_mode_itself(call: Call) -> bool:
+    return call.eval_call is not None and call.eval_call.context.root is call.context.root
 
 
 def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
@@ -220,3 +230,17 @@ def sites_that_need_grad(facts: Facts) -> Iterator[Site]:
     made = [each.site for each in needed if each.link in (Link.COMPUTED, Link.APPLIED, Link.OPAQUE)]
     for site in (*made, *(each.site for each in facts.trace.backwards if each.call is not None)):
         yield from site.call_path()
+
+
+def feeds_all_training(facts: Facts, made: Call) -> bool:
+    """Each forward that the next backward pass goes through takes what this call made, so it must have grad on."""
+    later = (each for each in facts.trace.backwards if each.time > made.time and each.context.root is made.context.root)
+    graph = reach(first.objectives) if (first := next(later, None)) else set()
+    trained = [each for each in facts.steps.forwards if each.result in graph]
+    return bool(trained) and all(
+        any(
+            value.node is made.node and value.context.frame is made.context.frame
+            for value in nearby(each.values, lambda value: value.inputs)
+        )
+        for each in trained
+    )

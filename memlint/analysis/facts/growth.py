@@ -19,6 +19,7 @@ from memlint.analysis.facts.steps import (
     is_named_evaluation,
     is_over_loader,
     varies_with,
+    written_loops,
 )
 from memlint.analysis.values import (
     Container,
@@ -32,7 +33,7 @@ from memlint.analysis.values import (
     plain,
     upstream,
 )
-from memlint.knowledge import hints, operations
+from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.source import nodes as n
@@ -40,6 +41,8 @@ from memlint.source.comments import without_comments
 
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
+
+_SAVE_NOTHING = frozenset({"add", "sub", "neg", "choice", "carried", "merge", "operands", "tuple", "copy"})
 
 
 class Cost(Enum):
@@ -111,11 +114,32 @@ def _way_it_leaks(facts: Facts, kept: Retention, origin: Value) -> Way | None:
         return None
     if _is_replay_buffer(facts, kept):
         return Way.STORED
+    if _saves_nothing(facts, kept) or (kept.way is Way.FED_BACK and _starts_afresh_for_each_item(kept)):
+        return None
     if facts.steps.trains(loop) and _is_backpropagated_each_pass(facts, loop, origin):
         return _leaks_in_training(facts, kept, origin, is_used)
     if is_used or fates.may_be_differentiated(origin):
         return None
     return kept.way if _leaks_without_backward(facts, kept, origin) else None
+
+
+def _saves_nothing(facts: Facts, kept: Retention) -> bool:
+    """An optimized input plus an offset: its graph holds no more than the result does."""
+    graph = list(_graph_of(facts, kept.term, None))
+    return kept.term not in facts.fates.differentiated and all(
+        each.requires_grad or each.op in _SAVE_NOTHING or operations.EFFECTS.get(each.op) is Effect.CONVERT
+        for each in graph
+    )
+
+
+def _starts_afresh_for_each_item(kept: Retention) -> bool:
+    """The loop goes over one item of the data, such as the turns of a dialogue, and its state begins with the item."""
+    outer, iterable = next(written_loops(kept.loop.context), None), kept.loop.iterable
+    if outer is None or iterable is None or is_over_loader(kept.loop):
+        return False
+    sources = nearby([iterable], lambda each: each.inputs if each.op in ("enumerate", "zip", "part") else ())
+    is_over_item = any(each.op == "element" and each.context.loop is outer for each in sources)
+    return is_over_item and outer.encloses(birth(kept.contents[0]))
 
 
 def _is_backpropagated_each_pass(facts: Facts, loop: Loop, origin: Value) -> bool:
@@ -195,7 +219,7 @@ def _collects_one_result(facts: Facts, kept: Retention) -> bool:
     loop = kept.loop
     if kept.insert is None or is_over_loader(loop):
         return False
-    if kept.site.node in facts.fates.differentiated_nodes:
+    if kept.site.node in facts.fates.differentiated_nodes or _unrolls_a_cell(facts, kept):
         return True
     frame = loop.context.frame
     if birth(kept.insert.holder).frame is not frame or _strides(loop):
@@ -205,6 +229,12 @@ def _collects_one_result(facts: Facts, kept: Retention) -> bool:
     fed = [value for call in after if not loop.encloses(call.context) for value in call.values]
     returned = [frame.result] if frame.result is not None and _is_decoding(facts, loop) else []
     return not reach([*fed, *returned]).isdisjoint(kept.contents)
+
+
+def _unrolls_a_cell(facts: Facts, kept: Retention) -> bool:
+    """A recurrent cell takes one step of time, so a loop that calls only cells goes over one sequence."""
+    calls = [each for each in facts.steps.forwards if kept.loop.encloses(each.context)]
+    return all(each.receiver and identity(each.receiver).op in libraries.RECURRENT_CELLS for each in calls)
 
 
 def _strides(loop: Loop) -> bool:
@@ -311,7 +341,9 @@ def _cost(facts: Facts, kept: Retention, origin: Value) -> tuple[Cost, Site | No
     for request in facts.trace.grad_requests:
         if kept.loop.encloses(request.context) and request.value in graph:
             return Cost.INPUT_GRAD, request.site
-    if kept.way is Way.STORED and not all(map(facts.sizes.is_loss_like, _tensors_in(facts, kept.term))):
+    if kept.way is Way.STORED and not all(
+        facts.sizes.is_loss_like(each, facts.graphs.has_graph) for each in _tensors_in(facts, kept.term)
+    ):
         return Cost.NOT_SCALAR, passes[-1].site
     return Cost.SIDE_BRANCH if _has_side_branch(facts, kept) else Cost.NODES_ONLY, passes[-1].site
 

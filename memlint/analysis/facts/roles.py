@@ -81,7 +81,7 @@ class Roles:
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
-            if hints.names_a_model(callee.key):
+            if hints.names_a_model(callee.key) and not self._is_helper(callee):
                 return Kind.MODULE
             if (
                 call.eval_call
@@ -91,6 +91,15 @@ class Roles:
             ):
                 return Kind.MODULE
         return Kind.UNKNOWN
+
+    def _is_helper(self, callee: Value) -> bool:
+        """`model_distance` is a function of the project, whatever its name suggests."""
+        name = str(callee.key)
+        return (
+            len(hints.words_in(name)) > 1
+            and not hints.suggests(name, hints.RUNS_A_MODEL)
+            and bool(self._project.search(f"def {name}(", rf"def {name}\("))
+        )
 
     def _is_plain_method(self, callee: Value) -> bool:
         """The object's class is unknown, but every method of that name in the project computes with grad as it is."""

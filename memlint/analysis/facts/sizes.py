@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from memlint.analysis.events import Call, Trace
@@ -29,9 +29,9 @@ class Sizes:
         tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
         return bool(tensors) and all(map(self._is_reduced, tensors))
 
-    def is_loss_like(self, value: Value) -> bool:
-        """A scalar, or something that is most likely one."""
-        ends = [each for each in nearby([value], self._same_size) if not self._same_size(each)]
+    def is_loss_like(self, value: Value, matters: Callable[[Value], bool] = bool) -> bool:
+        """A scalar, or something that is most likely one. Operands that do not matter are taken for counts."""
+        ends = [each for each in nearby([value], self._same_size) if not self._same_size(each) and matters(each)]
         tensors = [each for each in ends if each.kind is not Kind.PLAIN and not _is_setting(each)]
         return all(self._is_reduced(each) or self._is_named_loss(each) for each in tensors)
 

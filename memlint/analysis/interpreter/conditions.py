@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value
 from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
 
 _BUILTIN_TYPES: dict[str, tuple[str, ...]] = {
     "dict": ("dict", "Mapping", "MutableMapping", "Dict"),
@@ -30,6 +31,14 @@ def compare(left: Value, operator: str, right: Value) -> bool | None:
         is_object = left.kind in (Kind.TENSOR, Kind.CONTAINER, Kind.MODULE, Kind.OPTIMIZER, Kind.CALLABLE)
         same = False if is_object and right.value is None else None
     return None if same is None else same == (operator in ("==", "is"))
+
+
+def tested_for_none(test: n.Expression) -> tuple[str, bool] | None:
+    """Of `x is None` or `x is not None`: the name, and whether a true test means None."""
+    if not isinstance(test, n.Comparison) or test.operator not in ("is", "is not"):
+        return None
+    name, other = n.dotted_name(test.operands[0]), test.operands[-1]
+    return (name, test.operator == "is") if name and isinstance(other, n.Literal) and other.value is None else None
 
 
 def _contains(holder: Value, sought: Value) -> bool | None:

@@ -81,10 +81,22 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
     known = conditions.truth(expressions.evaluate(m, statement.test))
     if known is not None:
         return statements.execute_block(m, statement.body if known else statement.orelse)
-    flow = branch(m, statement, [partial(statements.execute_block, m, block) for block in statement.blocks()])
+    flow = branch(m, statement, [partial(_execute_arm, m, statement, holds) for holds in (True, False)])
     if isinstance(statement.body[-1], n.Jump) and not statement.orelse:
         _rule_out_tensor(m, statement.test)
     return flow
+
+
+def _execute_arm(m: Machine, statement: n.If, test_holds: bool) -> Flow:
+    name, is_none = conditions.tested_for_none(statement.test) or ("", None)
+    cell = m.context.frame.cells.get(name)
+    # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.
+    is_replaced = any(
+        isinstance(each, n.Assign) and name in map(n.dotted_name, each.targets) for each in statement.body
+    )
+    if cell is not None and is_replaced and is_none is False and not test_holds:
+        m.set(cell, m.constant(None, statement.test))
+    return statements.execute_block(m, statement.body if test_holds else statement.orelse)
 
 
 def _rule_out_tensor(m: Machine, test: n.Expression) -> None:

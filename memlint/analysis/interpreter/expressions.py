@@ -123,7 +123,12 @@ def _conditional(m: Machine, node: n.Conditional) -> Value:
     known = conditions.truth(evaluate(m, node.test))
     if known is not None:
         return evaluate(m, node.body if known else node.orelse)
-    return control.either(m, node, [partial(evaluate, m, arm) for arm in (node.body, node.orelse)])
+    arms: list[Callable[[], Value]] = [partial(evaluate, m, arm) for arm in (node.body, node.orelse)]
+    if (tested := conditions.tested_for_none(node.test)) is not None:
+        name, is_none = tested
+        if n.dotted_name(arm := node.body if is_none else node.orelse) == name:
+            arms[not is_none] = partial(m.constant, None, arm)
+    return control.either(m, node, arms)
 
 
 def _display(m: Machine, node: n.Display) -> Value:
