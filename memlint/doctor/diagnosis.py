@@ -46,7 +46,7 @@ class Diagnosis:
     capacity: int | None
     allocated: int | None
     explanation: str
-    advice: str
+    advice: list[str]
 
 
 def diagnose_log(stream: BinaryIO) -> tuple[Diagnosis | None, list[str]]:
@@ -70,16 +70,16 @@ def diagnose(failure: Failure) -> Diagnosis:
     )
 
 
-def _on_host(failure: Failure) -> tuple[str, str, str]:
+def _on_host(failure: Failure) -> tuple[str, str, list[str]]:
     asked = f" when {size_text(failure.requested)} was asked for" if failure.requested else ""
     advice = (
         "Load samples as they are needed, and use fewer loader workers. If the size is absurd, check the shapes "
         "on the failing line."
     )
-    return "host-memory", f"The computer's main memory ran out{asked}, not the GPU's.", advice
+    return "host-memory", f"The computer's main memory ran out{asked}, not the GPU's.", [advice]
 
 
-def _on_device(failure: Failure) -> tuple[str, str, str]:
+def _on_device(failure: Failure) -> tuple[str, str, list[str]]:
     requested, capacity, allocated = failure.requested, failure.capacity, failure.allocated
     if not capacity or requested is None or allocated is None:
         return _without_figures(failure)
@@ -99,8 +99,10 @@ def _on_device(failure: Failure) -> tuple[str, str, str]:
         return (
             "other-process",
             explanation,
-            "End the process that you no longer need, such as an old run or a notebook's kernel, or pick "
-            "another card with CUDA_VISIBLE_DEVICES.",
+            [
+                "End the process that you no longer need, such as an old run or a notebook's kernel, or pick "
+                "another card with CUDA_VISIBLE_DEVICES."
+            ],
         )
     if cached >= _SHARE_OF_CACHE * capacity and cached + free >= requested:
         explanation = (
@@ -110,36 +112,39 @@ def _on_device(failure: Failure) -> tuple[str, str, str]:
         return (
             "fragmentation",
             explanation,
-            "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If batches vary in shape, pad them to a "
-            "few fixed sizes.",
+            [
+                "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. If batches vary in shape, pad them to a "
+                "few fixed sizes."
+            ],
         )
     if requested >= _SHARE_OF_ONE_TENSOR * capacity:
         explanation = f"One tensor needs {asked}, which is {requested / capacity:.0%} of the card's {total}."
         return (
             "single-allocation",
             explanation,
-            "Check the shapes on the traceback's last line for an unintended broadcast or a whole data set "
-            "in one batch. If they are right, compute it in chunks.",
+            [
+                "Check the shapes on the traceback's last line for an unintended broadcast or a whole data set "
+                "in one batch. If they are right, compute it in chunks."
+            ],
         )
     spilled = " The driver had already spilled into main memory." * (allocated > capacity)
     limit = "that Metal allows" if failure.is_mps else "on the card"
     return (
         "full",
         f"This job's own tensors take {held} of the {total} {limit}, which leaves no room for {asked} more.{spilled}",
-        f"{_LOOK_FOR_LEAK} {_SHRINK}",
+        [_LOOK_FOR_LEAK, _SHRINK],
     )
 
 
-def _without_figures(failure: Failure) -> tuple[str, str, str]:
-    advice = _WITHOUT_FIGURES.get(
-        failure.framework, f"First see whether another process holds the card. {_LOOK_FOR_LEAK} {_SHRINK}"
-    )
+def _without_figures(failure: Failure) -> tuple[str, str, list[str]]:
+    own = _WITHOUT_FIGURES.get(failure.framework)
+    advice = [own] if own else ["First see whether another process holds the card.", _LOOK_FOR_LEAK, _SHRINK]
     if failure.requested is not None and failure.requested >= 4 * GIB:
         explanation = f"One tensor needs {size_text(failure.requested)}."
         return (
             "single-allocation",
             explanation,
-            "Lower the batch size, or check the shape in the message for an unintended broadcast.",
+            ["Lower the batch size, or check the shape in the message for an unintended broadcast."],
         )
     asked = f" {size_text(failure.requested)} was asked for, but" if failure.requested else ""
     return (

@@ -23,7 +23,7 @@ _TITLES = {
 def diagnosis(found: Diagnosis | None) -> str:
     if found is None:
         return "The log holds no out-of-memory error that memlint knows.\n\n"
-    paragraphs = [textwrap.fill(each, _TEXT_WIDTH) for each in (found.explanation, found.advice)]
+    paragraphs = [textwrap.fill(each, _TEXT_WIDTH) for each in (found.explanation, " ".join(found.advice))]
     return "\n\n".join([bold(_TITLES[found.cause], "red"), *paragraphs]) + "\n\n"
 
 
