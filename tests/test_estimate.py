@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import run_cli
+from support import REPOSITORY, run_cli
 from training import PROGRAMS, probe, write_job
 
 from memlint.engine.config import ConfigError
@@ -18,7 +18,7 @@ ROWS = json.loads((PROGRAMS / "estimate.json").read_text())
 
 def estimate(*arguments):
     done = probe("estimate", *arguments, cwd=PROGRAMS)
-    assert done.report, done.err
+    assert done.report and done.report["estimate"], done.err
     result = done.report["estimate"]
     assert sum(result["parts"].values()) == result["peak_allocated"] and done.returncode == (result["fits"] == "no")
     return result
@@ -39,7 +39,7 @@ def test_vgg16_on_8_gib():
 
 
 @pytest.mark.parametrize(
-    ("head", "layer"), [("conv", None), ("flatten", "12.1 (Linear)"), ("attention", "12 (AttentionHead)")]
+    ("head", "layer"), [("conv", None), ("flatten", ("12.1", "Linear")), ("attention", ("12", "AttentionHead"))]
 )
 def test_one_large_image_against_four_small_ones(head, layer):
     small, large = (
@@ -49,7 +49,8 @@ def test_one_large_image_against_four_small_ones(head, layer):
     if layer is None:
         assert large["peak_allocated"] == pytest.approx(small["peak_allocated"], rel=0.001)
     else:
-        assert large["peak_allocated"] > 1.5 * small["peak_allocated"] and large["layers"][0]["name"] == layer
+        assert large["peak_allocated"] > 1.5 * small["peak_allocated"]
+        assert (large["layers"][0]["name"], large["layers"][0]["type"]) == layer
 
 
 def test_where_one_sample_does_not_fit_it_says_why():
@@ -69,6 +70,118 @@ def test_evaluation_can_set_the_peak(project):
         "for (x,) in loader:\n    step(x)\nfor (x,) in DataLoader(loader.dataset, 3200):\n    model(x.cuda())\n",
     )
     assert "during evaluation" in run_cli("estimate", "job.py").out
+
+
+WIDE = """
+    wide = nn.Linear(16, 2**18).cuda()
+    rows = TensorDataset(torch.randn(64000, 16))
+    def train(size):
+        for (x,) in DataLoader(rows, size, shuffle=True):
+            wide(x.cuda()).sum().backward()
+            optimizer.step()
+    def validate(size):
+        for (x,) in DataLoader(rows, size):
+            wide(x.cuda()).repeat(1, 4)
+"""
+"""Training takes 2 MiB for a sample, and validation 5 MiB."""
+
+
+def estimate_job(project, *arguments):
+    done = probe("estimate", *arguments, cwd=project)
+    assert done.report["failure"] is None, done.err
+    return done.report["estimate"]
+
+
+def test_the_largest_batch_fits_when_the_script_gives_it_to_all_its_loaders(project):
+    write_job(project, WIDE + "\n    train(int(sys.argv[1]))\n    validate(int(sys.argv[1]))")
+    largest = estimate_job(project, "--gpu", "2GiB", "job.py", 32)["max_batch_size"]
+    by_script = estimate_job(project, "job.py", largest)
+    assert 1.8 * GIB < by_script["needed"]["high"] <= 2.01 * GIB
+    assert estimate_job(project, "--batch-size", largest, "job.py", 32)["needed"] == by_script["needed"]
+
+
+def test_a_loader_with_a_batch_of_its_own_is_named(project):
+    write_job(project, WIDE + "\n    validate(1000)\n    train(32)")
+    result = estimate_job(project, "--gpu", "2GiB", "--batch-size", 16, "job.py")
+    assert (result["batch_size"], result["max_batch_size"]) == (16, 0)
+    assert result["advice"][0].endswith("while the loader at job.py:20 keeps its batch of 1,000.")
+    assert any("batch of 32 were resized: the loader at job.py:20 keeps" in each for each in result["caveats"])
+
+
+def test_a_loader_that_is_drawn_from_can_be_the_training_loader(project):
+    write_job(
+        project,
+        """
+        for (x,) in DataLoader(loader.dataset, 100):
+            model(x.cuda())
+        batches = iter(loader)
+        for _ in range(50):
+            step(*next(batches))
+        """,
+    )
+    assert estimate_job(project, "--batch-size", 8, "job.py")["batch_size"] == 8
+
+
+@pytest.mark.parametrize("arguments", [[], ["--batch-size", "2740"]], ids=["its own batch", "a few large batches"])
+def test_the_example_leaks_and_so_fits_at_no_batch_size(arguments):
+    result = estimate("--gpu", "8GiB", REPOSITORY / "examples/train.py", *arguments)
+    assert (result["fits"], result["max_batch_size"]) == ("no", None) and "`memlint run`" in result["advice"][0]
+    if not arguments:
+        assert result["growth_per_step"] == pytest.approx(77.5 * MIB, rel=0.01) and 95 < result["steps_until_oom"] < 110
+
+
+@pytest.mark.parametrize(
+    ("before", "each_epoch", "fits", "growth", "needed"),
+    [
+        ("kept = []", "pass", "no", 4 * MIB, 800 * MIB),
+        ("", "kept = []", "yes", 4 * MIB, 800 * MIB),
+        ("kept = collections.deque(maxlen=20)", "pass", "yes", None, 0),
+        ("", "kept = Latest()", "yes", None, 0),
+    ],
+    ids=["across epochs", "within an epoch", "a deque", "a short window"],
+)
+def test_growth_is_carried_on_to_the_end_of_its_loop(project, before, each_epoch, fits, growth, needed):
+    write_job(
+        project,
+        f"""
+        class Latest(list):
+            def append(self, value):
+                self[:] = [*self[-3:], value]
+        {before}
+        for epoch in range(50):
+            {each_epoch}
+            for (x,) in loader:
+                kept.append(step(x).repeat(1, 128))
+        """,
+    )
+    result = estimate_job(project, "--gpu", "2GiB", "job.py")
+    assert (result["fits"], result["growth_per_step"]) == (fits, growth)
+    assert needed < result["needed"]["low"] < needed + 300 * MIB
+    assert (result["steps_until_oom"] is None) == (result["max_batch_size"] is not None) == (fits == "yes")
+
+
+def test_slight_growth_does_not_take_the_blame_for_a_batch_that_is_too_large(project):
+    write_job(
+        project,
+        WIDE
+        + """
+    kept = []
+    for (x,) in DataLoader(rows, 4000, shuffle=True):
+        wide(x.cuda()).sum().backward()
+        optimizer.step()
+        kept.append(x.cuda())
+    """,
+    )
+    result = estimate_job(project, "--gpu", "2GiB", "job.py")
+    assert (result["fits"], result["growth_per_step"], result["steps_until_oom"]) == ("no", 4000 * 16 * 4, None)
+    assert 700 < result["max_batch_size"] < 768
+
+
+def test_a_script_that_raises_still_gets_json(project):
+    (project / "job.py").write_text("raise ValueError('no data')")
+    done = probe("estimate", "job.py")
+    assert (done.returncode, done.report["estimate"]) == (2, None)
+    assert done.report["failure"] == {"outcome": "failed", "cause": "ValueError: no data"}
 
 
 def test_the_weights_of_a_lazy_layer_are_counted(project):
@@ -113,6 +226,6 @@ def test_the_allocator_rounds_splits_merges_and_gives_segments_back():
 
 def test_a_batch_whose_memory_is_quadratic_is_found_by_tracing():
     def trace(size):
-        return History([1], [Block(size * size * 2 * MIB, "activations", "", None)])
+        return History([1], [Block(size * size * 2 * MIB, "activations", None, None)])
 
     assert 8 <= largest_batch(trace, 4, 200 * MIB, 1000) <= 10

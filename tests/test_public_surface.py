@@ -87,6 +87,7 @@ def test_json_keys_of_check_and_doctor(project):
     report = json.loads(run_cli("doctor", "--output-format", "json", "log").out)
     assert_keys(report, "version gpus diagnosis files_checked findings errors")
     assert_keys(report["diagnosis"], "framework cause requested capacity allocated explanation advice")
+    assert isinstance(report["diagnosis"]["advice"], list)
 
 
 def test_json_keys_of_run_and_estimate(project):
@@ -100,13 +101,18 @@ def test_json_keys_of_run_and_estimate(project):
         report["findings"][0]["runtime"],
         "verdict holder device_bytes_per_step host_bytes_per_step graph_nodes_per_step wasted_bytes",
     )
-    result = probe("estimate", "job.py").report["estimate"]
+    report = probe("estimate", "job.py").report
+    result = report["estimate"]
+    assert_keys(report, "version estimate failure")
     assert_keys(
         result,
         "peak_allocated peak_reserved needed parts capacity fits batch_size max_batch_size caveats "
-        "peak_during lines layers advice",
+        "growth_per_step steps_until_oom peak_during lines layers advice",
     )
     assert_keys(result["parts"], "weights gradients optimizer activations inputs other")
+    assert_keys(result["lines"][0], "path line bytes")
+    assert_keys(result["layers"][0], "name type bytes")
+    assert isinstance(result["advice"], list)
 
 
 def test_a_stored_version_1_baseline_and_configuration_still_apply(project):

@@ -18,7 +18,12 @@ from memlint.runtime.estimate import NoEstimate, estimate
 
 @click.command("estimate", cls=ScriptCommand, context_settings=SETTINGS)
 @script_options(default_steps=3)
-@click.option("--batch-size", type=click.IntRange(min=1), metavar="N", help="Replace the training loader's batch size.")
+@click.option(
+    "--batch-size",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Replace the batch size of the training loader, and of others that have the same.",
+)
 def command(batch_size: int | None, **given: Any) -> None:
     """Predict peak GPU memory and the largest batch, without a GPU.
 
@@ -32,10 +37,16 @@ def command(batch_size: int | None, **given: Any) -> None:
         result = estimate(launch, options.card, lambda text: emit(f"memlint: {text}\n", to_stderr=True))
     except NoEstimate as error:
         emit(error.recording.output, to_stderr=True)
-        raise Failure(f"no estimate: {error.reason}" if error.reason else run_text.failure(error.recording)) from None
+        recording = error.recording
+        if options.output_format == "json" and recording.could_start:
+            emit(
+                _as_json(None, {"outcome": recording.outcome, "cause": error.reason or recording.cause}),
+                options.destination,
+            )
+        raise Failure(f"no estimate: {error.reason}" if error.reason else run_text.failure(recording)) from None
     if options.output_format == "json":
         fields = asdict(replace(result, lines=[{**each, "path": relative(str(each["path"]))} for each in result.lines]))
-        emit(json_format.dumps({"version": json_format.VERSION, "estimate": fields}), options.destination)
+        emit(_as_json(fields, None), options.destination)
     else:
         is_html = options.output_format == "html"
         emit(
@@ -43,3 +54,7 @@ def command(batch_size: int | None, **given: Any) -> None:
             options.destination,
         )
     sys.exit(int(result.fits == "no"))
+
+
+def _as_json(fields: dict[str, Any] | None, failure: dict[str, str] | None) -> str:
+    return json_format.dumps({"version": json_format.VERSION, "estimate": fields, "failure": failure})

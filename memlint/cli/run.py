@@ -42,7 +42,7 @@ def command(device: str, fail_on: str | None, **given: Any) -> None:
     launch = options.launch().but(device=device)
     checked = run_and_pair(session, launch, options.card, _progress())
     recording = checked.recording
-    if recording.outcome in ("no-torch", "unusable"):
+    if not recording.could_start:
         raise Failure(run_text.failure(recording))
     emit("".join(map(text.warning_line, session.warnings())) * (not rank()), to_stderr=True)
     view = View(checked.report, session.source_lines, remarks=run_text.remarks(checked))

@@ -13,7 +13,7 @@ from .holders import Holding
 from .loops import Loops
 from .patching import Function, wrap
 from .protocol import Channel, Request
-from .tracker import Tracker, tensors_in
+from .tracker import Layer, Tracker, tensors_in
 
 _MOST_REPORTS_OF_A_CALL = 3
 
@@ -22,7 +22,7 @@ class Calls:
     def __init__(self, request: Request, tracker: Tracker, loops: Loops, channel: Channel) -> None:
         self._tracker, self._loops, self._channel = tracker, loops, channel
         self._watched = {(path, line) for path, line in request.watched_lines}
-        self._names: weakref.WeakKeyDictionary[torch.nn.Module, str] = weakref.WeakKeyDictionary()
+        self._names: weakref.WeakKeyDictionary[torch.nn.Module, Layer] = weakref.WeakKeyDictionary()
         self._models: weakref.WeakSet[torch.nn.Module] = weakref.WeakSet()
         self._reports: dict[object, int] = {}
         self._depth = 0
@@ -31,7 +31,6 @@ class Calls:
     def install(self) -> None:
         wrap(torch.nn.Module, internals.MODULE_CALL, self._call_module)
         wrap(torch.autograd, "backward", self._backward)
-        wrap(torch.autograd, "grad", self._gradients)
         register_optimizer_step_pre_hook(self._before_update)
         register_optimizer_step_post_hook(self._after_update)
         # Compiled code runs out of the tracker's sight.
@@ -47,7 +46,8 @@ class Calls:
             self._tell_batch(args, kwargs)
             self._loops.on_forward(stack)
         outer = tracker.layer
-        tracker.layer, tracker.part = self._names.get(module) or outer or type(module).__name__, "activations"
+        tracker.layer = self._names.get(module) or outer or (None, type(module).__name__)
+        tracker.part = "activations"
         self._depth += 1
         try:
             result = original(module, *args, **kwargs)
@@ -63,7 +63,7 @@ class Calls:
         if module not in self._models and next(module.parameters(), None) is not None:
             self._models.add(module)
             for name, each in module.named_modules():
-                label = self._names.setdefault(each, f"{name} ({type(each).__name__})" if name else type(each).__name__)
+                label = self._names.setdefault(each, (name or None, type(each).__name__))
                 self._tracker.label([*each.parameters(recurse=False), *each.buffers(recurse=False)], "weights", label)
         return module in self._models
 
@@ -87,17 +87,10 @@ class Calls:
             assert output.grad_fn is not None
             output.grad_fn.register_prehook(lambda gradients: self._channel.send("differentiated", stack=stack))
 
-    def _gradients(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        outer, self._tracker.layer = self._tracker.layer, "backward pass"
-        try:
-            return original(*args, **kwargs)
-        finally:
-            self._tracker.layer = outer
-
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         if internals.is_in_backward():  # reentrant checkpointing
             return original(*args, **kwargs)
-        result = self._gradients(original, *args, **kwargs)
+        result = original(*args, **kwargs)
         if self._tracker.history is not None:
             for each in (each for model in self._models for each in model.modules()):
                 weights, layer = list(each.parameters(recurse=False)), self._names.get(each)

@@ -25,7 +25,7 @@ class Instruments:
         limit = request.capacity if device == "virtual" and not request.estimate else None
         self._channel = channel
         self._tracker = tracker = Tracker(device, limit=limit, keeps_history=device == "virtual")
-        self._sampler = Sampler(tracker, channel, finds_holders=not request.estimate)
+        self._sampler = Sampler(tracker, channel, finds_holders=request.finds_leaks)
         self._loops = Loops(request, tracker, self._sampler, channel)
         self._shapes = ShapesOnly(tracker) if request.shapes_only else None
         self._guard = guard

@@ -6,6 +6,7 @@ import dis
 import time
 import weakref
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -23,6 +24,8 @@ _MOST_STEPS_TO_UPDATE = 260
 _MOST_PASSES = 12
 _SECONDS_FOR_UNCUT_LOOP = 10
 _MOST_UNCUT_STEPS = 20_000
+_OWN_SIZE = "_memlint_own_batch_size"
+"""Kept on the batch sampler, which several loaders may share."""
 
 
 class Enough(BaseException):
@@ -57,7 +60,8 @@ class Loops:
         self._passes: Counter[object] = Counter()
         self._training_keys: set[object] = set()
         self._framework_lengths: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._has_shuffled_loader = self._has_resized = False
+        self._shuffled_size: int | None = None
+        self._replaced_size = request.replaced_batch_size
 
     def install(self) -> None:
         wrap(DataLoader, "__init__", self._build)
@@ -117,17 +121,28 @@ class Loops:
 
     def _build(self, original: Function, loader: Any, *args: Any, **kwargs: Any) -> None:
         original(loader, *args, **kwargs)
-        self._has_shuffled_loader |= _is_shuffled(loader)
+        if self._shuffled_size is None and _is_shuffled(loader):
+            self._shuffled_size = _batch_size(loader)
 
     def _iterate(self, original: Function, loader: Any) -> Any:
-        is_for_training = _is_shuffled(loader) or not (self._has_shuffled_loader or self._has_resized)
-        if self._request.batch_size is not None and is_for_training and (batcher := _batcher(loader)) is not None:
-            batcher.batch_size, self._has_resized = self._request.batch_size, True
+        self._resize(loader)
         iterator = original(loader)
         if isinstance(iterator, internals.LoaderIterator):
             self._loaders[iterator] = loader
             self._by_iterator.pop(iterator, None)  # persistent workers reuse theirs
         return iterator
+
+    def _resize(self, loader: Any) -> None:
+        """Loaders of the training loader's size most likely share its setting, so they are resized with it."""
+        if self._request.batch_size is None or (own := _batch_size(loader)) is None:
+            return
+        if self._replaced_size is None:
+            self._replaced_size = self._shuffled_size or own
+            self._channel.send("guess", replaced_batch_size=self._replaced_size)
+        if own == self._replaced_size:
+            with suppress(AttributeError):  # the parent sees that the size has stayed
+                setattr(batcher := _batcher(loader), _OWN_SIZE, own)
+                batcher.batch_size = self._request.batch_size
 
     def _length(self, original: Function, loader: Any) -> int:
         """A framework validates after the last batch that `len` promised, so it is told the shortened length."""
@@ -142,7 +157,7 @@ class Loops:
         if loader is None or not self.is_active:
             return original(iterator)
         if _is_explicit_next(places.caller()):  # it may not be ready for the end, so its loop is counted by its calls
-            self._channel.send("batch", loader_batch_size=_batch_size(loader))
+            self._channel.send("batch", **_described(loader))
             return original(iterator)
         run = self._by_iterator.get(iterator) or self._begin_pass(iterator, loader)
         is_due = (
@@ -176,13 +191,11 @@ class Loops:
     def _begin_pass(self, iterator: Any, loader: Any) -> Run:
         samples, size = _length_of(loader.dataset), _batch_size(loader)
         key = places.user_line(), samples, size, bool(_is_shuffled(loader))
-        epochs = 1 if self._request.estimate else 2
+        epochs = 2 if self._request.finds_leaks else 1
         if self._passes[key] >= (epochs if key in self._training_keys and self.updates >= 2 else _MOST_PASSES):
             raise Enough
         length = _length_of(loader.sampler if loader.batch_sampler is None else loader.batch_sampler)
-        run = self._by_iterator[iterator] = self._begin(
-            key, "loader", line=key[0], length=length, batch_size=size, samples=samples
-        )
+        run = self._by_iterator[iterator] = self._begin(key, "loader", length=length, **_described(loader))
         self._uncut.pop("forward", None)
         return run
 
@@ -211,6 +224,16 @@ def _batcher(loader: Any) -> Any:
 
 def _batch_size(loader: Any) -> int | None:
     return getattr(_batcher(loader), "batch_size", None)
+
+
+def _described(loader: Any) -> dict[str, object]:
+    size = _batch_size(loader)
+    return {
+        "line": places.user_line(),
+        "batch_size": size,
+        "own_batch_size": getattr(_batcher(loader), _OWN_SIZE, size),
+        "samples": _length_of(loader.dataset),
+    }
 
 
 def _length_of(sized: Any) -> int | None:

@@ -20,9 +20,13 @@ class Request:
     capability: list[int] = field(default_factory=lambda: [8, 0])
     capacity: int | None = None
     estimate: bool = False
-    """Record every allocation, and look for no leak."""
+    """The card sets no limit, so that the whole peak is seen."""
+    finds_leaks: bool = True
+    """Look for holders, and run a second epoch."""
     shapes_only: bool = False
     batch_size: int | None = None
+    replaced_batch_size: int | None = None
+    """Loaders of this size get `batch_size`. Without it, the probe guesses which is the training loader's."""
     watched_lines: list[list[Any]] = field(default_factory=list)
     """The path and line of each finding that a few more steps might reach."""
     scratch: str = ""

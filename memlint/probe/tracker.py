@@ -12,13 +12,15 @@ import torch
 from . import internals, places
 
 Runner = Callable[[Any, tuple[Any, ...], dict[str, Any], list[torch.Tensor], bool], Any]
+Layer = tuple[str | None, str]
+"""A module's name within its model, if it has one, and its class."""
 _MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv"})
 
 
 class Block:
     __slots__ = ("layer", "line", "number", "part", "size", "watcher")
 
-    def __init__(self, number: int, size: int, part: str, layer: str, line: places.Line | None) -> None:
+    def __init__(self, number: int, size: int, part: str, layer: Layer | None, line: places.Line | None) -> None:
         self.number, self.size, self.part, self.layer, self.line = number, size, part, layer, line
         self.watcher: object = None
 
@@ -45,7 +47,8 @@ class Tracker(_Mode):
         self.workspaces: dict[bool, int] = {}
         """Where in the history cuBLAS is first used, outside backward and in it."""
         self.names: set[str] = set()
-        self.part, self.layer = "other", ""
+        self.part = "other"
+        self.layer: Layer | None = None
         self.placement: bool | None = None
         """Set while a call says where its result goes."""
         self.writers: dict[int, tuple[places.Line, ...]] | None = None
@@ -54,7 +57,7 @@ class Tracker(_Mode):
         self.is_active = True
         self._was_on_device = False
         self.allocations = 0
-        self._origins: dict[int, tuple[str, places.Line | None]] = {}
+        self._origins: dict[int, tuple[Layer | None, places.Line | None]] = {}
 
     def __torch_dispatch__(
         self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -85,7 +88,7 @@ class Tracker(_Mode):
         if storage is not None and internals.key_of(storage) not in self.blocks:
             self._allocate(storage, storage.nbytes())
 
-    def label(self, tensors: Iterable[torch.Tensor | None], part: str, layer: str | None = None) -> None:
+    def label(self, tensors: Iterable[torch.Tensor | None], part: str, layer: Layer | None = None) -> None:
         for tensor in tensors:
             if tensor is not None and (block := self.block_of(tensor)) is not None:
                 block.part, block.layer = part, block.layer if layer is None else layer
@@ -142,7 +145,7 @@ class Tracker(_Mode):
             self.history.append(block.number)
             self.all_blocks.append(block)
 
-    def _origin(self) -> tuple[str, places.Line | None]:
+    def _origin(self) -> tuple[Layer | None, places.Line | None]:
         """What a backward formula allocates is put down to the layer and the line of its forward."""
         here = self.layer, places.user_line()
         if self.history is not None:

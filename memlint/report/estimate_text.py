@@ -7,7 +7,7 @@ import textwrap
 import click
 
 from memlint.engine.session import relative
-from memlint.report.terminal import bold, printable
+from memlint.report.terminal import bold, counted, printable
 from memlint.runtime.estimate import Estimate
 from memlint.sizes import size_text
 
@@ -27,10 +27,18 @@ def headline(estimate: Estimate) -> str:
 
 def verdict(estimate: Estimate) -> list[str]:
     low, high = (size_text(estimate.needed[each]) for each in ("low", "high"))
+    if estimate.fits == "no" and estimate.growth_per_step and estimate.steps_until_oom:
+        return [
+            f"It does not fit in {size_text(estimate.capacity or 0)}.",
+            f"Memory grows by {size_text(estimate.growth_per_step)} a step, and the card is full after "
+            f"{counted(estimate.steps_until_oom, 'step')}.",
+        ]
     lines = [f"The whole process needs {low} to {high}."]
     if estimate.fits is None:
         return [*lines, "Name a card with `--gpu` for a verdict and the largest batch."]
     lines.append(f"{_VERDICTS[estimate.fits][0]} {size_text(estimate.capacity or 0)}.")
+    if estimate.steps_until_oom:
+        lines.append(f"If it runs for {counted(estimate.steps_until_oom, 'step')}, its growth fills the card.")
     return [*lines, f"The largest batch is {estimate.max_batch_size:,}."] if estimate.max_batch_size else lines
 
 
@@ -40,7 +48,10 @@ def tables(estimate: Estimate) -> dict[str, list[tuple[str, int]]]:
         "Lines that hold most": [
             (f"{relative(str(each['path']))}:{each['line']}", int(str(each["bytes"]))) for each in estimate.lines
         ],
-        "Layers that hold most": [(str(each["name"]), int(str(each["bytes"]))) for each in estimate.layers],
+        "Layers that hold most": [
+            (f"{each['name']} ({each['type']})" if each["name"] else str(each["type"]), int(str(each["bytes"])))
+            for each in estimate.layers
+        ],
     }
 
 
@@ -61,7 +72,10 @@ def render(estimate: Estimate) -> str:
             [
                 "",
                 title,
-                *(textwrap.fill(each, _TEXT_WIDTH, initial_indent="  - ", subsequent_indent="    ") for each in items),
+                *(
+                    textwrap.fill(printable(each), _TEXT_WIDTH, initial_indent="  - ", subsequent_indent="    ")
+                    for each in items
+                ),
             ]
             if items
             else []

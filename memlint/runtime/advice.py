@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from memlint.engine.session import relative
+from memlint.probe.protocol import Request
+from memlint.runtime.batch_search import Search
 from memlint.runtime.cards import Card
-from memlint.runtime.peak import Peak
-from memlint.runtime.recording import Recording
-from memlint.sizes import MIB, size_text
+from memlint.runtime.growth import Growth
+from memlint.runtime.history import History
+from memlint.runtime.loaders import fixed_loaders, training_loader
+from memlint.runtime.peak import Peak, pass_at
+from memlint.runtime.recording import Line, Loader, Recording
+from memlint.sizes import size_text
 
 if TYPE_CHECKING:
     from memlint.runtime.estimate import Estimate
@@ -23,6 +29,11 @@ _REMEDIES = {
     "largest layers, train adapters such as LoRA, or shard the model with FSDP.",
     "inputs": "Data is the largest part. Keep it on the CPU, and move one batch at a time.",
 }
+_OBSTACLES = {
+    "no-loader": "the script has no `DataLoader` to resize",
+    "no-trace": "the script could not be traced at other sizes",
+    "growth": "growth from step to step fills the card",
+}
 
 
 def _uses(recording: Recording, *words: str) -> bool:
@@ -35,7 +46,9 @@ def unseen_bytes(recording: Recording, peak: Peak) -> int:
     return max(activations, default=0) * _uses(recording, "convolution") + sum(activations) * _uses(recording, "rnn")
 
 
-def caveats(recording: Recording, card: Card | None, *, has_loader: bool, has_largest: bool) -> list[str]:
+def caveats(
+    request: Request, recording: Recording, card: Card | None, growth: Growth | None, search: Search | None
+) -> list[str]:
     found = []
     if card is None or card.capability is None:
         found.append("No GPU model was named, so kernels are chosen as on an Ampere card.")
@@ -51,31 +64,61 @@ def caveats(recording: Recording, card: Card | None, *, has_loader: bool, has_la
         )
     if "optimizer" not in recording.facts:
         found.append("No optimizer stepped, so no optimizer state is counted.")
-    if card is not None and not has_largest:
+    if search is not None and search.obstacle is not None:
+        found.append(f"The largest batch is unknown: {_OBSTACLES[search.obstacle]}.")
+    if request.batch_size is not None or (search is not None and search.size is not None):
+        found += _what_was_resized(recording)
+    if growth is not None and not growth.fills_card:
         found.append(
-            "The largest batch is unknown: "
-            + (
-                "the script could not be traced at other sizes."
-                if has_loader
-                else "the script has no `DataLoader` to resize."
-            )
+            f"Memory grows by {size_text(growth.per_step)} a step{_in_loop(growth)}. The peak is that of the traced "
+            "steps; what the process needs covers one whole pass of a loader. `memlint run` finds the line."
         )
-    for current in recording.passes.values():
-        a, b, c = ([0, 0, 0] + [each.allocated for each in current.samples[1:]])[-3:]
-        if a and min(b - a, c - b) > MIB // 16:
-            found.append(
-                f"Memory grew by {size_text(c - b)} a step, and the peak is that of a few steps only. "
-                "`memlint run` finds the line."
-            )
-            break
-    if has_loader:
+    if training_loader(recording) is not None:
         found.append(
             "Only the first few batches were traced. A later one with longer sequences or larger images needs more."
         )
     return found
 
 
-def remedies(estimate: Estimate, recording: Recording) -> list[str]:
+def _what_was_resized(recording: Recording) -> list[str]:
+    training, fixed = training_loader(recording), fixed_loaders(recording)
+    if training is None or not fixed:
+        return []
+    kept = "; ".join(f"{_named(each)} keeps {_batch_of(each)}" for each in fixed)
+    return [f"Only loaders with the training loader's batch of {training.own_batch_size:,} were resized: {kept}."]
+
+
+def _named(loader: Loader) -> str:
+    return f"the loader at {_place(loader.line)}" if loader.line else "another loader"
+
+
+def _batch_of(loader: Loader) -> str:
+    return "its own batches" if loader.batch_size is None else f"its batch of {loader.batch_size:,}"
+
+
+def _in_loop(growth: Growth) -> str:
+    return f" in the loop at {_place(growth.line)}" if growth.line else ""
+
+
+def _place(line: Line) -> str:
+    return f"{relative(line[0])}:{line[1]}"
+
+
+def _loader_in_the_way(smallest: Recording | None) -> Loader | None:
+    """One that was not resized, and that sets the peak once the training batch is one."""
+    if smallest is None or (history := History.of(smallest)) is None:
+        return None
+    current = pass_at(smallest, Peak.of(history).event)
+    loader = current.loader if current else None
+    return loader if loader is not None and loader.batch_size != 1 and loader in fixed_loaders(smallest) else None
+
+
+def remedies(estimate: Estimate, recording: Recording, growth: Growth | None, search: Search | None) -> list[str]:
+    if (growth is not None and growth.fills_card) or (search is not None and search.obstacle == "growth"):
+        return [
+            f"Tensors are kept from step to step{_in_loop(growth) if growth else ''}. `memlint run` finds the line. "
+            "Mend that first, as a smaller batch is no cure."
+        ]
     if estimate.fits == "yes" and estimate.needed["high"] < (estimate.capacity or 0) / 2:
         return []
     parts = dict(estimate.parts)
@@ -86,6 +129,8 @@ def remedies(estimate: Estimate, recording: Recording) -> list[str]:
             "It takes most of the card. If it fails all the same, look for another process with `memlint "
             "doctor`, or for a larger input."
         )
+    elif search is not None and (loader := _loader_in_the_way(search.smallest)) is not None:
+        found.append(f"No training batch is small enough while {_named(loader)} keeps {_batch_of(loader)}.")
     elif estimate.max_batch_size == 0:
         fixed = parts["weights"] + parts["optimizer"]
         cause = (

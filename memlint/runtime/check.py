@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from memlint.engine.imports import files_reached_from
@@ -18,7 +18,7 @@ from memlint.runtime.history import History
 from memlint.runtime.launch import Launch, record
 from memlint.runtime.pairing import Measurement
 from memlint.runtime.recording import Line, Recording
-from memlint.runtime.slopes import Slope, slopes, steps_until_full
+from memlint.runtime.slopes import Slope, of_whole_loop, slopes, steps_until_full
 from memlint.sizes import size_text
 
 
@@ -119,14 +119,7 @@ def _report_leak(session: Session, line: Line, slope: Slope, room: int | None) -
 
 
 def _first_to_fill(found: list[Slope], room: int) -> int | None:
-    """Holders in one loop grow together, and may share tensors, so the rate is that of the whole loop."""
-    counts = []
-    for slope in found:
-        samples = slope.during.samples[-4:]
-        rate = (samples[-1].allocated - samples[0].allocated) / (len(samples) - 1)
-        whole = replace(slope, per_step=slope.per_step._replace(device_bytes=max(rate, slope.per_step.device_bytes)))
-        if slope.per_step.device_bytes:
-            counts.append(steps_until_full(whole, room))
+    counts = [steps_until_full(of_whole_loop(each), room) for each in found if each.per_step.device_bytes]
     return min(filter(None, counts), default=None)
 
 

@@ -16,7 +16,8 @@ _WORKSPACE_FROM_HOPPER = 32 * MIB
 class Block(NamedTuple):
     size: int
     part: str
-    layer: str
+    layer: tuple[str | None, str] | None
+    """Its name within the model, and its class."""
     line: Line | None
 
 
@@ -34,17 +35,12 @@ class History:
             return None
         events = list(facts["history"])
         blocks = [
-            Block(size, part, layer, (line[0], line[1]) if line else None)
+            Block(size, part, (layer[0], layer[1]) if layer else None, (line[0], line[1]) if line else None)
             for size, part, layer, line in facts["blocks"]
         ]
         for position in reversed(facts["workspaces"]):
             blocks.append(
-                Block(
-                    _WORKSPACE_FROM_HOPPER if facts["capability"][0] >= 9 else _WORKSPACE,
-                    "other",
-                    "cuBLAS workspace",
-                    None,
-                )
+                Block(_WORKSPACE_FROM_HOPPER if facts["capability"][0] >= 9 else _WORKSPACE, "other", None, None)
             )
             events.insert(position, len(blocks))
         return cls(events, blocks)

@@ -13,7 +13,7 @@ from memlint.sizes import MIB
 
 GROWTH_RULES = frozenset({"MEM101", "MEM102", "MEM103", "MEM106", "MEM401", "MEM402"})
 MEASURABLE_RULES = GROWTH_RULES | {"MEM201", "MEM301"}
-_LEAST_DEVICE_BYTES = 2048
+LEAST_DEVICE_BYTES = 2048
 _LEAST_HOST_BYTES = 4096
 _HOST_BYTES_AN_EPOCH = 32 * MIB
 """Below these, growth is a history of losses or labels that is kept on purpose."""
@@ -81,7 +81,7 @@ def _matters(slope: Slope) -> bool:
     device, host, nodes = slope.per_step
     if slope.is_bounded:
         return False
-    if nodes > 0 or device >= _LEAST_DEVICE_BYTES:
+    if nodes > 0 or device >= LEAST_DEVICE_BYTES:
         return True
     # Predictions are meant to be collected on the host.
     length = slope.during.length

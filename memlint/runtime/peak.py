@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from memlint.runtime.allocator import Allocator
 from memlint.runtime.history import Block, History
+from memlint.runtime.recording import Pass, Recording
 
 PARTS = ("weights", "gradients", "optimizer", "activations", "inputs", "other")
 
@@ -38,10 +40,18 @@ class Peak:
     def parts(self) -> dict[str, int]:
         return {part: sum(each.size for each in self.blocks if each.part == part) for part in PARTS}
 
-    def largest(self, field: str, count: int) -> list[tuple[object, int]]:
+    def largest(self, field: str, count: int) -> list[tuple[Any, int]]:
         """By `line` or by `layer`."""
         totals: Counter[object] = Counter()
         for block in self.blocks:
             if key := getattr(block, field):
                 totals[key] += block.size
         return totals.most_common(count)
+
+
+def pass_at(recording: Recording, event: int) -> Pass | None:
+    """The innermost one that was running at this event of the history."""
+    event -= len(recording.facts["workspaces"])
+    around = [each for each in recording.passes.values() if each.samples and each.samples[0].event < event]
+    around = [each for each in around if event <= each.samples[-1].event or each.counted_by != "loader"]
+    return around[-1] if around else None

@@ -19,6 +19,15 @@ class Weight(NamedTuple):
     graph_nodes: float = 0
 
 
+class Loader(NamedTuple):
+    line: Line | None
+    """Where batches are taken from it."""
+    batch_size: int | None
+    own_batch_size: int | None
+    """As the script set it."""
+    samples: int | None
+
+
 @dataclass
 class Sample:
     allocated: int
@@ -43,14 +52,15 @@ class Pass:
     bounded: set[str] = field(default_factory=set)
     lines: Counter[Line] = field(default_factory=Counter)
     """In how many watched steps each line ran."""
-    batch_size: int | None = None
-    dataset_size: int | None = None
+    loader: Loader | None = None
 
 
 class Recording:
     def __init__(self, python: str) -> None:
         self.python = python
         self.passes: dict[int, Pass] = {}
+        self.drawn_from: list[Loader] = []
+        """The loaders on which the script calls `next`."""
         self.facts: dict[str, Any] = {}
         """The latest value of each total and of each closing figure."""
         self.bytes_by_line: dict[Line, int] = {}
@@ -64,6 +74,10 @@ class Recording:
     @property
     def has_failed(self) -> bool:
         return self.outcome not in (*_SUCCESSES, "out-of-memory")
+
+    @property
+    def could_start(self) -> bool:
+        return self.outcome not in ("no-torch", "unusable")
 
     def read(self, events: BinaryIO) -> bool:
         *lines, self._unfinished = (self._unfinished + events.read()).split(b"\n")
@@ -90,12 +104,17 @@ class Recording:
     def _take(self, event: dict[str, Any]) -> None:
         kind = event.pop("kind")
         if kind == "run":
-            line = (event["line"][0], event["line"][1]) if event["line"] else None
             begun = Pass(
-                event["loop"], event["counted_by"], line, event.get("length"), event["counted_by"] == "backward"
+                event["loop"],
+                event["counted_by"],
+                _line(event["line"]),
+                event.get("length"),
+                event["counted_by"] == "backward",
             )
-            begun.batch_size, begun.dataset_size = event.get("batch_size"), event.get("samples")
+            begun.loader = _loader(event) if begun.counted_by == "loader" else None
             self.passes[event["run"]] = begun
+        elif kind == "batch":
+            self.drawn_from += {_loader(event)} - set(self.drawn_from)
         elif kind == "trains":
             self.passes[event["run"]].trains = True
         elif kind == "sample":
@@ -119,6 +138,14 @@ class Recording:
         for path, line, size in event.pop("by_line"):
             self.bytes_by_line[path, line] = max(size, self.bytes_by_line.get((path, line), 0))
         self.facts |= event
+
+
+def _line(given: list[Any] | None) -> Line | None:
+    return (given[0], given[1]) if given else None
+
+
+def _loader(event: dict[str, Any]) -> Loader:
+    return Loader(_line(event["line"]), event["batch_size"], event["own_batch_size"], event["samples"])
 
 
 def _stack(lines: list[list[Any]]) -> Stack:

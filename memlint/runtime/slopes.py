@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from memlint.runtime.recording import Pass, Recording, Stack, Weight
@@ -89,6 +89,13 @@ def _epochs(recording: Recording, current: Pass) -> Iterator[tuple[Pass, Pass]]:
 
 def _shown(name: str) -> str:
     return name.partition(":")[2]
+
+
+def of_whole_loop(slope: Slope) -> Slope:
+    """Holders in one loop grow together, and may share tensors, so the rate that fills a card is the whole loop's."""
+    samples = slope.during.samples[-4:]
+    rate = (samples[-1].allocated - samples[0].allocated) / (len(samples) - 1)
+    return replace(slope, per_step=slope.per_step._replace(device_bytes=max(rate, slope.per_step.device_bytes)))
 
 
 def steps_until_full(slope: Slope, room: int) -> int | None:
