@@ -166,6 +166,13 @@ def test_python_names_an_environment_without_memlint(project):
     assert done.returncode == 0 and "got ['--steps', '5']" in done.err and "`--steps` goes to the script" in done.err
 
 
+def test_packages_installed_into_a_folder_on_the_path_are_not_the_users_code(project):
+    write(project, {"libs/meter.py": "def keep(kept, x):\n    kept.append(x)\n", "libs/meter-1.dist-info/RECORD": ""})
+    lines = write_job(project, "import meter\nkept = []\nfor (x,) in loader:\n    meter.keep(kept, step(x))\n")
+    (finding,) = confirmed(probe("run", "job.py", env={"PYTHONPATH": "libs"}).report)
+    assert (finding["path"], finding["line"]) == ("job.py", len(lines))
+
+
 def test_native_mode_leaves_the_cpu_alone(project):
     write(
         project,
@@ -240,8 +247,9 @@ def test_a_stream_without_a_length_is_measured(project):
         "sys.stdout = type('Tee', (), {'write': len})()",
         "type('Net', (nn.Module,), {'forward': lambda self, original, module: 0})()(original=1, module=2)",
         "torch.save(1, 'one.pt'); torch.load(f='one.pt')",
+        "lazy = [type('Lazy', (each,), dict.fromkeys(['values', '__iter__', '__len__']))() for each in (dict, list)]",
     ],
-    ids=["dead proxy", "replaced output", "keywords of a forward", "keyword of load"],
+    ids=["dead proxy", "replaced output", "keywords of a forward", "keyword of load", "lazy collections"],
 )
 def test_what_runs_alone_runs_under_the_probe(project, code):
     write_job(project, f"{code}\nfor (x,) in loader:\n    step(x)\n")

@@ -135,6 +135,20 @@ def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, library
     assert contents(project) == before
 
 
+def test_lightnings_sanity_check_is_not_taken_for_training(project):
+    pytest.importorskip("lightning")
+    hooks = """
+    Task.train_dataloader = lambda self: DataLoader(loader.dataset, 64, shuffle=True)
+    Task.val_dataloader = lambda self: DataLoader(loader.dataset, 100)
+    Task.validation_step = lambda self, batch: self.net(batch[0])
+    lightning.Trainer(accelerator="gpu", max_epochs=50).fit(Task())
+    """
+    write_job(project, LIGHTNING.rpartition("    lightning.Trainer")[0] + hooks)
+    (project / "job.py").write_text((project / "job.py").read_text().replace(", 32, shuffle=True", ""))
+    result = probe("estimate", "--batch-size", 8, "job.py").report["estimate"]
+    assert result["batch_size"] == 8 and any("keeps its batch of 100" in each for each in result["caveats"])
+
+
 def test_changes_can_be_read_back_and_never_reach_the_disk(project):
     write(
         project,

@@ -115,7 +115,7 @@ class Walker:
                     seen.add(id(value))
                     if type(value).__name__ == "ndarray":
                         self._holding(found, name).host_bytes += value.nbytes
-                    elif isinstance(value, list | set | deque | dict) and value:
+                    elif issubclass(type(value), list | set | deque | dict) and _base_of(value).__len__(value):
                         self._holding(found, name).collections.append(value)
                     elif isinstance(value, tuple) and not depth:
                         self._holding(found, name).is_tuple = True
@@ -137,14 +137,15 @@ class Walker:
 
     def _parts(self, value: Any) -> Iterable[tuple[str | None, Any]]:
         """Each with the text that extends the name, or None for one item among many."""
-        if isinstance(value, dict):
-            if len(value) <= _MOST_NAMED_KEYS and all(
-                isinstance(key, str) and not any(map(str.isdigit, key)) for key in value
+        if issubclass(type(value), dict):
+            entries = dict.items(value)
+            if len(entries) <= _MOST_NAMED_KEYS and all(
+                isinstance(key, str) and not any(map(str.isdigit, key)) for key, _ in entries
             ):
-                return [(f"[{key!r}]", each) for key, each in value.items()]
-            return [(None, each) for each in self._recent(value, value.values())]
-        if isinstance(value, _COLLECTIONS):
-            return [(None, each) for each in self._recent(value, value)]
+                return [(f"[{key!r}]", each) for key, each in entries]
+            return [(None, each) for each in self._recent(value, dict.values(value))]
+        if issubclass(type(value), _COLLECTIONS):
+            return [(None, each) for each in self._recent(value, _base_of(value).__iter__(value))]
         if isinstance(value, FunctionType):
             return _captured_by(value) if places.is_users(value.__code__.co_filename) else ()
         if isinstance(value, MethodType):
@@ -154,10 +155,14 @@ class Walker:
         return _attributes(value)
 
     def _recent(self, collection: Any, items: Iterable[Any]) -> list[Any]:
-        first_length = (
-            self._first_lengths.setdefault(id(collection), len(collection)) if len(collection) >= _LONG else 0
-        )
-        return list(islice(items, first_length, None)) if len(collection) > first_length else []
+        length = _base_of(collection).__len__(collection)
+        first_length = self._first_lengths.setdefault(id(collection), length) if length >= _LONG else 0
+        return list(islice(items, first_length, None)) if length > first_length else []
+
+
+def _base_of(collection: Any) -> Any:
+    """A subclass's own methods are not called: those of transformers' `MODEL_MAPPING` import every model."""
+    return next(each for each in (dict, *_COLLECTIONS) if issubclass(type(collection), each))
 
 
 def _roots(frames: list[FrameType]) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import os
 import sys
 import sysconfig
@@ -12,8 +13,20 @@ from types import FrameType, ModuleType
 Line = tuple[str, int]
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _entry_folder: list[str] = []
+
+
+def _holds_installed_packages(folder: str) -> bool:
+    """As `pip install --target` leaves it, unless the user works inside it."""
+    if (os.getcwd() + os.sep).startswith(folder + os.sep):
+        return False
+    return next(glob.iglob(os.path.join(glob.escape(folder), "*.dist-info")), None) is not None
+
+
+_LIBRARIES = (
+    sysconfig.get_path("stdlib") + os.sep,
+    *(each + os.sep for each in map(os.path.abspath, sys.path) if _holds_installed_packages(each)),
+)
 
 
 def treat_as_users(folder: str) -> None:
@@ -26,7 +39,7 @@ def treat_as_users(folder: str) -> None:
 def is_users(filename: str) -> bool:
     if filename.startswith(("<", PROBE_FOLDER)):
         return False
-    is_library = "site-packages" in filename or "dist-packages" in filename or filename.startswith(_STANDARD_LIBRARY)
+    is_library = "site-packages" in filename or "dist-packages" in filename or filename.startswith(_LIBRARIES)
     return not is_library or filename.startswith(tuple(_entry_folder))
 
 

@@ -80,7 +80,7 @@ def _execute(request: Request) -> None:
         runpy.run_module(request.target, run_name="__main__", alter_sys=True)
     else:
         sys.path.insert(0, os.path.dirname(os.path.realpath(request.target)))
-        if "-packages" in sys.path[0]:
+        if not places.is_users(os.path.realpath(request.target)):
             places.treat_as_users(sys.path[0])
         runpy.run_path(os.path.abspath(request.target), run_name="__main__")
 
