@@ -114,12 +114,14 @@ def test_a_loader_that_is_drawn_from_can_be_the_training_loader(project):
         """
         for (x,) in DataLoader(loader.dataset, 100):
             model(x.cuda())
+        preview = next(iter(DataLoader(loader.dataset, 4)))
         batches = iter(loader)
         for _ in range(50):
             step(*next(batches))
         """,
     )
-    assert estimate_job(project, "--batch-size", 8, "job.py")["batch_size"] == 8
+    result = estimate_job(project, "--batch-size", 8, "job.py")
+    assert result["batch_size"] == 8 and any("batch of 32 were resized" in each for each in result["caveats"])
 
 
 @pytest.mark.parametrize("arguments", [[], ["--batch-size", "2740"]], ids=["its own batch", "a few large batches"])

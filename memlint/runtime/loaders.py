@@ -9,7 +9,8 @@ def training_loader(recording: Recording) -> Loader | None:
     """A loop that calls `next` trains outside any pass over a loader. None if its batch size is not known."""
     passes = [each for each in recording.passes.values() if each.loader is not None]
     trained = [each.loader for each in passes if each.trains]
-    found = next(iter([*trained, *recording.drawn_from, *(each.loader for each in passes)]), None)
+    candidates = [*trained, *recording.drawn_to_train, *(each.loader for each in passes), *recording.drawn_from]
+    found = candidates[0] if candidates else None
     return found if found is not None and found.batch_size is not None else None
 
 

@@ -60,7 +60,8 @@ class Recording:
         self.python = python
         self.passes: dict[int, Pass] = {}
         self.drawn_from: list[Loader] = []
-        """The loaders on which the script calls `next`."""
+        """The loaders on which the script calls `next`, the latest last."""
+        self.drawn_to_train: list[Loader] = []
         self.facts: dict[str, Any] = {}
         """The latest value of each total and of each closing figure."""
         self.bytes_by_line: dict[Line, int] = {}
@@ -113,8 +114,10 @@ class Recording:
             )
             begun.loader = _loader(event) if begun.counted_by == "loader" else None
             self.passes[event["run"]] = begun
+            self.drawn_to_train += self.drawn_from[-1:] if begun.trains else []
         elif kind == "batch":
-            self.drawn_from += {_loader(event)} - set(self.drawn_from)
+            drawn = _loader(event)
+            self.drawn_from = [*(each for each in self.drawn_from if each != drawn), drawn]
         elif kind == "trains":
             self.passes[event["run"]].trains = True
         elif kind == "sample":
