@@ -6,6 +6,93 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a method that is looked up by name may run under a hook": """
+        import lightning as L
+        class Tagger(L.LightningModule):
+            def __init__(self, kind):
+                self.net, self.check = nn.Linear(4, 4), getattr(self, "validate_" + kind)
+            def validation_step(self, batch, index):
+                self.check(batch)
+            def validate_spans(self, batch):
+                self.log("right", self.net(batch).argmax(1).sum().item())
+    """,
+    "a model that is told of inference may turn grad off": """
+        def evaluate(net, loader):
+            net.eval()
+            for x in loader:
+                print(net(x, is_inference=True).argmax(1))
+    """,
+    "one of several backbones may be a frozen one": """
+        class Fixed(nn.Module):
+            def __init__(self):
+                self.conv = nn.Conv2d(3, 3, 3).requires_grad_(False)
+            def forward(self, x):
+                return self.conv(x)
+        class Free(nn.Module):
+            def __init__(self):
+                self.conv = nn.Conv2d(3, 3, 3)
+            def forward(self, x):
+                return self.conv(x)
+        class Distance(nn.Module):
+            def __init__(self, kind):
+                self.net = Fixed() if kind.is_fixed else Free()
+            def forward(self, x):
+                return self.net.forward(x).mean()
+        def evaluate(kind, loader):
+            distance = Distance(kind).eval()
+            for x in loader:
+                print(distance(x).item())
+    """,
+    "a list over the agents that are trained is bounded": """
+        def update(agents, names, buffer):
+            losses = []
+            for name in names:
+                loss = agents[name].critic(buffer.sample()).mean()
+                loss.backward()
+                agents[name].optimizer.step()
+                losses.append(loss)
+            print(losses)
+    """,
+    "the samples of one estimate are its result": """
+        class Flow(nn.Module):
+            def __init__(self):
+                self.net = nn.Linear(4, 4)
+            def evaluate(self, x, samples):
+                terms = []
+                for noise in x.prior.sample((samples,)):
+                    terms.append(self.net(noise))  # MEM201
+                return torch.stack(terms).mean(0)
+        print(Flow().eval().evaluate(torch.load("x.pt"), 10))
+    """,
+    "a few layers that are stacked in a loop are no steps": """
+        conv, image = nn.Conv2d(1, 1, 3), torch.zeros(1, 1, 9, 9, requires_grad=True)
+        for _ in range(4):
+            image = conv(image)
+            image.sum().backward(retain_graph=True)
+    """,
+    "the cost follows the flag that the total stands under": """
+        def train(model, loader, penalize):
+            sometimes = 0
+            for x in loader:
+                loss = model(x).sum()
+                if penalize:
+                    sometimes += loss  # MEM101 error
+                if penalize:
+                    loss.backward(retain_graph=True)  # MEM104
+                else:
+                    loss.backward()
+    """,
+    "a ring of slots that are emptied is bounded": """
+        class Pool(nn.Module):
+            def __init__(self):
+                self.weight, self.slots, self.at = nn.Parameter(torch.ones(4)), [None] * 2, 0
+            def forward(self, x):
+                self.at = (self.at + 1) % 2
+                self.slots[self.at] = x
+                return x * self.weight
+            def flush(self, at):
+                self.slots[at] = None
+    """,
     "a state that is replaced unless it is None is not carried": """
         class Net(nn.Module):
             def __init__(self):
@@ -611,3 +698,18 @@ def test_a_caller_that_does_not_parse_may_turn_grad_off(project):
 def test_a_star_import_can_bring_torch():
     source = "from fastai.vision.all import *\nnet = nn.Linear(4, 4)\nout = [net(x) for x in DataLoader(rows)]\n"
     assert {each.code for each in memlint.check_source(source + "torch.cat(out)").findings} == {"MEM102", "MEM201"}
+
+
+@pytest.mark.parametrize("call", ["tool.perturb(x)", "tool(x, y)", "tool.run(model, x)", "sharpen(x) if 0 else x"])
+def test_the_fix_leaves_grad_on_for_a_call_that_may_need_it(call):
+    source = f"""import torch
+def sharpen(x):
+    x.sum().backward()
+def evaluate(model, loader, tool):
+    model.eval()
+    for x, y in loader:
+        print(model(x).argmax(1))
+        print(model({call}).argmax(1))
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert {edit.line for edit in finding.fix.edits} == {7}

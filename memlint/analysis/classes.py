@@ -9,9 +9,11 @@ from functools import cached_property
 from memlint.analysis.context import Context, Frame
 from memlint.analysis.module import bindings_in
 from memlint.analysis.values import Link, Reference, Value
-from memlint.knowledge import frameworks
+from memlint.knowledge import frameworks, libraries
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
+
+_LOOKS_UP_BY_NAME = re.compile(r"""(?m)^[^#\n]*getattr\(\s*self\s*,(?!\s*["']\w+["']\s*[,)])""")
 
 
 class ClassValue(Value):
@@ -56,6 +58,13 @@ class ClassValue(Value):
         """An ancestor that we know nothing about may call the methods in any way."""
         known = [frameworks.PASSIVE_BASE, *(pattern for pattern, _ in frameworks.HOOKS_BY_BASE)]
         return any(not any(pattern.fullmatch(name) for pattern in known) for name in self.outside_bases)
+
+    @cached_property
+    def may_be_called_unseen(self) -> bool:
+        """By a base, or by name from a method that has grad off."""
+        turns_grad_off = self.is_lightning or not self.vocabulary.isdisjoint(libraries.GRAD_SWITCH_WORDS)
+        texts = (each.frame.module.text(each.definition) for each in self.lineage)
+        return self.has_unseen_base or (turns_grad_off and any(map(_LOOKS_UP_BY_NAME.search, texts)))
 
     @cached_property
     def is_lightning(self) -> bool:

@@ -38,7 +38,7 @@ class Root:
     callers_unknown: bool = False
     """It may be called in ways that cannot be followed, so its grad mode is a guess."""
     has_unseen_base: bool = False
-    """A base class out of view may call it, and may turn grad off first."""
+    """A base class out of view, or a lookup by name, may call it, and may turn grad off first."""
     is_guess: bool = False
     """It calls a method on an unknown object, which was taken for the checked file's method of that name."""
 

@@ -36,10 +36,12 @@ TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration sch
 CUTTING = words("detach repackage numpy item stop sg")
 ATTACHED_OUTPUT = LOSS | words("logits logit")
 GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
+INFERENCE_FLAG = words("inference nograd volatile")
 FREEZING = words("freeze frozen grad")
 DIFFERENTIATING = words(
     "backward backprop grad grads gradient gradients minimize optimize optimization jacobian hessian"
 )
+NEEDS_GRAD = DIFFERENTIATING | words("attack perturb adversarial adv fgsm pgd attribute explain saliency cam adapt")
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memlint.analysis.context import Frame
+from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Cost, Growth
+from memlint.analysis.facts.growth import Growth
 from memlint.analysis.facts.retention import Way
 from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, nearby, options, plain, upstream
 from memlint.knowledge.libraries import Kind

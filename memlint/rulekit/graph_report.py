@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Cost, Growth
+from memlint.analysis.facts.growth import Growth
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
 from memlint.rulekit.diagnostic import Diagnostic, Label, Place, Severity, quoted

@@ -3,8 +3,7 @@
 ## Why it matters
 
 The data then competes with the model for memory, and a smaller batch does not help. If it fits with room to spare,
-this is a fair way to gain speed: say so with an ignore comment. It is a note where the data is an argument whose
-origin is out of view.
+this is a fair way to gain speed. The code does not show the size, so this is a note: `memlint run` measures it.
 
 ## Example
 
@@ -49,7 +48,7 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 _HELP = "keep it on the CPU, and move each batch inside the loop"
 
 
-@rule("MEM301", "dataset-on-device", "warning or note", comes_before=("MEM401",))
+@rule("MEM301", "dataset-on-device", "note", comes_before=("MEM401",))
 def check(facts: Facts) -> Iterator[Diagnostic]:
     moves = set(facts.devices.moves)
     if moves and not facts.is_graph_learning:
@@ -65,10 +64,8 @@ def _moved_then_batched(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]
                 continue
             if not (extents.is_small(move) or facts.is_unit_test(move.context) or _is_one_batch(facts, move)):
                 message = "the whole data set goes to the GPU, though it is used a batch at a time"
-                # Of an argument, we cannot tell that it is more than a few batches.
-                severity = Severity.NOTE if _is_only_handed_in(move) else Severity.WARNING
                 yield Diagnostic(
-                    move.site, severity, message, _HELP, [Label(batched_at, "it is cut into batches here")]
+                    move.site, Severity.NOTE, message, _HELP, [Label(batched_at, "it is cut into batches here")]
                 )
 
 
@@ -78,7 +75,7 @@ def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Iterator[Diagnos
         is_over_data = loop.iterable is not None and plain(loop.iterable).kind in (Kind.LOADER, Kind.DATASET)
         only_collects = not (facts.steps.runs_model(loop) or facts.steps.trains(loop) or loop.exits_early)
         if is_over_data and only_collects and kept.way is Way.STORED and kept.site.context.is_always_run_by(loop):
-            yield Diagnostic(kept.site, Severity.WARNING, "every batch is moved to the GPU and kept there", _HELP)
+            yield Diagnostic(kept.site, Severity.NOTE, "every batch is moved to the GPU and kept there", _HELP)
 
 
 def _is_one_batch(facts: Facts, move: Value) -> bool:
@@ -96,7 +93,3 @@ def _is_moved_batch(value: Value, moves: set[Value]) -> bool:
     """Of a pair from a loader, the first is the data; the second may be only labels."""
     found = [each for each in nearby([value], extents.same_rows) if each in moves and not extents.is_small(each)]
     return any(plain(each.inputs[0]).key in (None, Item(0)) for each in found if each.inputs)
-
-
-def _is_only_handed_in(move: Value) -> bool:
-    return extents.is_handed_in(move) and not extents.is_in_dataset_constructor(move.site)

@@ -3,7 +3,7 @@
 ## Why it matters
 
 Activations grow with the number of samples, also under `no_grad`. Training in batches fits, and then the first
-evaluation runs out of memory.
+evaluation runs out of memory. It is a note, as the code does not show the size of the split.
 
 ## Example
 
@@ -50,7 +50,7 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 _HELP = "run it in batches, and join the results on the CPU"
 
 
-@rule("MEM302", "full-batch-forward", "warning")
+@rule("MEM302", "full-batch-forward", "note")
 def check(facts: Facts) -> Iterator[Diagnostic]:
     if not facts.steps.forwards or facts.is_graph_learning:
         return
@@ -65,7 +65,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             ]
             if any(each.owner is loader.result for each in drawn):
                 yield Diagnostic(
-                    loader.site, Severity.WARNING, "this loader gives the model the whole data set as one batch", _HELP
+                    loader.site, Severity.NOTE, "this loader gives the model the whole data set as one batch", _HELP
                 )
     for call in facts.steps.forwards if facts.devices.moves else ():
         source = extents.loaded_whole(call.arguments[0]) if call.arguments and call.context.root.counts else None
@@ -76,7 +76,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
         if not is_read_each_pass and (batched := _batched_training(facts, call)) is not None:
             yield Diagnostic(
                 call.site,
-                Severity.WARNING,
+                Severity.NOTE,
                 "the whole split goes through the model at once, though training takes it in batches",
                 _HELP,
                 [Label(source.site, "it is loaded here"), Label(batched.site, "training is batched here")],

@@ -34,7 +34,8 @@ output goes through `.numpy()` undetached, which would raise if it had a graph. 
 
 ## Fix
 
-Adds `torch.no_grad()` to the function, the loop or the statement. It is always unsafe: without grad, some modules take
+Adds `torch.no_grad()` to the function, the loop or the statement: the widest that holds no call which may
+need a gradient, such as an attack. It is always unsafe: without grad, some modules take
 a faster path that gives other values.
 """
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from functools import cached_property
 
 from memlint.analysis.context import Context, Grad
@@ -11,6 +10,7 @@ from memlint.analysis.events import Backward, Call, Trace
 from memlint.analysis.facts import backwards, forwards, growth, piles
 from memlint.analysis.facts.devices import Devices
 from memlint.analysis.facts.fates import Fates
+from memlint.analysis.facts.grad_needs import GradNeeds
 from memlint.analysis.facts.graphs import Graphs
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.facts.sizes import Sizes
@@ -22,7 +22,6 @@ from memlint.analysis.values import literal
 from memlint.knowledge import data, libraries
 from memlint.source import nodes as n
 
-_SPEAKS_OF_GRADIENTS = r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad|\.step\(\)"
 _TEST_FILE = re.compile(r"test_\w+|\w+_test|conftest")
 
 
@@ -38,7 +37,7 @@ class Facts:
         self.sizes = Sizes(trace, roles)
         self.devices = Devices(trace)
         self.written = Written(project, trace)
-        self._needs_grad: dict[n.Node, bool] = {}
+        self._grad_needs = GradNeeds(self)
 
     @cached_property
     def growths(self) -> list[growth.Growth]:
@@ -83,15 +82,7 @@ class Facts:
 
     def needs_grad(self, region: n.Node) -> bool:
         """Turning grad off in this stretch of the file could stop a gradient."""
-        if region not in self._needs_grad:
-            starts = self._offsets_that_need_grad
-            is_traced = bisect_left(starts, region.start) < bisect_left(starts, region.end)
-            self._needs_grad[region] = is_traced or self.written.mentions(_SPEAKS_OF_GRADIENTS, region)
-        return self._needs_grad[region]
-
-    @cached_property
-    def _offsets_that_need_grad(self) -> list[int]:
-        return sorted(each.node.start for each in forwards.sites_that_need_grad(self) if each.module is self.module)
+        return self._grad_needs.lie_in(region)
 
     @cached_property
     def scopes_with_unreached_backward(self) -> set[n.Scope]:

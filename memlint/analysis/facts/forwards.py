@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import open_inputs, reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
-from memlint.analysis.values import Link, Value, identities, identity, literal, nearby, owners
+from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -65,6 +64,10 @@ def find(facts: Facts) -> list[IdleForward]:
 
 def is_grad_surely_on(call: Call) -> bool:
     root = call.context.root
+    if any(
+        hints.suggests(key, hints.INFERENCE_FLAG) and literal(value) is True for key, value in call.keywords.items()
+    ):
+        return False
     is_kind_of_forward = _is_method_of_module(root) and root.frame is not None and root.frame.name.startswith("forward")
     is_up_to_others = root.has_unseen_base or is_kind_of_forward
     # A method that sets eval mode itself does not leave such things to its base class.
@@ -81,8 +84,13 @@ def _is_method_of_module(root: Root) -> bool:
 def _outputs(facts: Facts) -> dict[Call, list[Value]]:
     """For each forward that records a graph, the values in it that start one."""
     found: dict[Call, list[Value]] = {}
+    # Where a setting picks one of several backbones and some are frozen, it may well pick a frozen one.
+    inner = [each for each in facts.trace.applications if each.context.forward and isinstance(each.receiver, Instance)]
+    frozen = {(each.node, each.context.forward) for each in inner if each.result not in facts.graphs.sources}
     for value in facts.graphs.sources:
         call = value.context.forward or value.call
+        if (value.node, value.context.forward) in frozen:
+            continue
         if call is not None and value.link is Link.APPLIED and value.context.grad is Grad.ON:
             found.setdefault(call, []).append(value)
     return {call: values for call, values in found.items() if not all(map(_is_lookup, values))}
@@ -220,16 +228,6 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
             break
         site = outer
     return site
-
-
-def sites_that_need_grad(facts: Facts) -> Iterator[Site]:
-    """Each place, with the calls that lead to it, where turning grad off would stop a gradient."""
-    needed = [
-        each for each in facts.fates.differentiated | facts.fates.maybe_differentiated if each in facts.graphs.attached
-    ]
-    made = [each.site for each in needed if each.link in (Link.COMPUTED, Link.APPLIED, Link.OPAQUE)]
-    for site in (*made, *(each.site for each in facts.trace.backwards if each.call is not None)):
-        yield from site.call_path()
 
 
 def feeds_all_training(facts: Facts, made: Call) -> bool:

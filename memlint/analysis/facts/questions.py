@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from memlint.analysis.context import Context, Grad, Root
 from memlint.analysis.events import Trace
+from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.devices import Device, destination
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Cost
 from memlint.analysis.facts.steps import written_loops
 from memlint.analysis.module import Module
 from memlint.analysis.values import Value, identity, owners

@@ -128,7 +128,7 @@ def _role_of_module(module: Value, call: Call) -> Kind:
     name = module.of.definition.name.name if isinstance(module, Instance) else module.key
     if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
-    if only_augments(module):
+    if only_augments(module) or _is_weightless(module):
         return Kind.LAYER
     if isinstance(module, Instance) and not call.followed:
         vocabulary = module.of.vocabulary
@@ -146,6 +146,21 @@ def _forward_switches_grad(module: Instance) -> bool:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
     return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
+
+
+def _is_weightless(module: Value) -> bool:
+    """Its constructor calls nothing, and its methods call only functions and methods of tensors, as a metric's do."""
+    if not isinstance(module, Instance) or module.of.outside_bases != ["torch.nn.Module"]:
+        return False
+    for _, method in module.of.methods():
+        callees = [n.dotted_name(each.callee) or "" for scope in method.scope.walk() for each in scope.calls]
+        if method.name.name == "__init__" and set(callees) - {"", "super"}:
+            return False
+        if any(each.startswith("self.") or each in method.scope.bound for each in callees):
+            return False
+        if any(isinstance(each.callee, n.Subscript) for each in method.scope.calls):
+            return False
+    return module.of.find("__init__") is not None
 
 
 def only_augments(module: Value) -> bool:

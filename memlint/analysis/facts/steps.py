@@ -8,7 +8,7 @@ from functools import cached_property
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Value, birth, identities, literal, nearby, owners, plain
+from memlint.analysis.values import Carried, Value, birth, identities, identity, literal, nearby, owners, plain
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 
@@ -62,6 +62,18 @@ class Steps:
         is_in_enumeration = any(each.iterable is not None and each.iterable.op == "enumerate" for each in outer[:1])
         is_given_data = any(self._draws_data(each, self._forwards_by_loop.get(loop)) for each in outer)
         return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or is_given_data)
+
+    def trains_one_model_each_pass(self, loop: Loop) -> bool:
+        """It goes over agents or clients: what it draws picks the optimizer."""
+        calls = [each for name in ("step", "zero_grad") for each in self._trace.calls.get(name, ())]
+        optimizers = [each.receiver for each in calls if each.receiver and loop.encloses(each.context)]
+        indexed = [each for each in self._trace.indexed if each.index and each.index.context.loop is loop]
+        picked = {identity(each) for each in indexed if each.index and each.index.op in ("element", "counter", "key")}
+        return (
+            bool(optimizers)
+            and not is_over_loader(loop)
+            and all(not picked.isdisjoint(owners(each)) for each in optimizers)
+        )
 
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""

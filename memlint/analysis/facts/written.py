@@ -52,7 +52,8 @@ class Written:
         """Outside a constructor, the project assigns, empties or detaches an attribute of this name."""
         attribute = rf"\.{re.escape(name)}\b"
         pattern = (
-            rf"{attribute}(?:\[[^\n]*\])?(?:\.(?:clear|pop|popleft|detach_|data|zero_)\b|\[:\] *=)|\bdel .*{attribute}"
+            rf"{attribute}(?:\[[^\n]*\])?(?:\.(?:clear|pop|popleft|detach_|data|zero_)\b|\[:\] *=| *= *None)"
+            rf"|\bdel .*{attribute}"
             rf"|{attribute}(?: *: [^\n=]+|(?: *, *[\w.]+)*\)?) *=(?!=)|etattr\(.*[\"']{re.escape(name)}[\"']"
         )
         statement = apart_from.module.statement_at(apart_from.node)

@@ -40,7 +40,7 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
     if isinstance(receiver, Instance):
         root.hook = receiver.of.hook(function.name.name)
         root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
-        root.has_unseen_base = receiver.of.has_unseen_base and root.hook is None
+        root.has_unseen_base = receiver.of.may_be_called_unseen and root.hook is None
     elif isinstance(owner := m.latest_definitions.get(function.owner or function), ClassValue):
         root.hook = owner.hook(function.name.name)
     if root.hook is not None and root.hook.grad_is_off:
