@@ -6,6 +6,45 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a loader that is handed in or looked up can be cycled": """
+        from itertools import cycle
+        def train(source, target_loader, data, colors):
+            print(cycle(target_loader))  # MEM306
+            print(cycle(data["loader"]))  # MEM306
+            print(cycle(colors))
+    """,
+    "the minimum of two outputs has the graphs of both": """
+        def evaluate(critic, loader):
+            critic.eval()
+            total = 0
+            for x in loader:
+                one, other = critic(x)  # MEM201
+                total += torch.min(one, other).mean()  # MEM101
+    """,
+    "a model that a base class leaves empty is filled by a subclass": """
+        class Base:
+            def __init__(self):
+                self.policy = None
+            def test(self, loader):
+                self.policy.eval()
+                for x, y in loader:
+                    print(F.mse_loss(self.policy(x), y).item())  # MEM201
+    """,
+    "what an optimizer loads is a checkpoint": """
+        def resume(net, path):
+            optimizer = torch.optim.Adam(net.parameters())
+            optimizer.load_state_dict(torch.load(path)["generator"])  # MEM403
+    """,
+    "figures pile up in evaluation too": """
+        import matplotlib.pyplot as plt
+        def test(model, data):
+            model.eval()
+            for number, x in enumerate(DataLoader(data)):
+                with torch.no_grad():
+                    y = model(x).numpy()
+                plt.figure()  # MEM408
+                plt.savefig(f"{number}.png")
+    """,
     "a method that is looked up by name may run under a hook": """
         import lightning as L
         class Tagger(L.LightningModule):
@@ -618,6 +657,23 @@ PROGRAMS = {
 }
 EVALUATE = "def evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax()){}\n"
 PROJECTS = {
+    "a function that a package exports hides the module of the same name": {
+        "fitting/__init__.py": "from .step import other, step",
+        "fitting/step.py": """
+            def other(): ...
+            def step(model, x):
+                loss = model(x).sum()
+                loss.backward()
+                return loss
+        """,
+        "job.py": """
+            from fitting import step
+            def train(model, loader):
+                total = 0
+                for x in loader:
+                    total += step(model, x)  # MEM101
+        """,
+    },
     "one caller with grad on is enough": {
         "scoring.py": EVALUATE.format("  # MEM201"),
         "a.py": "from scoring import evaluate\nwith torch.no_grad():\n    evaluate(model, loader)",

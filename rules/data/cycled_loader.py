@@ -32,6 +32,7 @@ from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.values import (
+    Item,
     Value,
     options,
     owners,
@@ -39,6 +40,7 @@ from memlint.analysis.values import (
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.source import nodes as n
 
 
 @rule("MEM306", "cycled-loader", "warning")
@@ -54,9 +56,11 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _is_loader(value: Value) -> bool:
-    """Built as one, or kept in an attribute that is named for one."""
+    """Built as one, or it comes from an attribute, a key or a parameter that is named for one."""
     if value.kind is not Kind.UNKNOWN:
         return value.kind is Kind.LOADER
     own, *holders = owners(value)
     is_one_of_several = bool(holders) and not isinstance(own.key, str) and hints.suggests(holders[0].key, hints.LOADERS)
-    return is_one_of_several or hints.suggests(own.key, hints.LOADER)
+    key = own.key.index_ if isinstance(own.key, Item) else own.key
+    name = own.node.name if isinstance(own.node, n.Parameter) and own.op == "parameter" else key
+    return is_one_of_several or hints.suggests(name, hints.LOADER)

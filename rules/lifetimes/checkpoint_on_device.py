@@ -50,9 +50,11 @@ from memlint.analysis.values import (
     Value,
     literal,
     options,
+    plain,
     upstream,
 )
 from memlint.knowledge import hints, libraries
+from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Edit, Fix, Severity, rule
 from memlint.source import nodes as n
 
@@ -92,16 +94,17 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 def _resumes_training(facts: Facts, checkpoint: Value) -> bool:
     parts = [cell for cell in (checkpoint.cells or {}).values() if isinstance(cell.key, Item)]
-    restored = [call.argument(0, "state_dict") for call in facts.trace.calls.get("load_state_dict", ())]
-    is_restored = any(
-        checkpoint in upstream([each], lambda value: value.inputs if value.op in ("part", "choice") else ())
-        for each in restored
-        if each is not None
-    )
+    restored = [
+        call.receiver
+        for call in facts.trace.calls.get("load_state_dict", ())
+        if checkpoint in upstream(call.values[:1], lambda each: each.inputs if each.op in ("part", "choice") else ())
+    ]
+    if any(each is not None and plain(each).kind is Kind.OPTIMIZER for each in restored):
+        return True
     has_progress = any(
         hints.suggests(cell.key.index_, hints.TRAINING_STATE) for cell in parts if isinstance(cell.key, Item)
     )
-    return is_restored and has_progress and facts.written.mentions(r"backward|[oO]ptim|DistributedDataParallel")
+    return bool(restored) and has_progress and facts.written.mentions(r"backward|[oO]ptim|DistributedDataParallel")
 
 
 def _outlives_setup(facts: Facts, load: Call) -> bool:

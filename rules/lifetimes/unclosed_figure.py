@@ -1,4 +1,4 @@
-"""A pyplot figure is opened again and again during training, and never closed.
+"""A pyplot figure is opened again and again during training or evaluation, and never closed.
 
 ## Why it matters
 
@@ -39,7 +39,7 @@ from collections.abc import Iterator
 from memlint.analysis.context import Loop
 from memlint.analysis.events import Call
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.facts.steps import is_over_loader, written_loops
 from memlint.analysis.values import birth
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 from memlint.source import nodes as n
@@ -52,7 +52,7 @@ _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure"
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for call in facts.calls("matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"):
         is_reused = "num" in call.keywords or (call.name.endswith("figure") and bool(call.arguments))
-        loop = next((each for each in written_loops(call.context) if facts.steps.trains(each)), None)
+        loop = next((each for each in written_loops(call.context) if _is_long(facts, each)), None)
         if (
             is_reused
             or loop is None
@@ -70,6 +70,10 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 "call `plt.close(figure)` after saving it",
                 [Label(call.site, "the figure is opened here")] if site.node is not call.node else [],
             )
+
+
+def _is_long(facts: Facts, loop: Loop) -> bool:
+    return facts.steps.trains(loop) or (is_over_loader(loop) and facts.steps.runs_model(loop) and not loop.exits_early)
 
 
 def _is_first_use(call: Call, loop: Loop) -> bool:

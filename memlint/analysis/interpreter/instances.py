@@ -11,6 +11,7 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, expressions, functions
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.values import Closure, Constant, Instance, Value, literal, options
+from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
@@ -115,6 +116,8 @@ def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:
     is_placeholder = cell.value is m.unbound or (literal(cell.value) is None and cell.written_in.loop is None)
     if is_placeholder and (set_up := _set_up_elsewhere(m, instance, name)) is not None:
         cell.value = set_up
+    elif is_placeholder and instance.call is None and name not in m.rebound_attributes and hints.names_a_model(name):
+        cell.value = m.unbound  # left for a subclass to fill
     return attributes.opaque_part(m, instance, name, node)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from pathlib import Path
 
 from memlint.analysis.context import Frame
@@ -98,11 +99,15 @@ def member_of(m: Machine, namespace: Namespace, name: str, node: n.Node) -> Valu
     place = namespace.place
     child = m.project.child(place, name) if place.suffix != ".py" else None
     file = m.project.file_of(place)
-    if child is None or (file is not None and f"import {name}" in m.project.text(file)):
+    if child is None or (file is not None and _may_import(m.project.text(file), name)):
         found = _global_of(m, place, name, node)
         if found is not None and (child is None or found.op != "unknown"):
             return found
     return Namespace(child, node, m.context) if child else m.unknown(node)
+
+
+def _may_import(text: str, name: str) -> bool:
+    return re.search(rf"\bimport\s+(?:\([^)]*|[^\n]*)(?<![\w.]){re.escape(name)}\b", text) is not None
 
 
 def _global_of(m: Machine, place: Path, name: str, node: n.Node) -> Value | None:

@@ -30,7 +30,7 @@ def operate(m: Machine, name: str, effect: Effect, operands: list[Value], call: 
         operands = list(call.keywords.values())[:1] or call.spread[:1]
     if name in ("to", "type") and any(_is_integer_type(each) for each in call.values):
         effect = Effect.MASK
-    if effect is Effect.RANK and len(operands) > 1 and operands[1].kind is Kind.TENSOR:
+    if effect is Effect.RANK and len(operands) > 1 and _is_surely_data(operands[1]):
         effect = Effect.COMPUTE
     takes_all = effect in _TAKES_EVERY_ARGUMENT
     inputs = [*operands, *call.keywords.values(), *call.spread] if takes_all else operands[:1]
