@@ -6,6 +6,71 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a NumPy factor keeps the graph": """
+        import numpy as np
+        def train(model, critic, loader):
+            critic.eval()
+            for x in loader:
+                share = np.array(0.3)
+                (F.mse_loss(model(x), x) + share * critic(x)).backward()
+    """,
+    "an output that becomes a layer's weight is trained through it": """
+        def train(layers, tasks):
+            hyper, net, total = nn.Linear(1, 16), nn.Sequential(*layers), 0
+            for task in tasks:
+                net[0].weight = hyper(task.code).view(8, 2)
+                total = total + net(task.x).sum()
+            total.backward()
+    """,
+    "a model's method that returns a graph decides nothing": """
+        class Speaker(nn.Module):
+            def __init__(self):
+                self.frame, self.gate = nn.Linear(4, 4), nn.Linear(4, 1)
+            def infer(self, x):
+                if self.gate(x).item() > 0:
+                    return x
+                return self.frame(x)
+    """,
+    "a helper that other code may train through is left as it is": """
+        class Policy:
+            def __init__(self):
+                self.net = nn.Linear(4, 4)
+            def predict_next(self, x):
+                return self.net(x)
+            def evaluate(self, loader):
+                for x in loader:
+                    print(self.predict_next(x).argmax(1))  # MEM201
+        def objective(policy, x):
+            return policy.step_ahead(x, using=Policy.predict_next)
+    """,
+    "a function that asserts on made-up input is a unit test": """
+        def test_shapes(size=4):
+            net = nn.Linear(size, size).eval()
+            assert net(torch.load("sample.pt")).shape[1] == size
+    """,
+    "a hook that runs once collects once": """
+        model, seen = nn.Linear(8, 8), []
+        model.register_forward_hook(lambda module, args, out: seen.append(out))
+        model(torch.load("image.pt")).max().backward()
+    """,
+    "a single process has no other ranks": """
+        def resume(net, optimizer, path):
+            torch.distributed.init_process_group("nccl", rank=0, world_size=1)
+            saved = torch.load(path)  # MEM403 note
+            optimizer.load_state_dict(saved["optimizer"])
+    """,
+    "a model's front end may have no weights": """
+        def evaluate(model, loader):
+            model.eval()
+            for x in loader:
+                print(model.filters[0](x).argmax(1))
+    """,
+    "a few named settings make few Keras models": """
+        import keras
+        rates = (2.0, 5.0, 10.0, 20.0, 50.0)
+        for rate in rates:
+            keras.Sequential([keras.layers.Dense(4)]).fit(x, y)
+    """,
     "a loader that is handed in or looked up can be cycled": """
         from itertools import cycle
         def train(source, target_loader, data, colors):
@@ -657,6 +722,22 @@ PROGRAMS = {
 }
 EVALUATE = "def evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax()){}\n"
 PROJECTS = {
+    "a forward that takes a gradient needs grad on": {
+        "forces.py": """
+            class Forces(nn.Module):
+                def __init__(self):
+                    self.net = nn.Linear(3, 1)
+                def forward(self, x):
+                    return x.jacobian(self.net(x))
+        """,
+        "job.py": """
+            from forces import Forces
+            def evaluate(loader):
+                model = nn.DataParallel(Forces()).eval()
+                for x in loader:
+                    print(model(x).argmax(1))
+        """,
+    },
     "a function that a package exports hides the module of the same name": {
         "fitting/__init__.py": "from .step import other, step",
         "fitting/step.py": """

@@ -178,4 +178,5 @@ REPORTING_METHODS = words(
 """They keep no graph and differentiate nothing. Lightning's `log` detaches."""
 SUMMING_METERS = words("timm.utils.AverageMeter timm.utils.metrics.AverageMeter")
 """Their `update` adds its first argument to a total as it is. torchmetrics, in contrast, updates with grad off."""
+DERIVATIVES = words("grad backward jacobian hessian vjp")
 DISTRIBUTED = ("torch.distributed.init_process_group", "torch.nn.DistributedDataParallel")

@@ -21,8 +21,9 @@ model.register_forward_hook(lambda module, args, out: seen.update(last=out))
 
 ## When it stays silent
 
-The hook overwrites one slot, or its list is emptied. The handle is removed. Each pass of the loop hooks another
-module. A constructor that hooks a module it was given, and drops the handle, draws only a note.
+The hook overwrites one slot, or its list is emptied. The handle is removed. The script runs its model outside
+any loop or function. Each pass of the loop hooks another module. A constructor that hooks a module it was given, and
+drops the handle, draws only a note.
 """
 
 from __future__ import annotations

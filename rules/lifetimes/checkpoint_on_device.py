@@ -127,4 +127,7 @@ def _runs_on_every_rank(facts: Facts, load: Call) -> bool:
     has_sibling = any(
         "map_location" in each.keywords and each.context.excludes(load.context) for each in facts.calls("torch.load")
     )
-    return not has_sibling and any(each.context.root is root for each in facts.calls(*libraries.DISTRIBUTED))
+    set_up = [each for each in facts.calls(*libraries.DISTRIBUTED) if each.context.root is root]
+    return (
+        bool(set_up) and not has_sibling and not any(literal(each.keywords.get("world_size")) == 1 for each in set_up)
+    )

@@ -45,7 +45,7 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 from memlint.source import nodes as n
 from memlint.source.comments import without_comments
 
-_CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure"
+_CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure|figure_to_image"
 
 
 @rule("MEM408", "unclosed-figure", "warning")

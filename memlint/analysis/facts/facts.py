@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from memlint.analysis.context import Context, Grad
+from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Backward, Call, Trace
 from memlint.analysis.facts import backwards, forwards, growth, piles
 from memlint.analysis.facts.devices import Devices
@@ -107,7 +107,17 @@ class Facts:
         return has_edges or not data.GRAPH_LIBRARIES.isdisjoint(self.module.imported_packages)
 
     def is_unit_test(self, context: Context) -> bool:
-        return is_test_module(context.root.module) or is_test_module(context.frame.module)
+        return (
+            is_test_module(context.root.module)
+            or is_test_module(context.frame.module)
+            or any(map(_is_test_function, context.frames()))
+        )
+
+
+def _is_test_function(frame: Frame) -> bool:
+    function = frame.function
+    is_named = function is not None and frame.name.startswith("test_") and "assert " in frame.module.text(function)
+    return is_named and function is not None and all(each.default is not None for each in function.parameters)
 
 
 def is_test_module(module: Module) -> bool:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from memlint.analysis.context import Grad, Loop, Repetition, Root, Site
+from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import open_inputs, reach
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
 from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
-from memlint.knowledge import hints, operations
+from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.source import nodes as n
@@ -113,9 +113,17 @@ def _is_grad_asked_for(call: Call) -> bool:
     return False
 
 
+def _differentiates_itself(call: Call) -> bool:
+    """Forces, Jacobians and penalties: the model's own `forward` takes a gradient."""
+    assert call.receiver is not None
+    classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)]
+    methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
+    return any(n.last_name(each) in libraries.DERIVATIVES for method in methods for each in method.scope.calls)
+
+
 def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
     assert call.receiver is not None
-    if any(map(facts.fates.may_be_differentiated, outputs)) or _is_grad_asked_for(call):
+    if any(map(facts.fates.may_be_differentiated, outputs)) or _is_grad_asked_for(call) or _differentiates_itself(call):
         return True
     requested = {each.value for each in facts.trace.grad_requests}
     if requested and any(each in requested for each in nearby(call.values, open_inputs)):
@@ -161,6 +169,8 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     )
     if not (is_in_eval_mode or facts.graphs.roles.is_sure(call) or _handles_tensors(facts, call)):
         return None  # only a name says that it is a model, and a wrapper that turns grad off could bear that name too
+    if returns_graph_to_caller(facts, call):
+        return None
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
@@ -206,6 +216,12 @@ def is_left_to_caller(call: Call) -> bool:
     return _is_method_of_module(call.context.root) and not _sets_mode_itself(call)
 
 
+def returns_graph_to_caller(facts: Facts, call: Call) -> bool:
+    """Such a method returns some graph, so the grad mode is its caller's for all that it computes."""
+    frame = call.context.root.frame
+    return frame is not None and frame.result in facts.graphs.attached and is_left_to_caller(call)
+
+
 def _sets_mode_itself(call: Call) -> bool:
     return call.eval_call is not None and call.eval_call.context.root is call.context.root
 
@@ -219,15 +235,31 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
             each.context.frame is frame and facts.steps.feeds_model(each) for each in written_loops(site.context)
         )
         sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
-        if has_loop or sets_mode or hints.suggests(frame.name, hints.EVALUATION) or frame.result is None:
+        if has_loop or sets_mode or frame.result is None:
+            break
+        passes_it_on = any(each in outputs for each in nearby([frame.result], open_inputs))
+        if hints.suggests(frame.name, hints.EVALUATION) and not (passes_it_on and _may_serve_training(facts, frame)):
             break
         if any(each.context.is_under(frame) for each in facts.trace.backwards):
             break
-        is_shared = site.node in facts.nodes_that_train
-        if not is_shared and not any(each in outputs for each in nearby([frame.result], open_inputs)):
+        if not passes_it_on and site.node not in facts.nodes_that_train:
             break
         site = outer
     return site
+
+
+def _may_serve_training(facts: Facts, frame: Frame) -> bool:
+    """Another caller differentiates the function's result or passes it on, or was not followed."""
+    name, runs = frame.name, [each for each in facts.trace.frames if each.scope is frame.scope and each.caller]
+    others = [each.result for each in runs if each is not frame and each.result is not None]
+    if any(each in facts.fates.returned or facts.fates.may_be_differentiated(each) for each in others):
+        return True
+    followed = {each.caller.frame.scope for each in runs if each.caller}
+    if any(name in each.attributes | (each.names - each.bound) for each in frame.module.scopes if each not in followed):
+        return True
+    seen = {each.module.path for each in facts.trace.frames}
+    paths = [each for each in facts.project.search(name, rf"(?<!def )\b{name}\(") if each not in seen]
+    return any("backward(" in facts.project.text(each) for each in paths)
 
 
 def feeds_all_training(facts: Facts, made: Call) -> bool:

@@ -10,7 +10,7 @@ from memlint.analysis.facts import retention
 from memlint.analysis.facts.bounds import collects_one_result, starts_afresh_for_each_item
 from memlint.analysis.facts.costs import Cost, cost_of, graph_of, saves_nothing
 from memlint.analysis.facts.fates import reach
-from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller
+from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
 from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import (
@@ -166,7 +166,9 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         return False
     if varies_with(forward.receiver, loop) or loop.encloses(birth(forward.receiver)) or facts.is_unit_test(context):
         return False
-    if (facts.fates.leaves_view(origin) and is_left_to_caller(forward)) or collects_one_result(facts, kept):
+    if (facts.fates.leaves_view(origin) and is_left_to_caller(forward)) or returns_graph_to_caller(facts, forward):
+        return False
+    if collects_one_result(facts, kept):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):
@@ -198,10 +200,18 @@ def _hook_leaks(facts: Facts, kept: Retention, is_used: bool) -> bool:
     modes = {each.context.grad for each in facts.steps.forwards}
     if is_used or kept.way is Way.FED_BACK or (modes and Grad.ON not in modes):
         return False
+    if _runs_model_once(facts):
+        return False
     if facts.devices.is_copied_to_host(kept.term):
         return True  # it is not kept for a loss
     is_removed = ".remove(" in without_comments(kept.loop.context.frame.module.document.text)
     return not is_removed and not is_ever_reset(facts, kept)
+
+
+def _runs_model_once(facts: Facts) -> bool:
+    """A script or notebook whose forwards all stand outside loops and functions."""
+    calls = facts.steps.forwards
+    return bool(calls) and all(each.context.frame.function is None and each.context.loop is None for each in calls)
 
 
 def _is_state_of_module(kept: Retention) -> bool:

@@ -6,7 +6,7 @@ import re
 
 from memlint.analysis.events import Call
 from memlint.analysis.project import Project
-from memlint.analysis.values import Choice, Instance, Link, Value, identities, identity, owners, plain
+from memlint.analysis.values import Choice, Instance, Item, Link, Value, identities, identity, owners, plain
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
@@ -62,7 +62,7 @@ class Roles:
         for callee in callees:
             if callee.kind in (Kind.LOSS, Kind.LAYER):
                 return callee.kind
-            if not isinstance(callee.key, str) and _is_inside_module(callee):
+            if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
                 return Kind.MODULE
         return None
 
@@ -177,6 +177,17 @@ def _is_inside_module(value: Value) -> bool:
         value.owner is not None
         and value.op in ("part", "index")
         and any(each.kind is Kind.MODULE for each in list(owners(value))[1:3])
+    )
+
+
+def _is_front_end(callee: Value, call: Call) -> bool:
+    """`model.inputs[0]`, taken out of a model and called alone, is as likely a filter without weights."""
+    return (
+        callee.key == Item(0)
+        and call.context.forward is None
+        and callee.owner is not None
+        and isinstance(key := callee.owner.key, str)
+        and not hints.names_a_model(key)
     )
 
 

@@ -8,7 +8,19 @@ from functools import cached_property
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Value, birth, identities, identity, literal, nearby, owners, plain
+from memlint.analysis.values import (
+    Carried,
+    Constant,
+    Container,
+    Value,
+    birth,
+    identities,
+    identity,
+    literal,
+    nearby,
+    owners,
+    plain,
+)
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 
@@ -116,8 +128,12 @@ def written_loops(context: Context) -> Iterator[Loop]:
 
 
 def has_few_passes(loop: Loop) -> bool:
-    """`range(5)` at most."""
+    """`range(5)` at most, or as few literal items."""
     iterable = loop.iterable
+    while iterable is not None and iterable.op == "enumerate":
+        iterable = iterable.inputs[0]
+    if iterable is not None and isinstance(items := plain(iterable), Container) and items.length:
+        return items.length <= _FEW_PASSES and all(isinstance(each, Constant) for each in items.inputs)
     is_counted = iterable is not None and iterable.op == "range" and len(iterable.inputs) == 1
     bound = literal(iterable.inputs[0]) if iterable is not None and is_counted else None
     return isinstance(bound, int) and bound <= _FEW_PASSES

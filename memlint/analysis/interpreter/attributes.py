@@ -105,6 +105,8 @@ def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> Non
     if name == "no_grad":  # a switch of the model's own
         for each in identities(base):
             each.is_frozen = True
+    if name in ("weight", "bias") and value.link is not Link.CUT and not value.requires_grad:
+        m.touch(m.trace.escapes, value, node)  # a hypernetwork's output, which the layer's next backward reaches
     if name == "grad":
         m.touch(m.trace.removals, m.make(Kind.TENSOR, Link.CUT, "grad", (base,), node), node)
     if name in _LIBRARY_SWITCHES and not isinstance(plain(base), Instance):

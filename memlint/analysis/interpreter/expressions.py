@@ -37,7 +37,12 @@ def arithmetic(m: Machine, left: Value, symbol: str, right: Value, node: n.Node)
     if (left.kind is Kind.PLAIN and right.kind is Kind.PLAIN) or _is_text(left) or _is_text(right):
         return m.plain_value(node, _DIFFERENTIABLE.get(symbol, symbol), (left, right))
     kinds = left.kind, right.kind
-    kind = Kind.TENSOR if Kind.TENSOR in kinds else Kind.ARRAY if Kind.ARRAY in kinds else Kind.UNKNOWN
+    # A NumPy scalar times a model's output is a tensor.
+    may_be_output = any(
+        each.kind is Kind.UNKNOWN and each.link in (Link.APPLIED, Link.COMPUTED) for each in (left, right)
+    )
+    is_array = Kind.ARRAY in kinds and not may_be_output
+    kind = Kind.TENSOR if Kind.TENSOR in kinds else Kind.ARRAY if is_array else Kind.UNKNOWN
     if symbol not in _DIFFERENTIABLE:
         return m.make(kind, Link.OPAQUE if symbol in ("%", "//") else Link.CUT, "mask", (left, right), node)
     return m.make(kind, Link.COMPUTED, _DIFFERENTIABLE[symbol], (left, right), node)

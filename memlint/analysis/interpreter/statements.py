@@ -80,6 +80,8 @@ def _augmented(m: Machine, statement: n.AugmentedAssign) -> None:
     if statement.operator == "+" and is_list and not isinstance(plain(current), Constant):
         items.append(m, current, items.element(m, operand, statement.value), statement, target)
         return
+    if statement.operator == "+" and plain(current).op == "dict":
+        return  # it raises
     result = expressions.arithmetic(m, current, statement.operator, operand, statement)
     if isinstance(target, n.Name):
         names.store(m, target, result)
