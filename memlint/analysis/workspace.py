@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Workspace:
         self._digests: dict[Path, str] = {}
         self._modules: OrderedDict[Path, Module] = OrderedDict()
         self._kept_characters = 0
-        self.dropped_characters = 0
+        self.on_drop: Callable[[Module], object] = lambda module: None
         self._entries: dict[Path, frozenset[str]] = {}
         self._project_roots: dict[Path, Path] = {}
         self._import_roots: dict[Path, Path] = {}
@@ -74,9 +74,9 @@ class Workspace:
             module = self._modules[path] = Module(path, document)
         self._modules.move_to_end(path)
         while self._kept_characters > _MAX_KEPT_CHARACTERS and len(self._modules) > 1:
-            dropped = len(self._modules.popitem(last=False)[1].document.text)
-            self._kept_characters -= dropped
-            self.dropped_characters += dropped
+            _, dropped = self._modules.popitem(last=False)
+            self._kept_characters -= len(dropped.document.text)
+            self.on_drop(dropped)
         return module
 
     def set_buffer(self, path: Path, document: Document | None) -> None:

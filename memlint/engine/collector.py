@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import gc
 
+from memlint.analysis.module import Module
 from memlint.analysis.workspace import Workspace
-
-_DROPPED_BEFORE_FULL_COLLECTION = 6_000_000
-"""Characters of source whose trees the workspace has let go."""
 
 
 class Collector:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self._dropped: list[Module] = []
+        workspace.on_drop = self._dropped.append
         gc.disable()
         gc.freeze()
 
     def collect(self) -> None:
-        if self._workspace.dropped_characters > _DROPPED_BEFORE_FULL_COLLECTION:
-            self._workspace.dropped_characters = 0
-            gc.unfreeze()
+        """Only between files: an analysis may still use a tree that the workspace has let go."""
+        while self._dropped:
+            # The collector never looks at a tree again, so its cycles are cut by hand.
+            for scope in self._dropped.pop().scopes:
+                scope.parent = scope.definition = None
         gc.collect()
 
     def spare_what_exists(self) -> None:

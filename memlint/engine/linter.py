@@ -21,14 +21,14 @@ from memlint.findings import FileError, Finding, Related, SuggestedFix, TextEdit
 from memlint.rulekit import Diagnostic, Fix, Place, Rule, Severity
 from memlint.source import nodes as n
 from memlint.source.document import SourceError
-from memlint.source.parsing import is_surely_valid, skip_redundant_validation
+from memlint.source.parsing import is_surely_valid, skip_unused_work
 
 Reported = tuple[Rule, Diagnostic]
 
 
 class Linter:
     def __init__(self, workspace: Workspace, *, owns_process: bool = False) -> None:
-        """One that owns the process tunes the garbage collector and LibCST, which saves a sixth of the time."""
+        """One that owns the process tunes the garbage collector and LibCST, which saves a quarter of the time."""
         self._collector = Collector(workspace) if owns_process else None
         self.workspace = workspace
         self.inputs = Inputs(workspace)
@@ -66,7 +66,7 @@ class Linter:
             return Outcome(inputs={} if alone else self.inputs.of(path, Consulted()))
         if self._collector is not None:
             self._collector.collect()
-            skip_redundant_validation()
+            skip_unused_work()
         module = self.workspace.module(path)
         if self._collector is not None:
             self._collector.spare_what_exists()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from functools import cache
 from typing import Any
 
 from memlint.source.comments import COMMENT_OR_STRING
@@ -14,6 +15,9 @@ from memlint.source.nodes import Scope, Statement, Tree
 
 _PYTHON_2 = re.compile(r"""\b(?:print|exec)\s+[\w"'>]|\braise\s+\w+\s*,|\bexcept\b.*,\s*\w+:|\b\d+L\b|<>|\bur["']|`""")
 _TIGHT_BRACKET = re.compile(COMMENT_OR_STRING.pattern + r"|(?P<tight>(?<=\w)(?=\()|\)(?=\w))", COMMENT_OR_STRING.flags)
+_SURELY_VALID = "SimpleWhitespace Name Attribute Arg Element Expr Index SubscriptElement AssignTarget"
+_NEVER_READ = """Newline Comment EmptyLine TrailingWhitespace ParenthesizedWhitespace Comma Dot AssignEqual LeftParen
+    RightParen LeftSquareBracket RightSquareBracket"""
 
 
 def parse(document: Document) -> tuple[Tree, list[SourceError]]:
@@ -28,18 +32,21 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
     return tree, errors
 
 
-def skip_redundant_validation() -> None:
-    """LibCST checks every blank and name that its own parser makes, in a tenth of its time.
+@cache
+def skip_unused_work() -> None:
+    """LibCST spends a third of its time on checking what its own parser made, and on trivia that we never read.
 
     This changes LibCST for the whole process, so it is only for a process that memlint owns.
     """
     import libcst
 
-    for kind in (libcst.SimpleWhitespace, libcst.Name, libcst.Newline, libcst.Comment, libcst.Attribute, libcst.Arg):
-        kind.__post_init__ = _do_nothing  # type: ignore[method-assign,assignment]
+    for name in _SURELY_VALID.split():
+        getattr(libcst, name).__post_init__ = _do_nothing
+    for name in _NEVER_READ.split():
+        getattr(libcst, name).__init__ = _do_nothing
 
 
-def _do_nothing(node: object) -> None:
+def _do_nothing(node: object, **fields: object) -> None:
     pass
 
 
