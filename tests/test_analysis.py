@@ -6,6 +6,35 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a list over items that may be few is a note": """
+        def update(net, optimizer, domains):
+            few, many = [], []
+            for x in domains:
+                out = net(x)
+                out.sum().backward()
+                few.append(out)  # MEM102 note
+            for x in domains:
+                out = net(x.cuda())
+                out.sum().backward()
+                many.append(out)  # MEM102 error
+    """,
+    "volatile constants and targets turn nothing off": """
+        from torch.autograd import Variable
+        class Detector(nn.Module):
+            def __init__(self):
+                self.priors = Variable(torch.ones(4), volatile=True)  # MEM203
+        def train(net, loader):
+            criterion = nn.MSELoss()
+            for x, y in loader:
+                target = Variable(y, volatile=True)  # MEM203
+                criterion(net(x), target).backward()
+        def train_detector(net, loader, matcher):
+            for x, boxes in loader:
+                boxes = [Variable(each, volatile=True) for each in boxes]  # MEM203
+                F.mse_loss(net(x), matcher.match(boxes)).backward()
+        def error(guess, truth):
+            return nn.MSELoss()(Variable(guess, volatile=True), truth).item()  # MEM203
+    """,
     "a NumPy factor keeps the graph": """
         import numpy as np
         def train(model, critic, loader):
@@ -722,6 +751,23 @@ PROGRAMS = {
 }
 EVALUATE = "def evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        print(model(x).argmax()){}\n"
 PROJECTS = {
+    "an object that is called may be called without grad": {
+        "decoding.py": """
+            class Summarizer:
+                def __init__(self):
+                    self.net = nn.Linear(4, 4)
+                def __call__(self, x):
+                    self.net.eval()
+                    return self.net(x).argmax(1).tolist()
+        """,
+        "job.py": """
+            from decoding import Summarizer
+            def main(texts):
+                summarize = Summarizer()
+                with torch.no_grad():
+                    print([summarize(each) for each in texts])
+        """,
+    },
     "a forward that takes a gradient needs grad on": {
         "forces.py": """
             class Forces(nn.Module):

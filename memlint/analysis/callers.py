@@ -78,6 +78,17 @@ class Callers:
             if call.followed in guarded and call.context.root.is_guess:
                 call.context.root.callers_unknown = True
 
+    def doubt_if_called_as_object(self, root: Root) -> bool:
+        """No name leads to the callers of `__call__`, so any user of its class that switches grad may be one."""
+        function = root.function
+        if function is None or function.owner is None or function.name.name != "__call__" or root in self._asked:
+            return False
+        self._asked.add(root)
+        project, name = self._m.project, function.owner.name.name
+        users = project.search(name, rf"(?<!class )\b{name}\b")
+        root.callers_unknown = not self._trains(root) and any(_switches_grad(project.text(each)) for each in users)
+        return root.callers_unknown
+
     def give_up_on(self, root: Root) -> None:
         texts = map(self._m.project.text, self._files_mentioning(root))
         if not self._trains(root) and any(map(_switches_grad, texts)):

@@ -29,8 +29,10 @@ def analyse(project: Project) -> Facts:
     for level in range(MOST_CALLER_LEVELS + 1):
         roots.close_world(m)
         facts = Facts(project, m.trace)
-        doubtful = [each for each in roots_in_doubt(facts) if callers.is_new(each)]
-        if not doubtful:
+        in_doubt = roots_in_doubt(facts)
+        given_up = [each for each in in_doubt if callers.doubt_if_called_as_object(each)]
+        doubtful = [each for each in in_doubt if callers.is_new(each)]
+        if not doubtful and not given_up:
             return facts
         if level < MOST_CALLER_LEVELS:
             callers.replace(doubtful)

@@ -277,6 +277,13 @@ def birth(value: Value) -> Context:
     return value.context
 
 
+def given_name(value: Value) -> Hashable:
+    """The attribute, key or parameter that it comes from."""
+    if value.op == "parameter" and isinstance(value.node, n.Parameter):
+        return value.node.name
+    return value.key.index_ if isinstance(value.key, Item) else value.key
+
+
 def literal(value: Value | None) -> object:
     """What a constant stands for, sure or not; `...` for any other value."""
     return value.value if isinstance(value, Constant) else ...

@@ -32,15 +32,14 @@ from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.values import (
-    Item,
     Value,
+    given_name,
     options,
     owners,
 )
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Severity, rule
-from memlint.source import nodes as n
 
 
 @rule("MEM306", "cycled-loader", "warning")
@@ -61,6 +60,4 @@ def _is_loader(value: Value) -> bool:
         return value.kind is Kind.LOADER
     own, *holders = owners(value)
     is_one_of_several = bool(holders) and not isinstance(own.key, str) and hints.suggests(holders[0].key, hints.LOADERS)
-    key = own.key.index_ if isinstance(own.key, Item) else own.key
-    name = own.node.name if isinstance(own.node, n.Parameter) and own.op == "parameter" else key
-    return is_one_of_several or hints.suggests(name, hints.LOADER)
+    return is_one_of_several or hints.suggests(given_name(own), hints.LOADER)

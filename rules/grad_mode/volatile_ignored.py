@@ -26,7 +26,7 @@ def test(model, loader):
 ## When it stays silent
 
 Grad is already off there. The flag is not known to be True. The word belongs to something other than a tensor. The
-tensor goes into every forward that is then trained, which shows that grad is meant to be on.
+tensor is a constant of a constructor, is a target of training, or goes into every forward that is trained.
 
 ## Fix
 

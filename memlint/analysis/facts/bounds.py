@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from memlint.analysis.context import Loop
+from memlint.analysis.context import Loop, Repetition
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.retention import Retention
 from memlint.analysis.facts.steps import (
@@ -12,9 +12,11 @@ from memlint.analysis.facts.steps import (
     written_loops,
 )
 from memlint.analysis.values import (
+    Link,
     birth,
     identity,
     nearby,
+    upstream,
 )
 from memlint.knowledge import libraries
 from memlint.knowledge.libraries import Kind
@@ -31,6 +33,18 @@ def starts_afresh_for_each_item(kept: Retention) -> bool:
     sources = nearby([iterable], lambda each: each.inputs if each.op in ("enumerate", "zip", "part") else ())
     is_over_item = any(each.op == "element" and each.context.loop is outer for each in sources)
     return is_over_item and outer.encloses(birth(kept.contents[0]))
+
+
+def may_be_short(facts: Facts, loop: Loop) -> bool:
+    """Nothing shows that it goes over data or counts steps: its items could be a few domains, layers or requests."""
+    iterable = loop.iterable
+    if loop.repetition is not Repetition.WRITTEN or iterable is None or iterable.op == "range" or is_over_loader(loop):
+        return False
+    moved = [each for each in facts.devices.moves if loop.encloses(each.context)]
+    drawn = upstream(
+        moved, lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else ()
+    )
+    return not any(each.op == "element" and each.context.loop is loop for each in drawn)
 
 
 def collects_one_result(facts: Facts, kept: Retention) -> bool:

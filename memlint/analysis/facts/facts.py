@@ -7,7 +7,7 @@ from functools import cached_property
 
 from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Backward, Call, Trace
-from memlint.analysis.facts import backwards, forwards, growth, piles
+from memlint.analysis.facts import backwards, forwards, growth, piles, volatile
 from memlint.analysis.facts.devices import Devices
 from memlint.analysis.facts.fates import Fates
 from memlint.analysis.facts.grad_needs import GradNeeds
@@ -64,7 +64,7 @@ class Facts:
         calls = [
             each for each in calls if each.context.grad is Grad.ON and literal(each.keywords.get("volatile")) is True
         ]
-        return any(not forwards.feeds_all_training(self, each) for each in calls)
+        return any(volatile.is_relied_on(self, each) for each in calls)
 
     def calls(self, *names: str) -> list[Call]:
         """The calls of these library functions that were reached."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
-from memlint.analysis.facts.fates import open_inputs, reach
+from memlint.analysis.facts.fates import open_inputs
 from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
 from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, libraries, operations
@@ -235,10 +235,11 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
             each.context.frame is frame and facts.steps.feeds_model(each) for each in written_loops(site.context)
         )
         sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
-        if has_loop or sets_mode or frame.result is None:
+        if sets_mode or frame.result is None:
             break
         passes_it_on = any(each in outputs for each in nearby([frame.result], open_inputs))
-        if hints.suggests(frame.name, hints.EVALUATION) and not (passes_it_on and _may_serve_training(facts, frame)):
+        is_deciding = has_loop or hints.suggests(frame.name, hints.EVALUATION)
+        if is_deciding and not (passes_it_on and _may_serve_training(facts, frame)):
             break
         if any(each.context.is_under(frame) for each in facts.trace.backwards):
             break
@@ -259,18 +260,8 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
         return True
     seen = {each.module.path for each in facts.trace.frames}
     paths = [each for each in facts.project.search(name, rf"(?<!def )\b{name}\(") if each not in seen]
-    return any("backward(" in facts.project.text(each) for each in paths)
-
-
-def feeds_all_training(facts: Facts, made: Call) -> bool:
-    """Each forward that the next backward pass goes through takes what this call made, so it must have grad on."""
-    later = (each for each in facts.trace.backwards if each.time > made.time and each.context.root is made.context.root)
-    graph = reach(first.objectives) if (first := next(later, None)) else set()
-    trained = [each for each in facts.steps.forwards if each.result in graph]
-    return bool(trained) and all(
-        any(
-            value.node is made.node and value.context.frame is made.context.frame
-            for value in nearby(each.values, lambda value: value.inputs)
-        )
-        for each in trained
+    # Many classes have a `predict`, so a file must name this one.
+    owner = frame.function.owner if frame.function and len(hints.words_in(name)) == 1 else None
+    return any(
+        "backward(" in text and (owner is None or owner.name.name in text) for text in map(facts.project.text, paths)
     )

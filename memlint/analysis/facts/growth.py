@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Site
 from memlint.analysis.facts import retention
-from memlint.analysis.facts.bounds import collects_one_result, starts_afresh_for_each_item
+from memlint.analysis.facts.bounds import collects_one_result, may_be_short, starts_afresh_for_each_item
 from memlint.analysis.facts.costs import Cost, cost_of, graph_of, saves_nothing
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
@@ -49,6 +49,7 @@ class Growth:
     cause: Site | None
     """The `backward` or the input that `cost` speaks of."""
     is_in_hook: bool = False
+    may_be_short: bool = False
 
     @property
     def origin_site(self) -> Site:
@@ -79,10 +80,16 @@ def find(facts: Facts) -> list[Growth]:
         growth.is_in_hook = origin.op == "hooked" or any(
             each.op == "hooked" for each in graph_of(facts, kept.term, kept.loop)
         )
+        growth.may_be_short = may_be_short(facts, kept.loop)
         key = growth.site.node, kept.site.node, growth.site.context.root
-        if key not in found or found[key].cost is Cost.NODES_ONLY is not growth.cost:
+        if key not in found or _rank(growth) < _rank(found[key]):
             found[key] = growth
-    return sorted(found.values(), key=lambda each: each.cost is Cost.NODES_ONLY)
+    return sorted(found.values(), key=_rank)
+
+
+def _rank(growth: Growth) -> tuple[bool, bool]:
+    """The surest and most costly comes first."""
+    return growth.may_be_short, growth.cost is Cost.NODES_ONLY
 
 
 def _way_it_leaks(facts: Facts, kept: Retention, origin: Value) -> Way | None:

@@ -14,6 +14,7 @@ from memlint.analysis.values import (
     Container,
     Value,
     birth,
+    given_name,
     identities,
     identity,
     literal,
@@ -204,4 +205,6 @@ def is_over_loader(loop: Loop) -> bool:
     sources = nearby(
         [loop.iterable] if loop.iterable else [], lambda each: each.inputs if each.op in ("enumerate", "zip") else ()
     )
-    return any(each.kind is Kind.LOADER or hints.suggests(each.key, hints.LOADER) for each in map(plain, sources))
+    return any(
+        each.kind is Kind.LOADER or hints.suggests(given_name(each), hints.LOADER) for each in map(plain, sources)
+    )
