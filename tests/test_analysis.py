@@ -6,6 +6,114 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a chain of settings takes one of its arms": """
+        def fit(net, loader, held_out, args):
+            for x, y in loader:
+                out = net(x)
+                F.l1_loss(out, y).backward()
+            total = 0
+            for x, y in held_out:
+                with torch.no_grad():
+                    if args.kind == "plain":
+                        out = net(x)
+                    elif args.kind == "paired":
+                        out = net(x)[0]
+                    else:
+                        NotImplementedError()
+                total += F.l1_loss(out, y)
+                net(x).sum().backward()
+    """,
+    "a setting that is tested twice picks the same arm": """
+        def fit(net, loader, args):
+            for x, y in loader:
+                out = net(x)
+                F.l1_loss(out, y).backward()
+                if args.probes == 1:
+                    out = out.mean().item()
+                if args.probes == 1:
+                    SEEN.append(out)
+                if args.other == 1:
+                    ALSO.append(net(x))  # MEM102
+        SEEN, ALSO = [], []
+    """,
+    "a setting that changes between two tests may pick another arm": """
+        def fit(net, loader, quiet):
+            seen = []
+            for x, y in loader:
+                out = net(x)
+                F.l1_loss(out, y).backward()
+                if quiet:
+                    out = x
+                quiet = not quiet
+                if quiet:
+                    seen.append(out)  # MEM102
+    """,
+    "a transform between a model and its loss has no weights": """
+        def fit(net, loader, held_out, to_mel_transform):
+            for x, y in loader:
+                F.l1_loss(to_mel_transform(net(x)), y).backward()
+            for x, y in held_out:
+                with torch.no_grad():
+                    wave = net(x)
+                print(to_mel_transform(wave).mean().item())
+    """,
+    "weights that are made fixed record nothing": """
+        class Hebbian(nn.Module):
+            def __init__(self):
+                self.weights = nn.Parameter(torch.Tensor(4, 4), requires_grad=False)
+            def forward(self, x):
+                return x @ self.weights
+        def evaluate(loader):
+            layers = nn.ModuleList([Hebbian() for _ in range(3)])
+            for x in loader:
+                for layer in layers:
+                    x = layer(x)
+                print(x.argmax(1))
+    """,
+    "what is kept just before a break is kept once": """
+        def fit(net, loader):
+            last = []
+            for step, (x, y) in enumerate(loader):
+                out = net(x)
+                F.l1_loss(out, y).backward()
+                if step > 100:
+                    last.append(out)
+                    plt.figure()
+                    break
+    """,
+    "a helper that closes all figures may run between epochs": """
+        def epoch(net, loader):
+            for x, y in loader:
+                F.l1_loss(net(x), y).backward()
+                plt.figure()
+        def tidy_up():
+            plt.close("all")
+    """,
+    "a decoder's state keeps the graph, whatever else is kept": """
+        def predict(state, token):
+            rnn, head, best = nn.GRU(4, 4).eval(), nn.Linear(4, 4), []
+            while True:
+                out, state = rnn(token, state)  # MEM201
+                scores, token = head(out).max(-1)
+                best.extend(scores)
+                if token == 0:
+                    break
+            print(max(best))
+    """,
+    "what NumPy accepts has no graph": """
+        def evaluate(model, loader, table):
+            model.eval()
+            rows = np.zeros((100, 8))
+            for at, x in enumerate(loader):
+                rows[at : at + 4] = model(x.cuda()).cpu()
+            for x in loader:
+                print(np.asarray(model(x.cuda()).cpu()))
+    """,
+    "a large bounded cache of tensors is a note": """
+        @functools.lru_cache(maxsize=10_000)  # MEM405 note
+        def neighbours(node: int, edges: torch.Tensor):
+            return edges[:, edges[0] == node]
+    """,
     "a list over items that may be few is a note": """
         def update(net, optimizer, domains):
             few, many = [], []

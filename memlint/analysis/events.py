@@ -117,6 +117,8 @@ class Trace:
     grad_requests: list[Touch] = field(default_factory=list)
     grad_reads: list[Touch] = field(default_factory=list)
     detached: list[Value] = field(default_factory=list)
+    made_arrays: list[Value] = field(default_factory=list)
+    """Given to NumPy as they are."""
     indexed: list[Value] = field(default_factory=list)
     """Results of indexing with something other than a literal."""
     reached: dict[n.Function, list[Root]] = field(default_factory=dict)

@@ -108,6 +108,7 @@ _PARAMETER_FREE = re.compile(
 _KINDS = [
     (r"torch\.nn\.(\w*Loss|TripletMarginWithDistanceLoss)|timm\.loss\.\w+|monai\.losses\.\w+", Kind.LOSS),
     (rf"torch\.nn\.({_PARAMETER_FREE.pattern})", Kind.LAYER),
+    (r"torchaudio\.transforms\.[A-Z]\w+", Kind.LAYER),
     (r"torch\.nn\.(?!Parameter)[A-Z]\w+|torch\.jit\.load|torch\.hub\.load|timm\.(models\.)?create_model", Kind.MODULE),
     (r"torchvision\.models\.(?!.*(_Weights|get_weight|get_model_weights|list_models))[\w.]+", Kind.MODULE),
     (r"transformers\.(\w+\.)*(AutoModel\w*|\w+Model|\w+For[A-Z]\w+)(\.from_pretrained|\.from_config)?", Kind.MODULE),
@@ -145,6 +146,8 @@ TRANSPARENT = words(
     tqdm.autonotebook.tqdm tqdm.tqdm_notebook rich.progress.track itertools.islice itertools.cycle iter reversed"""
 )
 """For the analysis, these return their argument."""
+CONVERT_TO_ARRAY = ("numpy.array", "numpy.asarray", "sklearn.metrics.", "sklearn.preprocessing.")
+"""Prefixes. Like `.numpy()`, these raise on a tensor that has a graph."""
 RANGES = words("range xrange itertools.count tqdm.trange tqdm.auto.trange tqdm.notebook.trange")
 RECURRENT_CELLS = within("torch.nn", "RNNCell LSTMCell GRUCell")
 RECURRENT_LAYERS = RECURRENT_CELLS | within("torch.nn", "RNN LSTM GRU")

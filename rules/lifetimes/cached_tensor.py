@@ -4,7 +4,7 @@
 
 The cache holds its arguments as well as its results, for the life of the process. A model that was passed to it can
 never be freed. Tensors are compared by identity, so each new one adds an entry. A cached `__getitem__` ends up with
-the whole data set, once in each worker.
+the whole data set, once in each worker. It is a note where a large `maxsize` bounds the tensors or samples.
 
 ## Example
 
@@ -47,7 +47,7 @@ _FEW_MODULES = 4
 _LARGEST_BOUNDED = 1024
 
 
-@rule("MEM405", "cached-tensor", "warning")
+@rule("MEM405", "cached-tensor", "warning or note")
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for function, decorator in facts.written.decorated_with(within("functools", "cache lru_cache")):
         arguments = [each for frame in facts.trace.frames_of(function) for each in frame.arguments]
@@ -69,10 +69,12 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
         elif _capacity(decorator) > _LARGEST_BOUNDED and (
             _reads_samples(facts, function, arguments) or any(each.kind is Kind.TENSOR for each in arguments)
         ):
+            capacity = _capacity(decorator)
+            amount = "every tensor or sample" if capacity == math.inf else f"up to {capacity:,} tensors or samples"
             yield Diagnostic(
                 place,
-                Severity.WARNING,
-                f"the cache of `{name}` keeps every tensor or sample that passes through it",
+                Severity.WARNING if capacity == math.inf else Severity.NOTE,
+                f"the cache of `{name}` keeps {amount} that it is given or returns",
                 "give it a small `maxsize`, or do without it",
             )
 

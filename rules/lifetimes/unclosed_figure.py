@@ -28,7 +28,8 @@ def train(model, loader):
 ## When it stays silent
 
 The loop calls `plt.close`, `plt.show` or TensorBoard's `add_figure`, or the figure has a number and so is reused.
-It is opened only on first use, under a test such as `is None` or `not in`.
+It is opened only on first use, under a test such as `is None` or `not in`. A file on the way to the call has
+`plt.close("all")`.
 """
 
 from __future__ import annotations
@@ -39,20 +40,22 @@ from collections.abc import Iterator
 from memlint.analysis.context import Loop
 from memlint.analysis.events import Call
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import is_over_loader, written_loops
+from memlint.analysis.facts.steps import is_in_last_pass, is_over_loader, written_loops
 from memlint.analysis.values import birth
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 from memlint.source import nodes as n
 from memlint.source.comments import without_comments
 
 _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure|figure_to_image"
+_CLOSES_ALL = r"""\.close\((fig=)?["']all["']\)"""
 
 
 @rule("MEM408", "unclosed-figure", "warning")
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for call in facts.calls("matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"):
         is_reused = "num" in call.keywords or (call.name.endswith("figure") and bool(call.arguments))
-        loop = next((each for each in written_loops(call.context) if _is_long(facts, each)), None)
+        loops = [each for each in written_loops(call.context) if not is_in_last_pass(call.site, each)]
+        loop = next((each for each in loops if _is_long(facts, each)), None)
         if (
             is_reused
             or loop is None
@@ -87,6 +90,9 @@ def _is_first_use(call: Call, loop: Loop) -> bool:
 
 
 def _is_closed(facts: Facts, call: Call, loop: Loop) -> bool:
+    modules = {each.module for each in call.site.call_path()}
+    if any(re.search(_CLOSES_ALL, without_comments(each.document.text)) for each in modules):
+        return True
     frames = [each.context.frame for each in call.site.call_path() if loop.encloses(each.context)]
     texts = [
         each.module.text(each.scope.definition)

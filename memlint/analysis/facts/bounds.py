@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 from memlint.analysis.context import Loop, Repetition
 from memlint.analysis.facts.fates import reach
-from memlint.analysis.facts.retention import Retention
+from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import (
     is_over_loader,
     written_loops,
 )
 from memlint.analysis.values import (
+    Carried,
     Link,
+    Value,
     birth,
     identity,
     nearby,
@@ -63,6 +65,20 @@ def collects_one_result(facts: Facts, kept: Retention) -> bool:
     is_estimate = frame.receiver is not None and frame.receiver.kind is Kind.MODULE and _is_sampling(facts, loop)
     returned = [frame.result] if frame.result is not None and (is_estimate or _is_decoding(facts, loop)) else []
     return not reach([*fed, *returned]).isdisjoint(kept.contents)
+
+
+def is_held_by_recurrence(facts: Facts, kept: Retention) -> bool:
+    """The loop decodes one item, and its state chains the passes: they stay alive with or without this holder."""
+    loop, graphs = kept.loop, facts.graphs
+    if kept.way is Way.FED_BACK or loop.repetition is not Repetition.WRITTEN or facts.steps.feeds_model(loop):
+        return False
+    inside = nearby([kept.term], lambda each: graphs.parents(each) if _is_of_this_pass(each, loop) else ())
+    states = [each.back for each in inside if isinstance(each, Carried) and each.loop is loop and each.back]
+    return any(graphs.has_graph(each) and loop.encloses(each.context) for each in states)
+
+
+def _is_of_this_pass(value: Value, loop: Loop) -> bool:
+    return loop.encloses(value.context) and not (isinstance(value, Carried) and value.loop is loop)
 
 
 def _unrolls_a_cell(facts: Facts, kept: Retention) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Choice, Container, Link, Value, identity, upstream
+from memlint.analysis.values import Carried, Choice, Container, Link, Value, given_name, identity, upstream
 from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -102,7 +102,8 @@ class _Proof:
         first = [each for each in call.values[:1] if self._may_record(each)]
         if role is Kind.UNKNOWN and identity(call.receiver).kind is Kind.UNKNOWN:
             takes_an_output = len(call.values) > 1 and any(map(_is_called_object, _near(first)))
-            role = Kind.LOSS if takes_an_output else Kind.MODULE
+            is_transform = bool(first) and hints.suggests(given_name(identity(call.receiver)), hints.AUGMENTING)
+            role = Kind.LOSS if takes_an_output else Kind.LAYER if is_transform else Kind.MODULE
         is_set_up = hints.suggests(call.method, hints.SETTING_UP)
         if role is not Kind.UNKNOWN and not is_set_up:
             self._roles.learn(call, role)

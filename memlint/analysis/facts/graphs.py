@@ -9,7 +9,8 @@ from functools import cached_property
 from memlint.analysis.context import Grad, Loop, Site
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.evidence import class_scores, proven_attached
-from memlint.analysis.facts.roles import Roles, is_frozen, only_augments
+from memlint.analysis.facts.roles import Roles, is_frozen
+from memlint.analysis.facts.weights import only_augments
 from memlint.analysis.values import (
     ANY_ITEM,
     Carried,
@@ -96,7 +97,8 @@ class Graphs:
     def _refuted(self) -> set[Value]:
         """`.numpy()` raises on a tensor with a graph, so what leads there records none, for a reason out of view."""
         calls = [each for each in self._trace.calls.get("numpy", ()) if not each.values]
-        converted = [each.receiver for each in calls if each.receiver is not None and each.receiver in self.attached]
+        tensors = [each for each in self._trace.made_arrays if plain(each).kind is not Kind.CONTAINER]
+        converted = [each for each in (*(call.receiver for call in calls), *tensors) if each and each in self.attached]
 
         def sure_parents(value: Value) -> list[Value]:
             return [] if isinstance(value, Choice) and len(value.inputs) > 1 else self.parents(value)

@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING
 
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Site
 from memlint.analysis.facts import retention
-from memlint.analysis.facts.bounds import collects_one_result, may_be_short, starts_afresh_for_each_item
+from memlint.analysis.facts.bounds import (
+    collects_one_result,
+    is_held_by_recurrence,
+    may_be_short,
+    starts_afresh_for_each_item,
+)
 from memlint.analysis.facts.costs import Cost, cost_of, graph_of, saves_nothing
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
@@ -29,7 +34,6 @@ from memlint.analysis.values import (
     options,
     plain,
 )
-from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 from memlint.source.comments import without_comments
@@ -54,13 +58,6 @@ class Growth:
     @property
     def origin_site(self) -> Site:
         return forward_site(self.origin)
-
-    @property
-    def is_assumed(self) -> bool:
-        """Only a `forward`'s argument brings the graph, and nothing shows that the module is ever trained."""
-        owners = [cell.holder for cell in self.kept.cells if isinstance(cell.holder, Instance)]
-        is_untrained = bool(owners) and all(each.of.vocabulary.isdisjoint(hints.TRAINED) for each in owners)
-        return is_untrained and self.origin.context.root.is_forward and self.origin.link is not Link.APPLIED
 
 
 def find(facts: Facts) -> list[Growth]:
@@ -175,7 +172,7 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         return False
     if (facts.fates.leaves_view(origin) and is_left_to_caller(forward)) or returns_graph_to_caller(facts, forward):
         return False
-    if collects_one_result(facts, kept):
+    if collects_one_result(facts, kept) or is_held_by_recurrence(facts, kept):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from memlint.analysis.context import Context, Frame, Loop, Repetition, Site
 from memlint.analysis.events import Insert, Insertion, Trace
-from memlint.analysis.facts.steps import repeating, varies_with
+from memlint.analysis.facts.steps import is_in_last_pass, repeating, varies_with
 from memlint.analysis.values import (
     Carried,
     Cell,
@@ -155,7 +155,7 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
             resets = _resets(trace, insert.holder, loop)
             if any(context.is_always_run_by(loop) and next(repeating(context)) is loop for context in resets):
                 break
-            if (way := _way_into(insert, loop)) is not None:
+            if not is_in_last_pass(insert.site, loop) and (way := _way_into(insert, loop)) is not None:
                 holder = insert.holder
                 contents = [holder, holder.rest] if holder.rest else [holder]
                 cells = _lasting_homes(holder, loop)

@@ -5,8 +5,19 @@ from __future__ import annotations
 import re
 
 from memlint.analysis.events import Call
+from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
 from memlint.analysis.project import Project
-from memlint.analysis.values import Choice, Instance, Item, Link, Value, identities, identity, owners, plain
+from memlint.analysis.values import (
+    Choice,
+    Instance,
+    Item,
+    Link,
+    Value,
+    identities,
+    identity,
+    owners,
+    plain,
+)
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
@@ -63,7 +74,7 @@ class Roles:
             if callee.kind in (Kind.LOSS, Kind.LAYER):
                 return callee.kind
             if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
-                return Kind.MODULE
+                return Kind.LAYER if callee.owner and lists_fixed_layers(plain(callee.owner)) else Kind.MODULE
         return None
 
     def _suggested(self, call: Call) -> Kind:
@@ -128,7 +139,7 @@ def _role_of_module(module: Value, call: Call) -> Kind:
     name = module.of.definition.name.name if isinstance(module, Instance) else module.key
     if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
-    if only_augments(module) or _is_weightless(module):
+    if has_nothing_to_train(module):
         return Kind.LAYER
     if isinstance(module, Instance) and not call.followed:
         vocabulary = module.of.vocabulary
@@ -146,29 +157,6 @@ def _forward_switches_grad(module: Instance) -> bool:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
     return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
-
-
-def _is_weightless(module: Value) -> bool:
-    """Its constructor calls nothing, and its methods call only functions and methods of tensors, as a metric's do."""
-    if not isinstance(module, Instance) or module.of.outside_bases != ["torch.nn.Module"]:
-        return False
-    for _, method in module.of.methods():
-        callees = [n.dotted_name(each.callee) or "" for scope in method.scope.walk() for each in scope.calls]
-        if method.name.name == "__init__" and set(callees) - {"", "super"}:
-            return False
-        if any(each.startswith("self.") or each in method.scope.bound for each in callees):
-            return False
-        if any(isinstance(each.callee, n.Subscript) for each in method.scope.calls):
-            return False
-    return module.of.find("__init__") is not None
-
-
-def only_augments(module: Value) -> bool:
-    """Its class is named for a transform of the data, and builds no layer with weights."""
-    module = identity(module)
-    if not isinstance(module, Instance) or not hints.suggests(module.of.definition.name.name, hints.AUGMENTING):
-        return False
-    return not any(map(libraries.HAS_WEIGHTS.search, module.of.vocabulary))
 
 
 def _is_inside_module(value: Value) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 
-from memlint.analysis.context import Context, Loop, Repetition
+from memlint.analysis.context import Context, Loop, Repetition, Site
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.values import (
@@ -24,6 +25,7 @@ from memlint.analysis.values import (
 )
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
+from memlint.source import nodes as n
 
 _FEW_PASSES = 5
 
@@ -138,6 +140,21 @@ def has_few_passes(loop: Loop) -> bool:
     is_counted = iterable is not None and iterable.op == "range" and len(iterable.inputs) == 1
     bound = literal(iterable.inputs[0]) if iterable is not None and is_counted else None
     return isinstance(bound, int) and bound <= _FEW_PASSES
+
+
+def is_in_last_pass(site: Site, loop: Loop) -> bool:
+    """It stands in a block that ends by leaving the loop."""
+    if not isinstance(loop.node, n.Repeat):
+        return False
+    site = site.within(loop.context.frame)
+    around = takewhile(lambda each: each is not loop.node, site.module.tree.statements_around(site.node.start)[::-1])
+    inside = list(around)[::-1] if loop.node.contains(site.node) else []
+    for statement in takewhile(lambda each: not isinstance(each, n.Repeat), inside):
+        for block in filter(None, statement.blocks()):
+            is_around = block[0].start <= site.node.start < block[-1].end
+            if is_around and isinstance(block[-1], n.Jump) and block[-1].keyword in ("break", "return"):
+                return True
+    return False
 
 
 def is_called_each_step(loop: Loop) -> bool:

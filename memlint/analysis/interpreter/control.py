@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from memlint.analysis.context import Branch, Context, Frame, Grad, Loop, Repetition
-from memlint.analysis.interpreter import conditions, expressions, items, statements
+from memlint.analysis.interpreter import conditions, expressions, items, paths, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.module import guards_an_import
 from memlint.analysis.values import (
@@ -88,6 +88,9 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
 
 
 def _execute_arm(m: Machine, statement: n.If, test_holds: bool) -> Flow:
+    if not test_holds and paths.ends_a_dispatch(m, statement):
+        return Flow.RAISE
+    paths.follow_earlier_test(m, statement, arm=int(not test_holds))
     name, is_none = conditions.tested_for_none(statement.test) or ("", None)
     cell = m.context.frame.cells.get(name)
     # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.

@@ -286,6 +286,8 @@ def store(m: Machine, base: Value, index: Value, value: Value, node: n.Subscript
 def _store_in(m: Machine, holder: Value, index: Value, value: Value, node: n.Subscript) -> None:
     key = literal(index)
     if holder.kind is Kind.ARRAY:
+        if index.op == "slice":
+            m.trace.made_arrays.append(value)
         return
     if holder.kind is Kind.TENSOR or (index.op in ("slice", "tuple") and not isinstance(holder, Container)):
         write_in_place(m, holder, value, Insertion.UNDER_KEY, node, node.base, index)

@@ -68,6 +68,8 @@ def _other(m: Machine, call: Call) -> Value:
     if name in _PLAIN_BUILTINS:
         return m.plain_value(node, name, call.values)
     kind = libraries.kind_made_by(name)
+    if name.startswith(libraries.CONVERT_TO_ARRAY):
+        m.trace.made_arrays += call.arguments[:1]
     if kind is Kind.DISTRIBUTION:
         return m.make(kind, Link.SAME, name, call.values, node)
     if kind is Kind.OBJECT and name.startswith("torch") and name.rpartition(".")[2].islower():
