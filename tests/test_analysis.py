@@ -6,6 +6,60 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "an unused head of a method whose features are trained": """
+        class Net(nn.Module):
+            def __init__(self):
+                self.body, self.head = nn.Linear(4, 4), nn.Linear(4, 2)
+            def run(self, x):
+                features = self.body(x)
+                return self.head(features), features
+        def train(loader):
+            net = Net()
+            for views in loader:
+                kept = []
+                for view in views:
+                    _, features = net.run(view)
+                    kept.append(features)
+                torch.stack(kept).var().backward()
+    """,
+    "a forward that hooks a tensor raises without grad": """
+        class Watched(nn.Module):
+            def __init__(self):
+                self.layer = nn.Linear(4, 4)
+            def forward(self, x):
+                x = self.layer(x)
+                x.register_hook(print)
+                return x
+        def evaluate(loader):
+            net = Watched().eval()
+            for x in loader:
+                print(net(x).argmax(1))
+    """,
+    "a count without batches may be the time steps of one sequence": """
+        def evaluate(model, series, steps):
+            model.eval()
+            track = torch.empty(4, steps)
+            for t in range(steps):
+                track[:, t] = model(series[:, t])  # MEM102 note # MEM201 warning
+            print(track.mean().item())
+    """,
+    "a total over the tasks of one batch": """
+        def evaluate(model, loader):
+            model.eval()
+            for inputs, targets in loader:
+                total = 0
+                for x, y in zip(inputs.cuda(), targets.cuda()):
+                    total += F.cross_entropy(model(x), y)  # MEM201
+                print(total.item())
+    """,
+    "a sample that follows another tensor stays on the host": """
+        class Clips(Dataset):
+            def __getitem__(self, index):
+                labels = torch.from_numpy(self.rows[index])
+                marks = torch.tensor(-1, device=labels.device), torch.ones(2).to(labels.device)
+                return marks, labels.to(self.device)  # MEM307
+        loader = DataLoader(Clips(), num_workers=2)
+    """,
     "a chain of settings takes one of its arms": """
         def fit(net, loader, held_out, args):
             for x, y in loader:

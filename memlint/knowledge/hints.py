@@ -29,6 +29,7 @@ _ACTIONS = words(
 RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
 TRAINED = words("training register_buffer Parameter")
 SETTING_UP = words("init initial initialize reset zero")
+SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 LOADERS = words("loaders dataloaders")

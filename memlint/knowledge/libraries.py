@@ -182,4 +182,5 @@ REPORTING_METHODS = words(
 SUMMING_METERS = words("timm.utils.AverageMeter timm.utils.metrics.AverageMeter")
 """Their `update` adds its first argument to a total as it is. torchmetrics, in contrast, updates with grad off."""
 DERIVATIVES = words("grad backward jacobian hessian vjp")
+RAISE_WITHOUT_GRAPH = words("register_hook retain_grad")
 DISTRIBUTED = ("torch.distributed.init_process_group", "torch.nn.DistributedDataParallel")

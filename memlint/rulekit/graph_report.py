@@ -60,9 +60,12 @@ def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagno
         advice = f"{instead} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
     else:
         advice = f"{instead} it without its graph: call `.item()` on a scalar, or `.detach()` on any tensor"
+    if growth.cost is Cost.NO_BACKWARD and not facts.steps.trains(growth.kept.loop):
+        advice += "; or run the loop under `torch.no_grad()`"
+    severity = Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR
     return Diagnostic(
         place_of(growth),
-        Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR,
+        Severity.NOTE if growth.may_be_short else severity,
         f"{holder_of(growth)} {does} the graph of every step: {_CONSEQUENCES[growth.cost]}",
         advice,
         labels_of(growth),

@@ -41,10 +41,11 @@ from memlint.analysis.facts.facts import Facts
 from memlint.analysis.values import (
     Closure,
     Instance,
+    Value,
     literal,
     options,
 )
-from memlint.knowledge import data
+from memlint.knowledge import data, hints
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 from memlint.source import nodes as n
 
@@ -57,7 +58,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             continue
         in_workers = _functions_run_by(loader)
         for move in facts.devices.moves:
-            if any(frame.function in in_workers for frame in move.context.frames()):
+            if any(frame.function in in_workers for frame in move.context.frames()) and not _follows_a_tensor(move):
                 yield Diagnostic(
                     move.site,
                     Severity.WARNING,
@@ -65,6 +66,14 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                     "return CPU tensors, and move each batch in the training loop",
                     [Label(loader.site, "the workers are started here")],
                 )
+
+
+def _follows_a_tensor(move: Value) -> bool:
+    """`.to(other.device)` uses CUDA only where `other` did first."""
+    device = move.call.argument(0 if move.call.method else None, "device") if move.call else None
+    if device is None or not isinstance(device.node, n.Attribute) or device.node.name != "device":
+        return False
+    return not hints.suggests(n.last_name(device.node.base), hints.SETTINGS | hints.MODEL)
 
 
 def _functions_run_by(loader: Call) -> list[n.Node]:

@@ -5,7 +5,8 @@
 Each sum links to the graph of every term so far. Where no `backward()` has run, as in validation, that is every
 activation of every batch. After a plain `backward()` only graph nodes are left, in host memory, and the finding is a
 warning. It is an error again if the graph is retained, the input requires grad, or the term is a metric that
-`backward()` did not pass through.
+`backward()` did not pass through. It is a note in a loop that only counts, which may go over the time steps of one
+sequence.
 
 ## Example
 
@@ -53,7 +54,7 @@ from memlint.analysis.facts.retention import Way
 from memlint.rulekit import Diagnostic, graph_report, rule
 
 
-@rule("MEM101", "accumulated-graph", "error or warning", has_fix=True)
+@rule("MEM101", "accumulated-graph", "error, warning or note", has_fix=True)
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for growth in facts.growths:
         if growth.way is Way.SUMMED:

@@ -4,7 +4,7 @@
 
 Each stored tensor keeps its graph alive. `.cpu()` and `.clone()` do not help: the copy points back at the graph, and
 so at the activations on the GPU. A scalar that a plain `backward()` has passed through keeps only graph nodes, in host
-memory, and that is a warning. It is a note where nothing shows that the loop goes over data or counts steps.
+memory, and that is a warning. It is a note where nothing shows that the loop goes over data or training steps.
 
 ## Example
 
@@ -47,16 +47,14 @@ expect it on the GPU.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.retention import Way
-from memlint.rulekit import Diagnostic, Severity, graph_report, rule
+from memlint.rulekit import Diagnostic, graph_report, rule
 
 
 @rule("MEM102", "stored-graph", "error, warning or note", has_fix=True, comes_before=("MEM401", "MEM402"))
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for growth in facts.growths:
         if growth.way is Way.STORED:
-            found = graph_report.diagnose(facts, growth, does="stores", instead="store")
-            yield replace(found, severity=Severity.NOTE) if growth.may_be_short else found
+            yield graph_report.diagnose(facts, growth, does="stores", instead="store")

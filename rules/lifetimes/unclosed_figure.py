@@ -28,7 +28,7 @@ def train(model, loader):
 ## When it stays silent
 
 The loop calls `plt.close`, `plt.show` or TensorBoard's `add_figure`, or the figure has a number and so is reused.
-It is opened only on first use, under a test such as `is None` or `not in`. A file on the way to the call has
+It is opened only on first use, under a test such as `is None` or `not in`. The project calls
 `plt.close("all")`.
 """
 
@@ -47,7 +47,7 @@ from memlint.source import nodes as n
 from memlint.source.comments import without_comments
 
 _CLOSES = r"\b(plt|pyplot|pylab)\.(close|show)\(|add_figure|log_figure|figure_to_image"
-_CLOSES_ALL = r"""\.close\((fig=)?["']all["']\)"""
+_CLOSES_ALL = r"""(?m)^[^#\n]*\.close\((fig=)?["']all["']\)"""
 
 
 @rule("MEM408", "unclosed-figure", "warning")
@@ -90,8 +90,7 @@ def _is_first_use(call: Call, loop: Loop) -> bool:
 
 
 def _is_closed(facts: Facts, call: Call, loop: Loop) -> bool:
-    modules = {each.module for each in call.site.call_path()}
-    if any(re.search(_CLOSES_ALL, without_comments(each.document.text)) for each in modules):
+    if facts.written.project_mentions(".close(", _CLOSES_ALL):
         return True
     frames = [each.context.frame for each in call.site.call_path() if loop.encloses(each.context)]
     texts = [

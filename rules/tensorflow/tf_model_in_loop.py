@@ -2,7 +2,8 @@
 
 ## Why it matters
 
-Keras keeps global state for every model and layer that it has built, so memory grows with each fold or trial.
+Keras keeps global state for every model and layer that it has built, so memory grows with each fold or trial. It is
+a note, as a few passes or small models cost next to nothing.
 
 ## Example
 
@@ -42,7 +43,7 @@ from memlint.knowledge import tensorflow
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 
 
-@rule("MEM501", "tf-model-in-loop", "warning")
+@rule("MEM501", "tf-model-in-loop", "note")
 def check(facts: Facts) -> Iterator[Diagnostic]:
     if facts.written.mentions("clear_session") or "clear_session" in facts.trace.calls:
         return
@@ -57,7 +58,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 site = model.site.within(loop.context.frame)
                 yield Diagnostic(
                     site,
-                    Severity.WARNING,
+                    Severity.NOTE,
                     "each pass builds a new Keras model, and Keras keeps state for all the earlier ones",
                     "call `keras.backend.clear_session()` at the top of the loop",
                     [Label(fit.site, "it is fitted here")],

@@ -49,6 +49,23 @@ def may_be_short(facts: Facts, loop: Loop) -> bool:
     return not any(each.op == "element" and each.context.loop is loop for each in drawn)
 
 
+def may_unroll_time(facts: Facts, loop: Loop) -> bool:
+    """It counts without training or drawing batches, as a loop over the time steps of one sequence does."""
+    is_counted = loop.iterable is not None and loop.iterable.op == "range" and not _strides(loop)
+    return is_counted and not facts.steps.trains(loop) and not facts.steps.feeds_model(loop)
+
+
+def stays_within_one_batch(facts: Facts, kept: Retention) -> bool:
+    """The loop goes over the tasks or views of a batch, and each batch gets a new holder."""
+    loop = kept.loop
+    outer = [each for each in written_loops(loop.context) if each.encloses(birth(kept.contents[0]))]
+    if not outer or loop.iterable is None or is_over_loader(loop):
+        return False
+    made = set(nearby([loop.iterable], lambda each: [*each.inputs, *filter(None, [each.rest])]))
+    is_moved_batch = outer[0].element in made and not made.isdisjoint(facts.devices.moves)
+    return is_moved_batch or any(map(is_over_loader, outer))
+
+
 def collects_one_result(facts: Facts, kept: Retention) -> bool:
     """The loop goes over the tokens, views or agents of one step. Its list is returned, or goes on to a model."""
     loop = kept.loop

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from memlint.analysis.context import Context, Frame, Grad
+from memlint.analysis.context import Context, Frame, Grad, Site
 from memlint.analysis.events import Backward, Call, Trace
 from memlint.analysis.facts import backwards, forwards, growth, piles, volatile
 from memlint.analysis.facts.devices import Devices
@@ -97,8 +97,12 @@ class Facts:
     @cached_property
     def nodes_that_train(self) -> set[n.Node]:
         """The calls that lead, for some caller, to a forward that is differentiated."""
+        return {each.node for each in self.sites_that_train}
+
+    @cached_property
+    def sites_that_train(self) -> set[Site]:
         used = [each for each in self.graphs.sources if each in self.fates.differentiated]
-        return {site.node for each in used for site in each.site.call_path()}
+        return {site for each in used for site in each.site.call_path()}
 
     @property
     def is_graph_learning(self) -> bool:

@@ -53,6 +53,8 @@ def find(facts: Facts) -> list[IdleForward]:
             continue
         if (purpose := _purpose(facts, call, outputs[call])) is not None:
             site = _deciding_site(facts, call, outputs[call])
+            if site in facts.sites_that_train:
+                continue  # an unused head, in a helper whose other outputs are trained
             loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
             idle = [each for each in loops if not facts.steps.trains(each)]
             region = idle[-1].node if idle else loops[0].node if loops else site.context.frame.scope
@@ -114,11 +116,13 @@ def _is_grad_asked_for(call: Call) -> bool:
 
 
 def _differentiates_itself(call: Call) -> bool:
-    """Forces, Jacobians and penalties: the model's own `forward` takes a gradient."""
+    """Forces, Jacobians, penalties and saliency: the model's own `forward` takes or watches a gradient."""
     assert call.receiver is not None
     classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)]
     methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
-    return any(n.last_name(each) in libraries.DERIVATIVES for method in methods for each in method.scope.calls)
+    called = {n.last_name(each) for method in methods for each in method.scope.calls}
+    is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
+    return not called.isdisjoint(libraries.DERIVATIVES | (set() if is_guarded else libraries.RAISE_WITHOUT_GRAPH))
 
 
 def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:

@@ -6,13 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from memlint.analysis.context import Frame, Grad, Loop, Repetition, Site
-from memlint.analysis.facts import retention
-from memlint.analysis.facts.bounds import (
-    collects_one_result,
-    is_held_by_recurrence,
-    may_be_short,
-    starts_afresh_for_each_item,
-)
+from memlint.analysis.facts import bounds, retention
 from memlint.analysis.facts.costs import Cost, cost_of, graph_of, saves_nothing
 from memlint.analysis.facts.fates import reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
@@ -77,7 +71,9 @@ def find(facts: Facts) -> list[Growth]:
         growth.is_in_hook = origin.op == "hooked" or any(
             each.op == "hooked" for each in graph_of(facts, kept.term, kept.loop)
         )
-        growth.may_be_short = may_be_short(facts, kept.loop)
+        growth.may_be_short = bounds.may_unroll_time(facts, kept.loop) or (
+            way is Way.STORED and bounds.may_be_short(facts, kept.loop)
+        )
         key = growth.site.node, kept.site.node, growth.site.context.root
         if key not in found or _rank(growth) < _rank(found[key]):
             found[key] = growth
@@ -100,7 +96,7 @@ def _way_it_leaks(facts: Facts, kept: Retention, origin: Value) -> Way | None:
         return None
     if _is_replay_buffer(facts, kept):
         return Way.STORED
-    if saves_nothing(facts, kept) or (kept.way is Way.FED_BACK and starts_afresh_for_each_item(kept)):
+    if saves_nothing(facts, kept) or (kept.way is Way.FED_BACK and bounds.starts_afresh_for_each_item(kept)):
         return None
     if facts.steps.trains(loop) and _is_backpropagated_each_pass(facts, loop, origin):
         return _leaks_in_training(facts, kept, origin, is_used)
@@ -172,7 +168,9 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         return False
     if (facts.fates.leaves_view(origin) and is_left_to_caller(forward)) or returns_graph_to_caller(facts, forward):
         return False
-    if collects_one_result(facts, kept) or is_held_by_recurrence(facts, kept):
+    if bounds.collects_one_result(facts, kept) or bounds.is_held_by_recurrence(facts, kept):
+        return False
+    if bounds.stays_within_one_batch(facts, kept):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):
