@@ -6,6 +6,51 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "volatile input that meets no weights": """
+        from torch.autograd import Variable
+        def similarity(a, b):
+            return nn.Softmax(1)(a @ b.t())
+        def compare(images, captions):
+            for at in range(0, len(images), 8):
+                part = Variable(torch.from_numpy(images[at : at + 8]), volatile=True)  # MEM203
+                print(similarity(part, captions).data.cpu().numpy())
+    """,
+    "a loop over discriminators has few passes": """
+        def train(self, batches):
+            critics, optimizers = self.build()
+            while self.going:
+                images, total = batches.next(), 0
+                for i in range(len(critics)):
+                    critics[i].zero_grad()
+                    loss = F.softplus(critics[i](images[i])).mean()
+                    loss.backward()
+                    optimizers[i].step()
+                    total += loss
+    """,
+    "two passes add two nodes": """
+        session, batch = tf.Session(), tf.zeros(3)
+        for _ in range(2):
+            print(session.run(tf.shape(batch)))
+    """,
+    "a table of embeddings saves only indices": """
+        def evaluate(model, loader):
+            model.eval()
+            for fields in loader:
+                for name in model.names:
+                    print(model.embedding_dict[name](fields[name].cuda()).sum().item())
+    """,
+    "a call that is switched off stands in a function that the script runs without grad": """
+        def refine(model, crops):
+            model.eval()
+            for crop in crops:
+                print(model(crop.cuda()).argmax(1))
+        def detect(model, crops):
+            refines = False
+            if refines:
+                refine(model, crops)
+        with torch.no_grad():
+            detect(torch.load("model.pt"), [])
+    """,
     "an unused head of a method whose features are trained": """
         class Net(nn.Module):
             def __init__(self):

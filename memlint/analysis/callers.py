@@ -90,8 +90,9 @@ class Callers:
         return root.callers_unknown
 
     def give_up_on(self, root: Root) -> None:
-        texts = map(self._m.project.text, self._files_mentioning(root))
-        if not self._trains(root) and any(map(_switches_grad, texts)):
+        assert root.function is not None
+        texts, name = map(self._m.project.text, self._files_mentioning(root)), root.function.name.name
+        if not self._trains(root) and any(_switches_grad(each) or _calls_without_grad(each, name) for each in texts):
             root.callers_unknown = True
 
     def _trains(self, root: Root) -> bool:
@@ -164,12 +165,18 @@ def _may_import(text: str, module: Module, name: str) -> bool:
 
 
 def _may_call_without_grad(module: Module, scope: n.Scope) -> bool:
-    return _switches_grad(module.text(scope.definition) if scope.definition else module.document.text)
+    """It switches grad, is a forward and so runs in any mode, or its own file may call it without grad."""
+    if scope.definition is None:
+        return _switches_grad(module.document.text)
+    name, body = scope.definition.name.name, module.tree.scope
+    is_run_by_script = name in body.names and not body.attributes.isdisjoint(libraries.GRAD_SWITCH_WORDS)
+    return name.startswith("forward") or is_run_by_script or _switches_grad(module.text(scope.definition))
 
 
 def _calls_without_grad(text: str, name: str) -> bool:
-    """As far as the text shows: some function mentions both the name and a grad switch."""
-    return any(f"{name}(" in each and _switches_grad(each) for each in _FUNCTION_GAP.split(text))
+    """As far as the text shows: some function mentions both the name and a grad switch, or is a forward."""
+    functions = [each for each in _FUNCTION_GAP.split(text) if f"{name}(" in each]
+    return any("def forward" in each or _switches_grad(each) for each in functions)
 
 
 def _switches_grad(text: str) -> bool:

@@ -30,6 +30,7 @@ RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings i
 TRAINED = words("training register_buffer Parameter")
 SETTING_UP = words("init initial initialize reset zero")
 SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
+LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 LOADERS = words("loaders dataloaders")

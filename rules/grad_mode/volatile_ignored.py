@@ -26,7 +26,8 @@ def test(model, loader):
 ## When it stays silent
 
 Grad is already off there. The flag is not known to be True. The word belongs to something other than a tensor. The
-tensor is a constant of a constructor, is a target of training, or goes into every forward that is trained.
+tensor is a constant of a constructor, is a target of training, goes into every forward that is trained, or meets no
+weights that are trained.
 
 ## Fix
 

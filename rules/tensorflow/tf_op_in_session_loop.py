@@ -36,7 +36,7 @@ from collections.abc import Iterator
 
 from memlint.analysis.context import Loop
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
+from memlint.analysis.facts.steps import has_few_passes, written_loops
 from memlint.analysis.values import (
     Container,
     birth,
@@ -49,7 +49,7 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 @rule("MEM502", "tf-op-in-session-loop", "error")
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for run in facts.method_calls("run"):
-        loop = next(written_loops(run.context), None)
+        loop = next((each for each in written_loops(run.context) if not has_few_passes(each)), None)
         if loop is None or run.receiver is None or not run.arguments or loop.encloses(birth(run.receiver)):
             continue
         fetched = upstream(run.arguments[:1], lambda each: each.inputs if isinstance(each, Container) else ())

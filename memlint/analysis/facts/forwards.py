@@ -101,7 +101,9 @@ def _outputs(facts: Facts) -> dict[Call, list[Value]]:
 def _is_lookup(output: Value) -> bool:
     """An embedding saves only its indices."""
     callee = output.call.receiver if output.call else None
-    return callee is not None and identity(callee).op == "torch.nn.Embedding"
+    node = output.node.callee if isinstance(output.node, n.Call) else None
+    is_one_of_tables = isinstance(node, n.Subscript) and hints.suggests(n.last_name(node.base), hints.LOOKUP)
+    return is_one_of_tables or (callee is not None and identity(callee).op == "torch.nn.Embedding")
 
 
 def _is_grad_asked_for(call: Call) -> bool:

@@ -81,6 +81,8 @@ class Steps:
     def trains_one_model_each_pass(self, loop: Loop) -> bool:
         """It goes over agents or clients: what it draws picks the optimizer."""
         calls = [each for name in ("step", "zero_grad") for each in self._trace.calls.get(name, ())]
+        if any(each.context.loop is loop and _is_picked_by(loop, each.node) for each in calls):
+            return True
         optimizers = [each.receiver for each in calls if each.receiver and loop.encloses(each.context)]
         indexed = [each for each in self._trace.indexed if each.index and each.index.context.loop is loop]
         picked = {identity(each) for each in indexed if each.index and each.index.op in ("element", "counter", "key")}
@@ -212,6 +214,13 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
         return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
 
     return nearby(list(values), sources)
+
+
+def _is_picked_by(loop: Loop, call: n.Node) -> bool:
+    """`optimizers[i].step()`, where the loop counts `i`."""
+    receiver = call.callee.base if isinstance(call, n.Call) and isinstance(call.callee, n.Attribute) else None
+    counter = n.dotted_name(loop.node.target) if isinstance(loop.node, n.Repeat) and loop.node.target else None
+    return isinstance(receiver, n.Subscript) and counter is not None and n.dotted_name(receiver.index) == counter
 
 
 def _is_optimizer(value: Value | None) -> bool:
