@@ -6,6 +6,46 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a second forward of the model that was just trained": """
+        def train(maker, critic, loader):
+            for x in loader:
+                critic(maker(x)).mean().backward()
+                again = maker(x).detach()
+                critic(again).mean().backward()
+    """,
+    "a linear probe is a note": """
+        class Probe(nn.Module):
+            def __init__(self):
+                self.layer = nn.Linear(4, 2)
+            def forward(self, x):
+                return self.layer(x)
+        def evaluate(loader):
+            probe = Probe().eval()
+            for x in loader:
+                print(probe(x).argmax(1))  # MEM201 note
+    """,
+    "another library's object may turn grad off itself": """
+        from speechkit import Recognizer
+        class Scorer:
+            def __init__(self):
+                self.asr_model = Recognizer()
+            def evaluate(self, loader):
+                for wave in loader:
+                    print(self.asr_model(wave.cuda()))
+    """,
+    "a method with a training flag leaves the mode to its caller": """
+        class Effect(nn.Module):
+            def __init__(self):
+                self.net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+            def predict(self, x, training=False):
+                if not training:
+                    self.eval()
+                return self.net(x)
+        def evaluate(loader):
+            effect = Effect()
+            for x in loader:
+                print(effect.predict(x).argmax(1))  # MEM201
+    """,
     "volatile input that meets no weights": """
         from torch.autograd import Variable
         def similarity(a, b):
@@ -1090,7 +1130,9 @@ def test_a_star_import_can_bring_torch():
     assert {each.code for each in memlint.check_source(source + "torch.cat(out)").findings} == {"MEM102", "MEM201"}
 
 
-@pytest.mark.parametrize("call", ["tool.perturb(x)", "tool(x, y)", "tool.run(model, x)", "sharpen(x) if 0 else x"])
+@pytest.mark.parametrize(
+    "call", ["tool.fit(x)", "tool.perturb(x)", "tool(x, y)", "tool.run(model, x)", "sharpen(x) if 0 else x"]
+)
 def test_the_fix_leaves_grad_on_for_a_call_that_may_need_it(call):
     source = f"""import torch
 def sharpen(x):
@@ -1103,3 +1145,16 @@ def evaluate(model, loader, tool):
 """
     (finding,) = memlint.check_source(source).findings
     assert {edit.line for edit in finding.fix.edits} == {7}
+
+
+def test_no_fix_turns_grad_off_in_a_function_that_also_trains():
+    source = """import torch
+def run(model, loader, training):
+    model.train(training)
+    for x, y in loader:
+        finish(model(x).argmax(1))
+def evaluate(model, loader):
+    run(model, loader, False)
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert (finding.code, finding.fix) == ("MEM201", None)

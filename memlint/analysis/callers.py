@@ -18,6 +18,7 @@ from memlint.source.comments import without_comments
 
 MOST_CALLER_FILES = 6
 _MOST_CALLERS = 6
+_MOST_NAMESAKES = 5
 _FUNCTION_GAP = re.compile(r"\n[ \t]*\n(?=[ \t]*(?:@|def ))")
 _NEVER_SEARCHED = frozenset({"forward", "main", "<lambda>"})
 
@@ -54,12 +55,18 @@ class Callers:
             run = self._run(root, module, scope)
             if run is None or run not in m.trace.reached.get(function, ()):
                 may_turn_grad_off = may_turn_grad_off or _may_call_without_grad(module, scope)
-            elif run.is_guess and not is_complete:
+            elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = True
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _has_many_namesakes(self, root: Root, function: n.Function) -> bool:
+        """A caller that is matched by name may then mean another class, and this one's may have grad off."""
+        project, name = self._m.project, function.name.name
+        is_common = len(project.search(f"def {name}(", rf"def {name}\(self")) > _MOST_NAMESAKES
+        return is_common and any(_switches_grad(project.text(each)) for each in self._files_mentioning(root))
 
     def run_users(self, definition: n.Class | n.Function) -> None:
         """Run the code in other files that names it, to see what it is handed to."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.steps import training_flag
 from memlint.analysis.module import Module
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
@@ -16,6 +17,11 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
         return None
     torch, imports = named
     function = module.scope_at(at).definition
+    if isinstance(function, n.Function) and (flag := training_flag(function)):
+        tests = [each.test for each in module.tree.statements_around(at.start) if isinstance(each, n.If)]
+        if not any(facts.written.mentions(rf"\b{flag}\b", each) for each in tests):
+            return None
+        whole_function, loop = False, None
     if whole_function and isinstance(function, n.Function) and _can_decorate(facts, function):
         return Fix(
             f"Decorate `{function.name.name}` with `{torch}.no_grad()`",

@@ -7,7 +7,7 @@ forward too. Validation then peaks several times higher than it needs to. `model
 dropout and batch norm.
 
 It is a warning for evaluation and inference. It is a note for a forward in a training step whose result is detached,
-such as a teacher's, and for a one-off sample.
+such as a teacher's, for a one-off sample, and for a model that only wraps one linear layer.
 
 ## Example
 
@@ -31,12 +31,13 @@ def validate(model, loader):
 Grad is turned off by every caller, globally, by a phase flag or by the framework. The parameters are frozen. The
 output is differentiated, or goes to code out of view with no sign of evaluation. The file is a unit test. The
 output goes through `.numpy()` undetached, which would raise if it had a graph. The call stands under `enable_grad`.
+The same model has just been trained, in the same step.
 
 ## Fix
 
 Adds `torch.no_grad()` to the function, the loop or the statement: the widest that holds no call which may
-need a gradient, such as an attack. It is always unsafe: without grad, some modules take
-a faster path that gives other values.
+need a gradient, such as an attack or a `fit`. There is none for code that a `training` parameter lets
+serve both uses. It is always unsafe: without grad, some modules take a faster path that gives other values.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import open_inputs
-from memlint.analysis.facts.steps import is_named_evaluation, repeating, written_loops
+from memlint.analysis.facts.steps import is_named_evaluation, repeating, training_flag, written_loops
 from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 _MOST_BACKWARDS_SEARCHED = 4
+_MOST_FORWARDS_SEARCHED = 8
 
 
 class Purpose(Enum):
@@ -51,7 +52,7 @@ def find(facts: Facts) -> list[IdleForward]:
             continue
         if _may_need_graph(facts, call, outputs[call]) or facts.is_unit_test(call.context):
             continue
-        if (purpose := _purpose(facts, call, outputs[call])) is not None:
+        if (purpose := _weighed(facts, call, outputs[call], _purpose(facts, call, outputs[call]))) is not None:
             site = _deciding_site(facts, call, outputs[call])
             if site in facts.sites_that_train:
                 continue  # an unused head, in a helper whose other outputs are trained
@@ -180,6 +181,9 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if any(map(facts.fates.leaves_view, outputs)):
         is_evaluation = not is_in_step and is_in_eval_mode + is_named + is_over_data >= 2
         return Purpose.EVALUATION if is_evaluation and not is_left_to_caller(call) else None
+    is_wrapper = call.followed is not None and call.followed.name.name == "__call__"
+    if is_wrapper and not any(each.call and facts.graphs.roles.is_sure(each.call) for each in outputs):
+        return None
     if not call.followed and any(isinstance(literal(each), str) for each in call.values) and _is_discarded(call):
         return None  # a mode picks what the forward does, and this one is called for its side effect
     is_scoring = is_over_data and facts.graphs.is_scored(call)
@@ -192,6 +196,26 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
     if is_over_data or (not is_in_step and (is_named or (is_in_eval_mode and (idle_loops or may_repeat)))):
         return Purpose.EVALUATION
     return Purpose.TRAINING_STEP if is_in_step else Purpose.ONE_OFF
+
+
+def _weighed(facts: Facts, call: Call, outputs: list[Value], purpose: Purpose | None) -> Purpose | None:
+    """Less is said where the graph adds little or nothing to the peak."""
+    if purpose is Purpose.TRAINING_STEP and _was_just_trained(facts, call):
+        return None
+    if purpose is Purpose.EVALUATION and call.followed and len(outputs) == 1 and call.result is outputs[0]:
+        layer = outputs[0].call.receiver if outputs[0].call else None
+        if layer is not None and identity(layer).op == "torch.nn.Linear":
+            return Purpose.ONE_OFF  # a linear probe saves only its input
+    return purpose
+
+
+def _was_just_trained(facts: Facts, call: Call) -> bool:
+    """A backward pass of this step has freed a graph of the same model, which leaves room for this one."""
+    step = next(repeating(call.context))
+    first = bisect_right(facts.steps.forwards, call.time, key=lambda each: each.time)
+    earlier = [each for each in facts.steps.forwards[max(0, first - _MOST_FORWARDS_SEARCHED) : first] if each.result]
+    same = [each.result for each in earlier if each.receiver is call.receiver and step.encloses(each.context)]
+    return any(done.time < call.time for each in same if each for done in facts.fates.backwards_through(each))
 
 
 def _is_discarded(call: Call) -> bool:
@@ -241,11 +265,14 @@ def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
             each.context.frame is frame and facts.steps.feeds_model(each) for each in written_loops(site.context)
         )
         sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
-        if sets_mode or frame.result is None:
+        if frame.result is None:
             break
         passes_it_on = any(each in outputs for each in nearby([frame.result], open_inputs))
+        serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
+        if sets_mode and not serves_both:
+            break
         is_deciding = has_loop or hints.suggests(frame.name, hints.EVALUATION)
-        if is_deciding and not (passes_it_on and _may_serve_training(facts, frame)):
+        if is_deciding and not serves_both and not (passes_it_on and _may_serve_training(facts, frame)):
             break
         if any(each.context.is_under(frame) for each in facts.trace.backwards):
             break

@@ -18,7 +18,10 @@ from memlint.source import nodes as n
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
 
-_SPEAKS_OF_GRADIENTS = r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad|\.step\(\)"
+_SPEAKS_OF_GRADIENTS = (
+    r"backward\w*\(|\.grad\b|\bgrad\(|requires_grad|\.step\(\)"
+    r"|\._?(?:fit\w*|\w+_fit|train_\w+|retrain|learn|fine_?tune\w*)\(|\.train\((?!\)|True|False|mode)"
+)
 
 
 class GradNeeds:

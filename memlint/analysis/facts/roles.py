@@ -92,7 +92,7 @@ class Roles:
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
-            if hints.names_a_model(callee.key) and not self._is_helper(callee):
+            if hints.names_a_model(callee.key) and not self._is_helper(callee) and not _is_of_other_library(callee):
                 return Kind.MODULE
             if (
                 call.eval_call
@@ -157,6 +157,12 @@ def _forward_switches_grad(module: Instance) -> bool:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
     return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
+
+
+def _is_of_other_library(callee: Value) -> bool:
+    """What an unknown library builds may be a pipeline that turns grad off itself."""
+    made = callee.call.name if callee.call is not None and callee.link is Link.OPAQUE else ""
+    return "." in made and not made.startswith(("torch.", "."))
 
 
 def _is_inside_module(value: Value) -> bool:

@@ -164,6 +164,11 @@ def is_called_each_step(loop: Loop) -> bool:
     return loop.repetition is Repetition.ROOT and (root.is_forward or (root.hook is not None and root.hook.each_batch))
 
 
+def training_flag(function: n.Function) -> str | None:
+    """The parameter that says whether this call trains."""
+    return next((each.name for each in function.parameters if each.name in hints.TRAINING_FLAGS), None)
+
+
 def is_named_evaluation(context: Context) -> bool:
     """The nearest function on the call path whose name tells says evaluation."""
     for frame in context.frames():
