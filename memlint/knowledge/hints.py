@@ -17,6 +17,7 @@ MODEL = words(
     """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher
     student unet vae bert features head fc"""
 )
+MODEL_CODE = MODEL | words("models nets networks modeling cnn rnn lstm mlp resnet transformer")
 LOSS = words("loss losses criterion crit nll")
 NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy

@@ -243,7 +243,9 @@ def _is_made_up(value: Value) -> bool:
 
 def is_left_to_caller(call: Call) -> bool:
     """A model's own `predict` that returns tensors leaves the grad mode to its caller, as `forward` does."""
-    return _is_method_of_module(call.context.root) and not _sets_mode_itself(call)
+    root = call.context.root
+    serves_both = root.function is not None and training_flag(root.function) is not None
+    return _is_method_of_module(root) and (serves_both or not _sets_mode_itself(call))
 
 
 def returns_graph_to_caller(facts: Facts, call: Call) -> bool:

@@ -162,7 +162,7 @@ def _forward_switches_grad(module: Instance) -> bool:
 def _is_of_other_library(callee: Value) -> bool:
     """What an unknown library builds may be a pipeline that turns grad off itself."""
     made = callee.call.name if callee.call is not None and callee.link is Link.OPAQUE else ""
-    return "." in made and not made.startswith(("torch.", "."))
+    return "." in made and not made.startswith(("torch.", ".")) and not hints.suggests(made, hints.MODEL_CODE)
 
 
 def _is_inside_module(value: Value) -> bool:
