@@ -6,6 +6,39 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "retain_graph in one arm only is a choice": """
+        def attack(model, optimizer, x, given):
+            for _ in range(100):
+                loss = model(x).sum()
+                if given is None:
+                    loss.backward()
+                else:
+                    loss.backward(retain_graph=True)
+                optimizer.step()
+    """,
+    "the losses of agents may share a graph": """
+        def update(self, policies):
+            for agent in self.names:
+                policies[agent].loss(normalize=True).backward(retain_graph=True)
+    """,
+    "a rollout is trained on later": """
+        def learn(agent, loader):
+            policy, memory = nn.Linear(4, 2), [Step() for _ in range(8)]
+            for at, state in enumerate(loader):
+                memory[at].value = policy(state.cuda())
+                agent.remember(memory)
+            agent.loss(normalize=True).backward()
+    """,
+    "a cascade needs its earlier models": """
+        def cascade(loader, rounds):
+            stages = []
+            for _ in range(rounds):
+                loader = harder_examples(loader, stages)
+                net = nn.Linear(4, 2).cuda()
+                for x, y in loader:
+                    F.cross_entropy(net(x), y).backward()
+                stages.append(net)
+    """,
     "a second forward of the model that was just trained": """
         def train(maker, critic, loader):
             for x in loader:
@@ -458,7 +491,7 @@ PROGRAMS = {
                 if penalize:
                     sometimes += loss  # MEM101 error
                 if penalize:
-                    loss.backward(retain_graph=True)  # MEM104
+                    loss.backward(retain_graph=True)
                 else:
                     loss.backward()
     """,

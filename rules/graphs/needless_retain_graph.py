@@ -28,7 +28,7 @@ def train(model, loader, optimizer):
 ## When it stays silent
 
 A later backward shares part of the graph. Part of the graph was built before the loop, or is handed in, returned or
-stored.
+stored. The other arm of an `if` does without the flag. The loop neither draws batches nor steps an optimizer.
 
 ## Fix
 

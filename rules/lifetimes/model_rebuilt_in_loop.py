@@ -33,18 +33,20 @@ def cross_validate(folds):
 
 ## When it stays silent
 
-Only numbers leave the loop. The models are built first, and then trained together.
+Only numbers leave the loop. The models are built first, and then trained together. The loop goes on using the
+whole list.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from memlint.analysis.context import Repetition
 from memlint.analysis.facts import retention
 from memlint.analysis.facts.devices import Device, destination
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Way
+from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.values import (
     Value,
     birth,
@@ -53,6 +55,7 @@ from memlint.analysis.values import (
 )
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.source.comments import without_comments
 
 
 @rule("MEM406", "model-rebuilt-in-loop", "warning")
@@ -64,6 +67,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             or loop.repetition is not Repetition.WRITTEN
             or not facts.steps.trains(loop)
             or facts.steps.is_batch_loop(loop)
+            or _is_used_whole(kept)
         ):
             continue
         for model in _models_in(kept.term):
@@ -84,6 +88,13 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                     "save it to disk or move it with `.cpu()`, and keep only its score",
                     [Label(model.site, "a new model is built here")],
                 )
+
+
+def _is_used_whole(kept: Retention) -> bool:
+    """The loop hands the list on or goes over it: the earlier models are part of a cascade or an ensemble."""
+    name = re.escape(kept.holder_text)
+    text = without_comments(kept.loop.context.frame.module.text(kept.loop.node))
+    return re.search(rf"(?<!len)[(,]\s*{name}\s*[,)]|\bin {name}(?![\w.\[])", text) is not None
 
 
 def _models_in(value: Value) -> list[Value]:

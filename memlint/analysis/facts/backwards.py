@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from memlint.analysis.context import Loop, Repetition
 from memlint.analysis.events import Backward
 from memlint.analysis.facts.fates import reach
-from memlint.analysis.facts.steps import repeating
+from memlint.analysis.facts.steps import is_over_loader, repeating
 from memlint.analysis.values import Carried, Link, Value, literal
 from memlint.knowledge.libraries import Kind
 
@@ -39,7 +39,9 @@ def _may_be_needed(facts: Facts, backward: Backward) -> bool:
     is_single_call = loop is None or loop.repetition is Repetition.ROOT
     if any(each in facts.fates.maybe_differentiated for each in nodes):
         return True
-    if is_single_call and not facts.steps.updates_after(backward) and any(map(facts.fates.leaves_view, nodes)):
+    if not facts.steps.updates_after(backward) and any(map(facts.fates.leaves_view, nodes)):
+        return True
+    if _is_chosen_by_a_test(facts, backward) or (loop is not None and _goes_over_parts(facts, loop)):
         return True
     if any(each in facts.fates.stored for each in nodes - objectives) and is_single_call:
         return True
@@ -54,6 +56,20 @@ def _may_be_needed(facts: Facts, backward: Backward) -> bool:
         or not any(_may_be_node(facts, value) for value in theirs)
         for each in later
     )
+
+
+def _is_chosen_by_a_test(facts: Facts, backward: Backward) -> bool:
+    """The other arm of its `if` does without the flag, so the author knows when the graph is needed again."""
+    branch = backward.context.branch
+    others = [each for each in facts.trace.backwards if not each.retains_graph and each.context.branch]
+    return branch is not None and any(each.context.branch == branch._replace(arm=1 - branch.arm) for each in others)
+
+
+def _goes_over_parts(facts: Facts, loop: Loop) -> bool:
+    """It neither steps nor draws batches: the losses of its agents or tasks may share a graph."""
+    steps = any(loop.encloses(each.context) for each in facts.trace.calls.get("step", ()))
+    is_over_data = is_over_loader(loop) or facts.steps.feeds_model(loop)
+    return loop.repetition is Repetition.WRITTEN and not steps and not is_over_data
 
 
 def _may_be_node(facts: Facts, value: Value) -> bool:

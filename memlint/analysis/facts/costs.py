@@ -22,7 +22,7 @@ from memlint.source import nodes as n
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
 
-_SAVE_NOTHING = frozenset({"add", "sub", "neg", "choice", "carried", "merge", "operands", "tuple", "copy"})
+_SAVE_NOTHING = frozenset({"add", "sub", "neg", "choice", "carried", "merge", "operands", "tuple", "copy", "index"})
 
 
 class Cost(Enum):

@@ -59,6 +59,14 @@ class Fates:
         return reach(each.value for each in writes if _counts(each) and _is_shared(each.holder))
 
     @cached_property
+    def recorded(self) -> set[Value]:
+        """Put into a field of an element of some collection, as a rollout buffer is filled."""
+        writes = [
+            each for each in self._trace.attribute_writes if isinstance(getattr(each.node, "base", None), n.Subscript)
+        ]
+        return reach(each.value for each in writes)
+
+    @cached_property
     def differentiated_nodes(self) -> set[n.Node]:
         """Operations and insertions whose result is differentiated, for some caller."""
         inserts = {each.node for each in self._trace.inserts if each.holder in self.differentiated}

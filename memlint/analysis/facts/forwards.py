@@ -142,6 +142,8 @@ def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
     first = bisect_right(facts.trace.backwards, call.time, key=lambda each: each.time)
     later = facts.trace.backwards[first : first + _MOST_BACKWARDS_SEARCHED]
     later = [each for each in later if each.context.root is call.context.root]
+    if later and not facts.fates.recorded.isdisjoint(outputs):
+        return True
     later = [each for each in later if step is None or next(repeating(each.context), None) is step]
     models = set(identities(call.receiver))
     for backward in later:
