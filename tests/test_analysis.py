@@ -40,7 +40,8 @@ PROGRAMS = {
                 stages.append(net)
     """,
     "a second forward of the model that was just trained": """
-        def train(maker, critic, loader):
+        def train(loader):
+            maker, critic = nn.Conv2d(3, 3, 1), nn.Conv2d(3, 1, 1)
             for x in loader:
                 critic(maker(x)).mean().backward()
                 again = maker(x).detach()
@@ -90,12 +91,13 @@ PROGRAMS = {
     """,
     "a loop over discriminators has few passes": """
         def train(self, batches):
-            critics, optimizers = self.build()
+            critics = [nn.Conv2d(3, 1, size) for size in self.sizes]
+            optimizers = [torch.optim.Adam(each.parameters()) for each in critics]
             while self.going:
                 images, total = batches.next(), 0
                 for i in range(len(critics)):
                     critics[i].zero_grad()
-                    loss = F.softplus(critics[i](images[i])).mean()
+                    loss = F.softplus(critics[i](images[i:])).mean()
                     loss.backward()
                     optimizers[i].step()
                     total += loss
@@ -201,11 +203,11 @@ PROGRAMS = {
                 out = net(x)
                 F.l1_loss(out, y).backward()
                 if args.probes == 1:
-                    out = out.mean().item()
-                if args.probes == 1:
+                    out = x * 2
+                if (args.probes == 1):
                     SEEN.append(out)
                 if args.other == 1:
-                    ALSO.append(net(x))  # MEM102
+                    ALSO.append(out)  # MEM102
         SEEN, ALSO = [], []
     """,
     "a setting that changes between two tests may pick another arm": """
