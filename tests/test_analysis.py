@@ -6,6 +6,90 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a row of a kept output is trained on": """
+        def train(net, loader, rows):
+            kept = []
+            for x in loader:
+                kept.append(x.detach())
+                kept.append(net(x.cuda()))
+                kept[0][rows].sum().backward()
+                net(x).sum().backward()
+    """,
+    "a flag of the object picks the arm without grad": """
+        class Text(nn.Module):
+            def __init__(self, tunes=False):
+                self.body, self.tunes = nn.GRU(4, 4), tunes
+            def forward(self, x):
+                if self.tunes:
+                    return self.body(x)[0]
+                else:
+                    with torch.no_grad():
+                        return self.body(x)[0]
+        def evaluate(loader):
+            text = Text().eval()
+            for x in loader:
+                print(text(x).argmax(1))
+    """,
+    "a tensor that retains its gradient needs a graph": """
+        def evaluate(model, loader):
+            model.eval()
+            for x in loader:
+                (model(x.cuda()) * 2).retain_grad()
+    """,
+    "a head that a setting picks may take a gradient": """
+        class Margin(nn.Module):
+            def forward(self, features):
+                return torch.autograd.grad(features.norm(), features)
+        class Plain(nn.Module):
+            def forward(self, features):
+                return features
+        def evaluate(model, loader, args):
+            head = Margin() if args.margin else Plain()
+            model.eval()
+            for x in loader:
+                print(head(model(x.cuda())))
+    """,
+    "a window that only training backpropagates": """
+        def unroll(net, loader, learns):
+            window = 0
+            for step, x in enumerate(loader):
+                loss = net(x).sum()
+                window = window + loss
+                loss.backward(retain_graph=learns)
+                if step % 20 == 0:
+                    if learns:
+                        window.backward()
+                    window = 0
+        unroll(nn.Linear(4, 1), DataLoader([]), False)
+    """,
+    "a list that some steps empty is a note": """
+        def train(model, loader):
+            pair = []
+            for step, x in enumerate(loader):
+                out = model(x.cuda())
+                pair.append(out)  # MEM102 note
+                out.sum().backward()
+                if step % 2:
+                    pair = []
+    """,
+    "a module of constants and helper methods has no weights": """
+        class Blur(nn.Module):
+            def __init__(self, size):
+                self.size = _pair(size)
+            def padding(self):
+                return self.size * 2
+            def forward(self, x):
+                return F.pad(x, self.padding())
+        class Patcher(nn.Module):
+            def __init__(self):
+                self.blur = Blur(3)
+            def forward(self, x):
+                return self.blur(x)
+        def evaluate(loader):
+            patcher = Patcher()
+            for x in loader:
+                print(patcher(x.cuda()).argmax(1))
+    """,
     "retain_graph in one arm only is a choice": """
         def attack(model, optimizer, x, given):
             for _ in range(100):

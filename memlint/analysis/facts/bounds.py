@@ -49,6 +49,11 @@ def may_be_short(facts: Facts, loop: Loop) -> bool:
     return not any(each.op == "element" and each.context.loop is loop for each in drawn)
 
 
+def is_flushed(facts: Facts, kept: Retention) -> bool:
+    """Some training steps empty it, so it holds a window of unknown length."""
+    return kept.is_reset and facts.steps.trains(kept.loop)
+
+
 def may_unroll_time(facts: Facts, loop: Loop) -> bool:
     """It counts without training or drawing batches, as a loop over the time steps of one sequence does."""
     is_counted = loop.iterable is not None and loop.iterable.op == "range" and not _strides(loop)

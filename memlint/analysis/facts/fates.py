@@ -8,8 +8,8 @@ from functools import cached_property
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Instance, Link, Value, birth, identity, plain, upstream
-from memlint.knowledge import hints
+from memlint.analysis.values import Instance, Link, Value, birth, identities, identity, plain, upstream
+from memlint.knowledge import hints, libraries
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
@@ -29,7 +29,7 @@ class Fates:
 
     @cached_property
     def maybe_differentiated(self) -> set[Value]:
-        """Handed to code out of view whose name or text suggests that it differentiates."""
+        """Handed to code out of view whose name or text suggests that it differentiates, or watched for a gradient."""
         outside = [
             each
             for calls in self._trace.calls.values()
@@ -38,8 +38,10 @@ class Fates:
         ]
         optimizing = [each for each in outside if any(value.kind is Kind.OPTIMIZER for value in each.values)]
         calls = optimizing + [each for each in self._unknown_calls if self._may_differentiate(each)]
+        calls += [each for each in self._trace.applications if not each.followed and _may_take_gradient(each)]
         given = [value for call in calls for value in call.values]
-        return reach([*(each.value for each in self._trace.escapes), *given])
+        watched = [call.receiver for name in libraries.RAISE_WITHOUT_GRAPH for call in self._trace.calls.get(name, ())]
+        return reach([*(each.value for each in self._trace.escapes), *given, *filter(None, watched)])
 
     @cached_property
     def returned(self) -> set[Value]:
@@ -103,6 +105,14 @@ class Fates:
 
 def reach(values: Iterable[Value]) -> set[Value]:
     return set(upstream(list(values), open_inputs))
+
+
+def _may_take_gradient(call: Call) -> bool:
+    """One of the classes that the module may have calls something in its `forward` that is named for a gradient."""
+    classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)] if call.receiver else []
+    methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
+    called = {n.last_name(each) for method in methods for each in method.scope.calls}
+    return any(hints.suggests(each, hints.DIFFERENTIATING) for each in called - {"no_grad", "set_grad_enabled"})
 
 
 def _first_to_reach(backwards: list[Backward]) -> dict[Value, Backward]:

@@ -11,7 +11,7 @@ from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
 from memlint.analysis.facts.fates import open_inputs
-from memlint.analysis.facts.steps import is_named_evaluation, repeating, training_flag, written_loops
+from memlint.analysis.facts.steps import callee_text, is_named_evaluation, repeating, training_flag, written_loops
 from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
 from memlint.knowledge import hints, libraries, operations
 from memlint.knowledge.libraries import Kind
@@ -128,9 +128,21 @@ def _differentiates_itself(call: Call) -> bool:
     return not called.isdisjoint(libraries.DERIVATIVES | (set() if is_guarded else libraries.RAISE_WITHOUT_GRAPH))
 
 
+def _is_switched_by_author(facts: Facts, call: Call, outputs: list[Value]) -> bool:
+    """The other arm of an `if` makes the same call without grad, and the flag that picks the arm is not known."""
+
+    def has_twin(made: Call | None) -> bool:
+        twins = facts.steps.without_grad.get((made.context.frame, callee_text(made)), ()) if made else ()
+        return made is not None and any(each.context.excludes(made.context) for each in twins)
+
+    return has_twin(call) or all(has_twin(each.call) for each in outputs)
+
+
 def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
     assert call.receiver is not None
     if any(map(facts.fates.may_be_differentiated, outputs)) or _is_grad_asked_for(call) or _differentiates_itself(call):
+        return True
+    if _is_switched_by_author(facts, call, outputs):
         return True
     requested = {each.value for each in facts.trace.grad_requests}
     if requested and any(each in requested for each in nearby(call.values, open_inputs)):

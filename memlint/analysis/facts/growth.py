@@ -72,7 +72,7 @@ def find(facts: Facts) -> list[Growth]:
             each.op == "hooked" for each in graph_of(facts, kept.term, kept.loop)
         )
         growth.may_be_short = bounds.may_unroll_time(facts, kept.loop) or (
-            way is Way.STORED and bounds.may_be_short(facts, kept.loop)
+            way is Way.STORED and (bounds.may_be_short(facts, kept.loop) or bounds.is_flushed(facts, kept))
         )
         key = growth.site.node, kept.site.node, growth.site.context.root
         if key not in found or _rank(growth) < _rank(found[key]):
@@ -116,6 +116,8 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
         return None
     if facts.is_unit_test(kept.site.context) or (kept.way is Way.FED_BACK and has_few_passes(kept.loop)):
         return None
+    if kept.is_reset and _is_trained_for_another_caller(facts, kept):
+        return None
     if not is_used:
         if kept.way is Way.FED_BACK and kept.is_reset:
             return None
@@ -129,6 +131,11 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
     if feeds_next_step and _is_always_trained(facts, kept) and (is_retained or is_plain_to_see):
         return Way.FED_BACK
     return None
+
+
+def _is_trained_for_another_caller(facts: Facts, kept: Retention) -> bool:
+    is_seen = kept.joint is not None and kept.joint.node in facts.fates.differentiated_nodes
+    return is_seen or kept.loop.context.frame.scope in facts.scopes_with_unreached_backward
 
 
 def _is_always_trained(facts: Facts, kept: Retention) -> bool:

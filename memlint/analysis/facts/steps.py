@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import takewhile
 
-from memlint.analysis.context import Context, Loop, Repetition, Site
+from memlint.analysis.context import Context, Frame, Grad, Loop, Repetition, Site
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.values import (
@@ -42,6 +42,15 @@ class Steps:
         """Calls of a model from outside any model."""
         calls = [each for each in self._trace.applications if each.context.forward is None]
         return [each for each in calls if self._roles.of(each) is Kind.MODULE]
+
+    @cached_property
+    def without_grad(self) -> dict[tuple[Frame, str], list[Call]]:
+        """Calls of objects under both a branch and `no_grad`, by their function and what they call."""
+        found: dict[tuple[Frame, str], list[Call]] = {}
+        for call in self._trace.applications:
+            if call.context.grad is Grad.OFF and call.context.branch is not None:
+                found.setdefault((call.context.frame, callee_text(call)), []).append(call)
+        return found
 
     @cached_property
     def updates(self) -> list[Event]:
@@ -121,6 +130,10 @@ class Steps:
             for loop in repeating(call.context):
                 found.setdefault(loop, []).append(call)
         return found
+
+
+def callee_text(call: Call) -> str:
+    return call.context.frame.module.text(call.node.callee if isinstance(call.node, n.Call) else call.node)
 
 
 def repeating(context: Context) -> Iterator[Loop]:

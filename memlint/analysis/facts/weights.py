@@ -5,9 +5,14 @@ from __future__ import annotations
 import re
 
 from memlint.analysis.values import Choice, Container, Instance, Value, identity, nearby
-from memlint.knowledge import hints, libraries
+from memlint.knowledge import hints, libraries, words
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
+
+_BUILD_NO_LAYER = words(
+    """super int float len list tuple range isinstance _single _pair _triple _quadruple self.register_buffer
+    torch.tensor torch.Tensor torch.FloatTensor torch.zeros torch.ones torch.arange torch.linspace"""
+) | {""}
 
 
 def has_nothing_to_train(module: Value) -> bool:
@@ -15,14 +20,15 @@ def has_nothing_to_train(module: Value) -> bool:
 
 
 def _is_weightless(module: Value) -> bool:
-    """Its constructor calls nothing, and its methods call only functions and methods of tensors, as a metric's do."""
+    """Its constructor builds only constants, and its methods call no layer, as with a metric."""
     if not isinstance(module, Instance) or module.of.outside_bases != ["torch.nn.Module"]:
         return False
     for _, method in module.of.methods():
         callees = [n.dotted_name(each.callee) or "" for scope in method.scope.walk() for each in scope.calls]
-        if method.name.name == "__init__" and set(callees) - {"", "super"}:
+        if method.name.name == "__init__" and set(callees) - _BUILD_NO_LAYER:
             return False
-        if any(each.startswith("self.") or each in method.scope.bound for each in callees):
+        own = {f"self.{name}" for name in module.of.members} | _BUILD_NO_LAYER
+        if any((each.startswith("self.") and each not in own) or each in method.scope.bound for each in callees):
             return False
         if any(isinstance(each.callee, n.Subscript) for each in method.scope.calls):
             return False

@@ -222,7 +222,10 @@ def contents(m: Machine, base: Value, node: n.Node) -> Value:
     if isinstance(base, Carried) and holder.op not in ("list", "dict", "deque", "cat"):
         return _carried_part(m, base, ..., node)
     if isinstance(holder, Choice) and holder not in (found := options(holder)):
-        return m.join([_contents_of(m, each, node) for each in found], node, "merge")
+        known = [_contents_of(m, each, node) for each in found]
+        if holder.op == "rest" and not any(isinstance(each, Container) or each.kind in _OBJECTS for each in found):
+            known.append(m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (holder,), node))
+        return m.join(known, node, "merge")
     return _contents_of(m, holder, node)
 
 
