@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
+from memlint.analysis.context import Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts import extents
-from memlint.analysis.facts.fates import open_inputs
-from memlint.analysis.facts.steps import callee_text, is_named_evaluation, repeating, training_flag, written_loops
-from memlint.analysis.values import Instance, Link, Value, identities, identity, literal, nearby, owners
-from memlint.knowledge import hints, libraries, operations
+from memlint.analysis.facts.deciding_site import deciding_site
+from memlint.analysis.facts.graph_uses import may_need_graph
+from memlint.analysis.facts.steps import is_named_evaluation, repeating, training_flag, written_loops
+from memlint.analysis.values import Instance, Link, Value, identity, literal, nearby
+from memlint.knowledge import hints, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.source import nodes as n
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
 
 
-_MOST_BACKWARDS_SEARCHED = 4
 _MOST_FORWARDS_SEARCHED = 8
 
 
@@ -50,10 +50,10 @@ def find(facts: Facts) -> list[IdleForward]:
         root = call.context.root
         if not root.counts or not is_grad_surely_on(call) or call not in outputs:
             continue
-        if _may_need_graph(facts, call, outputs[call]) or facts.is_unit_test(call.context):
+        if may_need_graph(facts, call, outputs[call]) or facts.is_unit_test(call.context):
             continue
         if (purpose := _weighed(facts, call, outputs[call], _purpose(facts, call, outputs[call]))) is not None:
-            site = _deciding_site(facts, call, outputs[call])
+            site = deciding_site(facts, call, outputs[call])
             if site in facts.sites_that_train:
                 continue  # an unused head, in a helper whose other outputs are trained
             loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
@@ -105,76 +105,6 @@ def _is_lookup(output: Value) -> bool:
     node = output.node.callee if isinstance(output.node, n.Call) else None
     is_one_of_tables = isinstance(node, n.Subscript) and hints.suggests(n.last_name(node.base), hints.LOOKUP)
     return is_one_of_tables or (callee is not None and identity(callee).op == "torch.nn.Embedding")
-
-
-def _is_grad_asked_for(call: Call) -> bool:
-    """Under `torch.enable_grad()`, the author has a use for the graph."""
-    for site in call.site.call_path():
-        for statement in site.module.tree.statements_around(site.node.start):
-            managers = [each for each, _ in statement.items] if isinstance(statement, n.With) else []
-            decorators = statement.decorators if isinstance(statement, n.Function) else []
-            if any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators)):
-                return True
-    return False
-
-
-def _differentiates_itself(call: Call) -> bool:
-    """Forces, Jacobians, penalties and saliency: the model's own `forward` takes or watches a gradient."""
-    assert call.receiver is not None
-    classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)]
-    methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
-    called = {n.last_name(each) for method in methods for each in method.scope.calls}
-    is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
-    return not called.isdisjoint(libraries.DERIVATIVES | (set() if is_guarded else libraries.RAISE_WITHOUT_GRAPH))
-
-
-def _is_switched_by_author(facts: Facts, call: Call, outputs: list[Value]) -> bool:
-    """The other arm of an `if` makes the same call without grad, and the flag that picks the arm is not known."""
-
-    def has_twin(made: Call | None) -> bool:
-        twins = facts.steps.without_grad.get((made.context.frame, callee_text(made)), ()) if made else ()
-        return made is not None and any(each.context.excludes(made.context) for each in twins)
-
-    return has_twin(call) or all(has_twin(each.call) for each in outputs)
-
-
-def _may_need_graph(facts: Facts, call: Call, outputs: list[Value]) -> bool:
-    assert call.receiver is not None
-    if any(map(facts.fates.may_be_differentiated, outputs)) or _is_grad_asked_for(call) or _differentiates_itself(call):
-        return True
-    if _is_switched_by_author(facts, call, outputs):
-        return True
-    requested = {each.value for each in facts.trace.grad_requests}
-    if requested and any(each in requested for each in nearby(call.values, open_inputs)):
-        return True
-    if call.result is not None and call.result in facts.fates.differentiated:
-        return True
-    # A hook or an attribute of the model can carry activations to a loss, past the result.
-    step = next(repeating(call.context), None)
-    first = bisect_right(facts.trace.backwards, call.time, key=lambda each: each.time)
-    later = facts.trace.backwards[first : first + _MOST_BACKWARDS_SEARCHED]
-    later = [each for each in later if each.context.root is call.context.root]
-    if later and not facts.fates.recorded.isdisjoint(outputs):
-        return True
-    later = [each for each in later if step is None or next(repeating(each.context), None) is step]
-    models = set(identities(call.receiver))
-    for backward in later:
-        graph = list(nearby(backward.objectives, open_inputs))
-        is_explained = any(each.link is Link.APPLIED or each.requires_grad for each in graph)
-        if not is_explained or any(_is_read_from(each, models) for each in graph):
-            return True
-    return False
-
-
-def _is_read_from(value: Value, models: set[Value]) -> bool:
-    if value.op == "hooked":
-        return True
-    is_argumentless = (
-        value.link is Link.APPLIED and value.call is not None and bool(value.call.method) and not value.call.values
-    )
-    return is_argumentless or (
-        value.op == "part" and not value.requires_grad and any(each in models for each in list(owners(value))[1:])
-    )
 
 
 def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
@@ -270,47 +200,3 @@ def returns_graph_to_caller(facts: Facts, call: Call) -> bool:
 
 def _sets_mode_itself(call: Call) -> bool:
     return call.eval_call is not None and call.eval_call.context.root is call.context.root
-
-
-def _deciding_site(facts: Facts, call: Call, outputs: list[Value]) -> Site:
-    """Climb out of helpers that pass the output on, to the function that knows that it is not training."""
-    site = call.site
-    for outer in list(site.call_path())[1:]:
-        frame = site.context.frame
-        has_loop = any(
-            each.context.frame is frame and facts.steps.feeds_model(each) for each in written_loops(site.context)
-        )
-        sets_mode = call.eval_call is not None and call.eval_call.context.frame is frame
-        if frame.result is None:
-            break
-        passes_it_on = any(each in outputs for each in nearby([frame.result], open_inputs))
-        serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
-        if sets_mode and not serves_both:
-            break
-        is_deciding = has_loop or hints.suggests(frame.name, hints.EVALUATION)
-        if is_deciding and not serves_both and not (passes_it_on and _may_serve_training(facts, frame)):
-            break
-        if any(each.context.is_under(frame) for each in facts.trace.backwards):
-            break
-        if not passes_it_on and site.node not in facts.nodes_that_train:
-            break
-        site = outer
-    return site
-
-
-def _may_serve_training(facts: Facts, frame: Frame) -> bool:
-    """Another caller differentiates the function's result or passes it on, or was not followed."""
-    name, runs = frame.name, [each for each in facts.trace.frames if each.scope is frame.scope and each.caller]
-    others = [each.result for each in runs if each is not frame and each.result is not None]
-    if any(each in facts.fates.returned or facts.fates.may_be_differentiated(each) for each in others):
-        return True
-    followed = {each.caller.frame.scope for each in runs if each.caller}
-    if any(name in each.attributes | (each.names - each.bound) for each in frame.module.scopes if each not in followed):
-        return True
-    seen = {each.module.path for each in facts.trace.frames}
-    paths = [each for each in facts.project.search(name, rf"(?<!def )\b{name}\(") if each not in seen]
-    # Many classes have a `predict`, so a file must name this one.
-    owner = frame.function.owner if frame.function and len(hints.words_in(name)) == 1 else None
-    return any(
-        "backward(" in text and (owner is None or owner.name.name in text) for text in map(facts.project.text, paths)
-    )
