@@ -6,6 +6,25 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "a divisor of a loss has no graph": """
+        from toolkit import load_sizes
+        def fit(estimates, loader):
+            classes, errors = load_sizes().count, []
+            for x in loader:
+                (estimates.sum() / classes).backward()
+                errors.append(np.abs(x).sum() / classes)
+                errors.append(x.sum() / classes)
+    """,
+    "a list that gains one item an epoch is a note": """
+        def train(model, loader, epochs):
+            per_step, per_epoch = [], []
+            for _ in range(epochs):
+                for x in loader:
+                    out = model(x)
+                    out.sum().backward()
+                    per_step.append(out)  # MEM102 error
+                per_epoch.append(out)  # MEM102 note
+    """,
     "a row of a kept output is trained on": """
         def train(net, loader, rows):
             kept = []
@@ -680,7 +699,7 @@ PROGRAMS = {
                     loss = model(x).sum()
                     loss.backward()
                     total += loss  # MEM101 warning
-                means.append(total / torch.load(settings).count)  # MEM102 warning
+                    means.append(total / torch.load(settings).count)  # MEM102 warning
     """,
     "volatile on what the whole training step takes was never relied on": """
         from torch.autograd import Variable
@@ -1277,3 +1296,17 @@ def evaluate(model, loader):
 """
     (finding,) = memlint.check_source(source).findings
     assert (finding.code, finding.fix) == ("MEM201", None)
+
+
+def test_a_checkpoint_whose_tensor_is_adopted_is_not_mapped_to_the_cpu():
+    source = """import torch
+def resume(model, path):
+    optimizer = torch.optim.Adam(model.parameters())
+    saved = torch.load(path)
+    optimizer.load_state_dict(saved["optimizer"])
+    model.alpha.data = saved["alpha"].data
+"""
+    (adopted,) = memlint.check_source(source).findings
+    (copied,) = memlint.check_source(source.replace('["alpha"].data', '["alpha"].cuda()')).findings
+    assert (adopted.code, adopted.fix) == ("MEM403", None)
+    assert copied.fix

@@ -6,8 +6,8 @@ The graph of each step is chained to that of the step before, so none is ever fr
 raises. With `retain_graph=True`, or where the state is only a statistic, memory grows quietly and each step is slower
 than the last.
 
-It is an error where the training loop that carries the state is in view. Anywhere else it is a note, as a caller may
-reset the state or run without grad.
+It is a note, as in research code the chain often turns out to be short, reset out of view or free of activations.
+`memlint run` shows whether it grows.
 
 ## Example
 
@@ -40,27 +40,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memlint.analysis.context import Repetition
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Growth
 from memlint.analysis.facts.retention import Way
 from memlint.rulekit import Diagnostic, Severity, graph_report, rule
 
 
-@rule("MEM103", "carried-state", "error or note", comes_before=("MEM101", "MEM102"))
+@rule("MEM103", "carried-state", "note", comes_before=("MEM101", "MEM102"))
 def check(facts: Facts) -> Iterator[Diagnostic]:
     for growth in facts.growths:
         if growth.way is Way.FED_BACK:
             yield Diagnostic(
                 graph_report.place_of(growth),
-                Severity.ERROR if _is_seen_in_training(facts, growth) else Severity.NOTE,
+                Severity.NOTE,
                 f"{graph_report.holder_of(growth)} carries its graph into the next step, so the graphs of "
                 "all steps form one chain",
                 "call `.detach()` on the new value before it is kept, or update it under `torch.no_grad()`",
                 graph_report.labels_of(growth),
             )
-
-
-def _is_seen_in_training(facts: Facts, growth: Growth) -> bool:
-    loop = growth.kept.loop
-    return loop.repetition is Repetition.WRITTEN and facts.steps.trains(loop)

@@ -65,7 +65,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
         location = call.argument(1, "map_location")
         if call.result is None or call.spread or not _resumes_training(facts, call.result):
             continue
-        is_distributed = _runs_on_every_rank(facts, call)
+        is_distributed, is_adopted = _runs_on_every_rank(facts, call), _is_adopted(facts, call)
         if location is None or literal(location) is None:
             yield Diagnostic(
                 call.site,
@@ -76,8 +76,10 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                     if is_distributed
                     else "the checkpoint is loaded onto the GPU, beside the model"
                 ),
-                'pass `map_location="cpu"`: `load_state_dict` copies each tensor to where it belongs',
-                fix=_map_to_cpu(call) if location is None else None,
+                "pass the model's own device as `map_location`"
+                if is_adopted
+                else 'pass `map_location="cpu"`: `load_state_dict` copies each tensor to where it belongs',
+                fix=_map_to_cpu(call) if location is None and not is_adopted else None,
             )
         elif (
             not isinstance(location, Closure | Container)
@@ -88,7 +90,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 call.site,
                 Severity.WARNING if is_distributed else Severity.NOTE,
                 "this copy of the checkpoint stays on the GPU all through training",
-                'pass `map_location="cpu"`, or `del` the dict once it is loaded',
+                ("" if is_adopted else 'pass `map_location="cpu"`, or ') + "`del` the dict once it is loaded",
             )
 
 
@@ -105,6 +107,12 @@ def _resumes_training(facts: Facts, checkpoint: Value) -> bool:
         hints.suggests(cell.key.index_, hints.TRAINING_STATE) for cell in parts if isinstance(cell.key, Item)
     )
     return bool(restored) and has_progress and facts.written.mentions(r"backward|[oO]ptim|DistributedDataParallel")
+
+
+def _is_adopted(facts: Facts, load: Call) -> bool:
+    """`weight.data = checkpoint[...]` takes the tensor as it is, device and all."""
+    names = [name for name, cell in load.context.frame.cells.items() if load.result in options(cell.value)]
+    return any(facts.written.mentions(rf"\.data *= *{name}\[(?!.*\.(to|cuda)\()") for name in names)
 
 
 def _outlives_setup(facts: Facts, load: Call) -> bool:

@@ -38,10 +38,12 @@ def starts_afresh_for_each_item(kept: Retention) -> bool:
 
 
 def may_be_short(facts: Facts, loop: Loop) -> bool:
-    """Nothing shows that it goes over data or counts steps: its items could be a few domains, layers or requests."""
+    """Nothing shows that it goes over data or counts training steps: it could go over a few domains or epochs."""
     iterable = loop.iterable
-    if loop.repetition is not Repetition.WRITTEN or iterable is None or iterable.op == "range" or is_over_loader(loop):
+    if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
         return False
+    if iterable is None or iterable.op == "range":
+        return not (facts.steps.trains(loop) and facts.steps.is_batch_loop(loop))
     moved = [each for each in facts.devices.moves if loop.encloses(each.context)]
     drawn = upstream(
         moved, lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else ()

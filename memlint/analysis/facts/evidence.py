@@ -90,6 +90,8 @@ class _Proof:
             return [each for each in value.inputs[:1] if self._may_record(each)]
         inputs = [*value.inputs, value.rest] if value.rest else value.inputs
         possible = [each for each in inputs if self._may_record(each)]
+        if value.op == "div" and possible == list(inputs[1:]):
+            return ()  # a divisor is a count, so the graph comes from out of view
         if not possible and len(tensors := [each for each in inputs if each.kind is not Kind.PLAIN]) == 1:
             return tensors if is_term else ()
         takes_all = isinstance(value, Choice | Carried | Container) or value.op in _COLLECTS_TERMS

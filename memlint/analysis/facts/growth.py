@@ -62,7 +62,7 @@ def find(facts: Facts) -> list[Growth]:
     ]
     found: dict[tuple[object, ...], Growth] = {}
     for kept in candidates:
-        if kept.insert is not None and kept.insert.holder.is_detached_in_place:
+        if kept.term.kind is Kind.ARRAY or (kept.insert is not None and kept.insert.holder.is_detached_in_place):
             continue
         origin = graphs.recorded_in(kept.term, kept.loop)
         if origin is None or (way := _way_it_leaks(facts, kept, origin)) is None:
