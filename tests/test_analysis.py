@@ -6,6 +6,26 @@ from support import LEAKY, assert_marked, write
 import memlint
 
 PROGRAMS = {
+    "NumPy takes it on every path": """
+        def evaluate(model, loader, ranks):
+            model.eval()
+            for x in loader:
+                features = model(x.cuda())
+                if ranks > 1:
+                    features = torch.stack([features.clone()])
+                print(features.cpu().numpy())
+    """,
+    "unpacking the wrong number of values tells nothing": """
+        def step(model, x):
+            loss = model(x).sum()
+            loss.backward()
+            return loss, loss.item()
+        def train(model, loader):
+            total = 0
+            for x in loader:
+                number, _, _ = step(model, x)
+                total += number
+    """,
     "a divisor of a loss has no graph": """
         from toolkit import load_sizes
         def fit(estimates, loader):
@@ -1310,3 +1330,21 @@ def resume(model, path):
     (copied,) = memlint.check_source(source.replace('["alpha"].data', '["alpha"].cuda()')).findings
     assert (adopted.code, adopted.fix) == ("MEM403", None)
     assert copied.fix
+
+
+@pytest.mark.parametrize(
+    ("use", "suffix"), [("print(pooled)", ".detach().cpu()"), ("self.prior = pooled", ".detach()")]
+)
+def test_an_output_that_is_kept_on_an_object_stays_on_its_device(use, suffix):
+    source = f"""import torch
+def train(self, model, loader):
+    kept = []
+    for x, y in loader:
+        out = model(x.cuda())
+        torch.nn.functional.mse_loss(out, y).backward()
+        kept.append(out)
+    pooled = torch.stack(kept).mean(0)
+    {use}
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert [edit.text for edit in finding.fix.edits] == [suffix]

@@ -164,7 +164,9 @@ def _suffix(facts: Facts, growth: Growth, value: Value) -> str:
         return ".item()"
     is_small = growth.way is not Way.STORED or facts.sizes.is_loss_like(value)
     is_in_tensor = growth.kept.insert is not None and growth.kept.insert.holder.kind is Kind.TENSOR
-    return ".detach()" if is_small or is_in_tensor or facts.devices.of(value) is Device.HOST else ".detach().cpu()"
+    is_wanted_there = not facts.fates.wanted_on_device.isdisjoint(growth.kept.contents)
+    stays = is_small or is_in_tensor or is_wanted_there or facts.devices.of(value) is Device.HOST
+    return ".detach()" if stays else ".detach().cpu()"
 
 
 def _is_only_read_as_numbers(facts: Facts, growth: Growth) -> bool:

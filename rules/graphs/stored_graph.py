@@ -42,7 +42,7 @@ tokens of one decoding, and is returned or goes on to a model.
 ## Fix
 
 Adds `.item()` or `.detach()` to a scalar. Anything larger gets `.detach().cpu()`, which is unsafe, as later code may
-expect it on the GPU.
+expect it on the GPU. Where such code is in view, it gets `.detach()` alone.
 """
 
 from __future__ import annotations

@@ -61,6 +61,14 @@ class Fates:
         return reach(each.value for each in writes if _counts(each) and _is_shared(each.holder))
 
     @cached_property
+    def wanted_on_device(self) -> set[Value]:
+        """It goes into a model without a move, or into a result that other methods of an object compute with."""
+        computed = [each.value for each in self._trace.attribute_writes if each.value.link is Link.COMPUTED]
+        models = [each for each in self._trace.applications if self._roles.of(each) is Kind.MODULE]
+        ends = [*computed, *(value for call in models for value in call.values)]
+        return set(upstream(ends, lambda each: () if each.op in ("to", "cuda", "cpu") else open_inputs(each)))
+
+    @cached_property
     def recorded(self) -> set[Value]:
         """Put into a field of an element of some collection, as a rollout buffer is filled."""
         writes = [

@@ -101,7 +101,8 @@ class Graphs:
         converted = [each for each in (*(call.receiver for call in calls), *tensors) if each and each in self.attached]
 
         def sure_parents(value: Value) -> list[Value]:
-            return [] if isinstance(value, Choice) and len(value.inputs) > 1 else self.parents(value)
+            is_avoidable = isinstance(value, Choice) and not self.attached.issuperset(value.inputs)
+            return [] if is_avoidable else self.parents(value)
 
         return {each for each in upstream(converted, sure_parents) if each in self.sources} - self._proven.keys()
 

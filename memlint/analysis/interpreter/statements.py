@@ -9,7 +9,8 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Grad
 from memlint.analysis.interpreter import attributes, control, expressions, functions, grad_mode, items, names
 from memlint.analysis.interpreter.machine import Flow, Machine
-from memlint.analysis.values import Closure, Constant, Container, GradScope, Value, options, plain
+from memlint.analysis.values import Closure, Constant, Container, GradScope, Link, Value, options, plain
+from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
 
@@ -36,6 +37,13 @@ def assign(m: Machine, target: n.Expression, value: Value) -> None:
     elif isinstance(target, n.Display):
         count = len(target.elements)
         star = next((index for index, each in enumerate(target.elements) if isinstance(each, n.Starred)), count)
+        if (
+            star == count
+            and isinstance(value, Container)
+            and value.shape == "tuple"
+            and value.length not in (None, count)
+        ):
+            value = m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (value,), target)  # it raises, so no part is known
         parts = [
             items.copy_of(m, "list", value, each)
             if index == star
