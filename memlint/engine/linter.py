@@ -28,7 +28,7 @@ Reported = tuple[Rule, Diagnostic]
 
 class Linter:
     def __init__(self, workspace: Workspace, *, owns_process: bool = False) -> None:
-        """One that owns the process tunes the garbage collector and LibCST, which saves a quarter of the time."""
+        """One that owns the process tunes the garbage collector and LibCST for speed."""
         self._collector = Collector(workspace) if owns_process else None
         self.workspace = workspace
         self.inputs = Inputs(workspace)

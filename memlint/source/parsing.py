@@ -34,7 +34,7 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
 
 @cache
 def skip_unused_work() -> None:
-    """LibCST spends a third of its time on checking what its own parser made, and on trivia that we never read.
+    """LibCST spends a quarter of its time on checking what its own parser made, and on trivia that we never read.
 
     This changes LibCST for the whole process, so it is only for a process that memlint owns.
     """
