@@ -144,7 +144,7 @@ def _purpose(facts: Facts, call: Call, outputs: list[Value]) -> Purpose | None:
 
 def _weighed(facts: Facts, call: Call, outputs: list[Value], purpose: Purpose | None) -> Purpose | None:
     """Less is said where the graph adds little or nothing to the peak."""
-    if purpose is Purpose.TRAINING_STEP and _was_just_trained(facts, call):
+    if purpose is Purpose.TRAINING_STEP and call.eval_call is None and _was_just_trained(facts, call):
         return None
     if purpose is Purpose.EVALUATION and call.followed and len(outputs) == 1 and call.result is outputs[0]:
         layer = outputs[0].call.receiver if outputs[0].call else None
