@@ -206,7 +206,7 @@ PROGRAMS = {
     "volatile input that meets no weights": """
         from torch.autograd import Variable
         def similarity(a, b):
-            return nn.Softmax(1)(a @ b.t())
+            return nn.Softmax(1)(never_defined(a @ b.t()))
         def compare(images, captions):
             for at in range(0, len(images), 8):
                 part = Variable(torch.from_numpy(images[at : at + 8]), volatile=True)  # MEM203

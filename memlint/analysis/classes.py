@@ -95,6 +95,11 @@ class ClassValue(Value):
         start = next((index + 1 for index, each in enumerate(lineage) if each.definition is after), 0)
         return next(((each, each.members[name]) for each in lineage[start:] if name in each.members), None)
 
+    @cached_property
+    def forward(self) -> n.Function | None:
+        found = self.find("forward")
+        return found[1] if found is not None and isinstance(found[1], n.Function) else None
+
     def methods(self) -> Iterator[tuple[ClassValue, n.Function]]:
         for each in self.lineage:
             yield from ((each, member) for member in each.members.values() if isinstance(member, n.Function))

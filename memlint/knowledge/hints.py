@@ -29,7 +29,6 @@ _ACTIONS = words(
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
 RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
-TRAINED = words("training register_buffer Parameter")
 SETTING_UP = words("init initial initialize reset zero")
 SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
 LOOKUP = words("embedding embeddings")

@@ -8,7 +8,7 @@ from memlint.analysis.context import Frame
 from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Growth
+from memlint.analysis.facts.growth import Growth, may_be_trained_for_another_caller
 from memlint.analysis.facts.retention import Way
 from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, nearby, options, plain, upstream
 from memlint.knowledge.libraries import Kind
@@ -42,7 +42,7 @@ def cut_graph(facts: Facts, growth: Growth) -> Fix | None:
         is_spent
         and is_always_tensor
         and ".detach().cpu()" not in suffixes
-        and not _is_shared_with_training(facts, growth)
+        and not may_be_trained_for_another_caller(facts, growth.kept, growth.site.context.frame)
     )
     return Fix(f"Add `{suffixes[0]}`", changes, is_safe)
 
@@ -179,11 +179,3 @@ def _is_only_read_as_numbers(facts: Facts, growth: Growth) -> bool:
         isinstance(plain(each.value), Constant) or each.value.op == "list" for each in kept.cells[0].writes[:1]
     )
     return starts_plain and takes_only_numbers(facts.module, frame.scope, holder.name, is_list=growth.way is Way.STORED)
-
-
-def _is_shared_with_training(facts: Facts, growth: Growth) -> bool:
-    """Another caller of the same code, or a branch that was not taken, may differentiate what it keeps."""
-    kept = growth.kept
-    if not facts.fates.differentiated_nodes.isdisjoint({kept.site.node, kept.joint.node if kept.joint else None}):
-        return True
-    return growth.site.context.frame.scope in facts.scopes_with_unreached_backward

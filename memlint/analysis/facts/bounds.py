@@ -37,7 +37,14 @@ def starts_afresh_for_each_item(kept: Retention) -> bool:
     return is_over_item and outer.encloses(birth(kept.contents[0]))
 
 
-def may_be_short(facts: Facts, loop: Loop) -> bool:
+def may_be_short(facts: Facts, kept: Retention, way: Way) -> bool:
+    """The holder may only ever get a few terms."""
+    is_window = kept.is_reset and facts.steps.trains(kept.loop)
+    is_short_list = way is Way.STORED and (is_window or _may_have_few_items(facts, kept.loop))
+    return is_short_list or _may_unroll_time(facts, kept.loop)
+
+
+def _may_have_few_items(facts: Facts, loop: Loop) -> bool:
     """Nothing shows that it goes over data or counts training steps: it could go over a few domains or epochs."""
     iterable = loop.iterable
     if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
@@ -51,26 +58,16 @@ def may_be_short(facts: Facts, loop: Loop) -> bool:
     return not any(each.op == "element" and each.context.loop is loop for each in drawn)
 
 
-def is_flushed(facts: Facts, kept: Retention) -> bool:
-    """Some training steps empty it, so it holds a window of unknown length."""
-    return kept.is_reset and facts.steps.trains(kept.loop)
-
-
-def may_unroll_time(facts: Facts, loop: Loop) -> bool:
+def _may_unroll_time(facts: Facts, loop: Loop) -> bool:
     """It counts without training or drawing batches, as a loop over the time steps of one sequence does."""
     is_counted = loop.iterable is not None and loop.iterable.op == "range" and not _strides(loop)
     return is_counted and not facts.steps.trains(loop) and not facts.steps.feeds_model(loop)
 
 
-def stays_within_one_batch(facts: Facts, kept: Retention) -> bool:
+def stays_within_one_batch(kept: Retention) -> bool:
     """The loop goes over the tasks or views of a batch, and each batch gets a new holder."""
-    loop = kept.loop
-    outer = [each for each in written_loops(loop.context) if each.encloses(birth(kept.contents[0]))]
-    if not outer or loop.iterable is None or is_over_loader(loop):
-        return False
-    made = set(nearby([loop.iterable], lambda each: [*each.inputs, *filter(None, [each.rest])]))
-    is_moved_batch = outer[0].element in made and not made.isdisjoint(facts.devices.moves)
-    return is_moved_batch or any(map(is_over_loader, outer))
+    outer = [each for each in written_loops(kept.loop.context) if is_over_loader(each)]
+    return not is_over_loader(kept.loop) and any(each.encloses(birth(kept.contents[0])) for each in outer)
 
 
 def collects_one_result(facts: Facts, kept: Retention) -> bool:

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Call, Event, Trace
-from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Instance, Link, Value, birth, identities, identity, plain, upstream
+from memlint.analysis.facts.roles import Roles, possible_forwards
+from memlint.analysis.values import Instance, Link, Value, birth, identity, plain, upstream
 from memlint.knowledge import hints, libraries
 from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
@@ -117,8 +117,7 @@ def reach(values: Iterable[Value]) -> set[Value]:
 
 def _may_take_gradient(call: Call) -> bool:
     """One of the classes that the module may have calls something in its `forward` that is named for a gradient."""
-    classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)] if call.receiver else []
-    methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
+    methods = possible_forwards(call)
     called = {n.last_name(each) for method in methods for each in method.scope.calls}
     return any(hints.suggests(each, hints.DIFFERENTIATING) for each in called - {"no_grad", "set_grad_enabled"})
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from memlint.analysis.events import Call
 from memlint.analysis.facts.fates import open_inputs
+from memlint.analysis.facts.roles import possible_forwards
 from memlint.analysis.facts.steps import callee_text, repeating
-from memlint.analysis.values import Instance, Link, Value, identities, nearby, owners
+from memlint.analysis.values import Link, Value, identities, nearby, owners
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
@@ -32,9 +33,7 @@ def _is_grad_asked_for(call: Call) -> bool:
 
 def _differentiates_itself(call: Call) -> bool:
     """Forces, Jacobians, penalties and saliency: the model's own `forward` takes or watches a gradient."""
-    assert call.receiver is not None
-    classes = [each.of for each in identities(call.receiver) if isinstance(each, Instance)]
-    methods = [found[1] for each in classes if (found := each.find("forward")) and isinstance(found[1], n.Function)]
+    methods = possible_forwards(call)
     called = {n.last_name(each) for method in methods for each in method.scope.calls}
     is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
     return not called.isdisjoint(libraries.DERIVATIVES | (set() if is_guarded else libraries.RAISE_WITHOUT_GRAPH))

@@ -71,9 +71,7 @@ def find(facts: Facts) -> list[Growth]:
         growth.is_in_hook = origin.op == "hooked" or any(
             each.op == "hooked" for each in graph_of(facts, kept.term, kept.loop)
         )
-        growth.may_be_short = bounds.may_unroll_time(facts, kept.loop) or (
-            way is Way.STORED and (bounds.may_be_short(facts, kept.loop) or bounds.is_flushed(facts, kept))
-        )
+        growth.may_be_short = bounds.may_be_short(facts, kept, way)
         key = growth.site.node, kept.site.node, growth.site.context.root
         if key not in found or _rank(growth) < _rank(found[key]):
             found[key] = growth
@@ -116,7 +114,7 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
         return None
     if facts.is_unit_test(kept.site.context) or (kept.way is Way.FED_BACK and has_few_passes(kept.loop)):
         return None
-    if kept.is_reset and _is_trained_for_another_caller(facts, kept):
+    if kept.is_reset and may_be_trained_for_another_caller(facts, kept, kept.loop.context.frame):
         return None
     if not is_used:
         if kept.way is Way.FED_BACK and kept.is_reset:
@@ -133,9 +131,10 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
     return None
 
 
-def _is_trained_for_another_caller(facts: Facts, kept: Retention) -> bool:
-    is_seen = kept.joint is not None and kept.joint.node in facts.fates.differentiated_nodes
-    return is_seen or kept.loop.context.frame.scope in facts.scopes_with_unreached_backward
+def may_be_trained_for_another_caller(facts: Facts, kept: Retention, frame: Frame) -> bool:
+    """Another caller of the same code, or a branch of `frame` that was not taken, may differentiate what it keeps."""
+    is_seen = not facts.fates.differentiated_nodes.isdisjoint({kept.site.node, kept.joint.node if kept.joint else None})
+    return is_seen or frame.scope in facts.scopes_with_unreached_backward
 
 
 def _is_always_trained(facts: Facts, kept: Retention) -> bool:
@@ -177,7 +176,7 @@ def _leaks_without_backward(facts: Facts, kept: Retention, origin: Value) -> boo
         return False
     if bounds.collects_one_result(facts, kept) or bounds.is_held_by_recurrence(facts, kept):
         return False
-    if bounds.stays_within_one_batch(facts, kept):
+    if bounds.stays_within_one_batch(kept):
         return False
     signs = [forward.eval_call is not None, is_named_evaluation(context), facts.steps.feeds_model(loop)]
     if kept.insert is not None and not signs[2] and not reach(forward.values).isdisjoint(kept.contents):

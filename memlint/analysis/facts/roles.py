@@ -131,6 +131,12 @@ class Roles:
         return bool(computing) and not any(_ENDS_A_GRAPH.search(each) for each in computing)
 
 
+def possible_forwards(call: Call) -> list[n.Function]:
+    """The `forward` of each of the project's classes that the called object may have."""
+    objects = identities(call.receiver) if call.receiver else []
+    return [each.of.forward for each in objects if isinstance(each, Instance) and each.of.forward]
+
+
 def is_frozen(module: Value) -> bool:
     return any(owner.is_frozen for each in identities(module) for owner in owners(each))
 
@@ -152,8 +158,7 @@ def _role_of_module(module: Value, call: Call) -> Kind:
 
 def _forward_switches_grad(module: Instance) -> bool:
     """Then it may not even pass on the graph of its input."""
-    found = module.of.find("forward")
-    if found is None or not isinstance(forward := found[1], n.Function):
+    if (forward := module.of.forward) is None:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
     return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
