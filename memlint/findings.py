@@ -69,13 +69,26 @@ class FileError:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """What the analysis did not see, so that a finding may be missing. It fails no run."""
+
+    kind: str
+    path: str
+    cell: int | None
+    line: int
+    column: int
+    message: str
+
+
+@dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]
     errors: tuple[FileError, ...]
     files_checked: int
+    gaps: tuple[Gap, ...] = ()
 
 
-def position_of(item: Finding | FileError) -> tuple[str, int, int, int, str]:
+def position_of(item: Finding | FileError | Gap) -> tuple[str, int, int, int, str]:
     return item.path, item.cell or 0, item.line, item.column, getattr(item, "code", "")
 
 

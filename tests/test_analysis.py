@@ -477,11 +477,6 @@ PROGRAMS = {
         def objective(policy, x):
             return policy.step_ahead(x, using=Policy.predict_next)
     """,
-    "a function that asserts on made-up input is a unit test": """
-        def test_shapes(size=4):
-            net = nn.Linear(size, size).eval()
-            assert net(torch.load("sample.pt")).shape[1] == size
-    """,
     "a hook that runs once collects once": """
         model, seen = nn.Linear(8, 8), []
         model.register_forward_hook(lambda module, args, out: seen.append(out))

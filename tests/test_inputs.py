@@ -58,7 +58,7 @@ def test_the_way_a_file_is_saved_changes_nothing(project, name):
     [
         ("a.py", "x = 1\nprint 'old'\n", 2, "Python 2"),
         ("a.py", LEAKY.encode("utf-16"), 1, "UTF-16"),
-        ("a.py", b"x = 1\n# \xe9\n", 2, "not valid utf-8"),
+        ("a.py", b"x = 1\ny = '\xe9'\n", 2, "byte 0xe9 is not valid"),
         ("a.py", b"# coding: klingon\n", 1, "unknown encoding"),
         ("a.ipynb", '{\n"cells": [', 2, "not valid JSON"),
         ("a.ipynb", "[]", 1, "no list of cells"),

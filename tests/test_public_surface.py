@@ -78,14 +78,14 @@ def test_json_keys_of_check_and_doctor(project):
     write(project, {"a.py": LEAKY, "b.py": "def (", "log": "CUDA error: out of memory"})
     report = json.loads(run_cli("check", "--output-format", "json").out)
     (finding,) = report["findings"]
-    assert_keys(report, "version files_checked findings errors")
+    assert_keys(report, "version files_checked findings errors gaps")
     assert_keys(finding, f"code name severity message help fingerprint path {SPAN} related fix")
     assert_keys(finding["related"][0], f"path {SPAN} message")
     assert_keys(finding["fix"], "applicability message edits")
     assert_keys(finding["fix"]["edits"][0], f"{SPAN} text")
     assert_keys(report["errors"][0], "kind path cell line column message")
     report = json.loads(run_cli("doctor", "--output-format", "json", "log").out)
-    assert_keys(report, "version gpus diagnosis files_checked findings errors")
+    assert_keys(report, "version gpus diagnosis files_checked findings errors gaps")
     assert_keys(report["diagnosis"], "framework cause requested capacity allocated explanation advice")
     assert isinstance(report["diagnosis"]["advice"], list)
 

@@ -187,7 +187,7 @@ async def test_no_document_takes_the_server_down(project):
     uri = (project / "train.py").as_uri()
     async with editor_in(project) as editor:
         editor.open(uri, LEAKY)
-        for text in ["x = " + "[" * 5000 + "]" * 5000, "x = 1" + " + 1" * 50_000, "#" * 5 * 2**20, "\0"]:
+        for text in ["x = " + "[" * 50_000 + "]" * 50_000, "x = 1" + " + 1" * 50_000, "#" * 5 * 2**20, "\0"]:
             editor.change(uri, text)
             (refusal,) = await editor.diagnostics(uri)
             assert "too " in refusal.message or "NUL" in refusal.message

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memlint.analysis.context import Grad, Root
-from memlint.analysis.facts.facts import is_test_module
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.module import Module
+from memlint.analysis.module import Module, Place
+from memlint.analysis.project import Project
 from memlint.analysis.values import Instance
 from memlint.knowledge import hints, libraries
 from memlint.source import nodes as n
@@ -50,6 +50,8 @@ class Callers:
         m, function = self._m, root.function
         assert function is not None
         scopes, is_complete = self._mentioning(root, function)
+        if not is_complete:
+            self._reach_limit(root, "only some callers of a function were followed")
         may_turn_grad_off = False
         for module, scope in scopes:
             run = self._run(root, module, scope)
@@ -101,6 +103,13 @@ class Callers:
         texts, name = map(self._m.project.text, self._files_mentioning(root)), root.function.name.name
         if not self._trains(root) and any(_switches_grad(each) or _calls_without_grad(each, name) for each in texts):
             root.callers_unknown = True
+            self._reach_limit(root, "the more distant callers of a function were not followed")
+
+    def _reach_limit(self, root: Root, consequence: str) -> None:
+        is_own = root.function is not None and root.module is self._m.project.home
+        self._m.project.reach_limit(
+            consequence, Place(root.function, root.module) if root.function and is_own else None
+        )
 
     def _trains(self, root: Root) -> bool:
         """Then its callers leave grad on."""
@@ -118,15 +127,16 @@ class Callers:
             each for each in project.search(name, pattern) if "tests" not in each.relative_to(project.root).parts[:-1]
         ]
         if function.owner is None:
-            return [each for each in paths if each == own or _may_import(project.text(each), root.module, name)]
+            return [each for each in paths if each == own or _may_import(project, each, own, name)]
         owner = function.owner.name.name
         return sorted(paths, key=lambda each: owner not in project.text(each))
 
     def _mentioning(self, root: Root, function: n.Function) -> tuple[list[tuple[Module, n.Scope]], bool]:
         """The scopes to run, and whether all that are left out leave grad on."""
         project, paths = self._m.project, self._files_mentioning(root)
-        modules = [each for each in map(project.module, paths[:MOST_CALLER_FILES]) if each and not is_test_module(each)]
+        modules = filter(None, map(project.module, paths[:MOST_CALLER_FILES]))
         found = [(module, scope) for module in modules for scope in _scopes_mentioning(module, function)]
+        found = [(module, scope) for module, scope in found if scope.definition not in module.unit_test_code]
         found.sort(key=lambda each: not _may_call_without_grad(*each))
         name = function.name.name
         unread = [each for rank, each in enumerate(paths) if rank >= MOST_CALLER_FILES or project.module(each) is None]
@@ -165,9 +175,9 @@ def _scopes_mentioning(module: Module, function: n.Function) -> Iterator[n.Scope
             yield scope
 
 
-def _may_import(text: str, module: Module, name: str) -> bool:
-    path = module.path
-    is_named = re.search(rf"\b({re.escape(path.stem)}|{re.escape(path.parent.name)})\b|from \.+ import", text)
+def _may_import(project: Project, importer: Path, path: Path, name: str) -> bool:
+    text = project.text(importer)
+    is_named = re.search(rf"\b({'|'.join(map(re.escape, project.import_names(path)))})\b|from \.+ import", text)
     return is_named is not None and (f"def {name}(" not in text or f".{name}" in text)
 
 

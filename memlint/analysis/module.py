@@ -5,18 +5,42 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from memlint.analysis.unit_tests import unit_test_code
 from memlint.knowledge.libraries import BUILT_ON_TORCH
 from memlint.source import nodes as n
-from memlint.source.document import Document
+from memlint.source.document import Document, SourceError
 from memlint.source.parsing import parse
 
 
 class Module:
-    def __init__(self, path: Path, document: Document) -> None:
+    def __init__(self, path: Path, document: Document, saved_in: Path | None = None) -> None:
         self.path = path
+        self.saved_in = saved_in or path
+        """The notebook, for a script that its `%%writefile` cells hold."""
         self.document = document
         self.tree, self.errors = parse(document)
+
+    @cached_property
+    def written_scripts(self) -> list[Module]:
+        return [Module(self._place_of(name), each, self.path) for name, each in self.document.written_scripts]
+
+    def _place_of(self, script: str) -> Path:
+        path = Path(script)
+        return self.path.parent / (path.name if path.is_absolute() or ".." in path.parts else path)
+
+    @property
+    def with_written_scripts(self) -> list[Module]:
+        return [self, *self.written_scripts]
+
+    @property
+    def all_errors(self) -> list[SourceError]:
+        return [error for each in self.with_written_scripts for error in each.errors]
+
+    def holding(self, cell: int | None) -> Module:
+        """Itself, or the script that this cell writes."""
+        return next((each for each in self.written_scripts if each.document.lines(cell)), self)
 
     def text(self, node: n.Node) -> str:
         return self.document.text[node.start : node.end]
@@ -66,8 +90,17 @@ class Module:
         return packages | {"torch"} if self.tree.scope.star_imports and uses_torch else packages
 
     @cached_property
+    def unit_test_code(self) -> frozenset[n.Function]:
+        return unit_test_code(self.path.stem, self.tree, self.document.text)
+
+    @cached_property
     def top_level_bindings(self) -> dict[str, n.Statement]:
         return bindings_in(self.tree.body)
+
+
+class Place(NamedTuple):
+    node: n.Node
+    module: Module
 
 
 def bindings_in(body: list[n.Statement]) -> dict[str, n.Statement]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from memlint.analysis.module import Module
+from memlint.analysis.module import Module, Place
 from memlint.analysis.workspace import Workspace
 from memlint.knowledge.libraries import NEVER_IN_PROJECT
 from memlint.source.document import SourceError
@@ -20,36 +20,69 @@ class Consulted:
     files: set[Path] = field(default_factory=set)
     folders: set[Path] = field(default_factory=set)
     searched_project: bool = False
+    searched_notebooks: bool = False
 
 
 class Project:
-    def __init__(self, workspace: Workspace, home: Module, *, alone: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace, home: Module, *, alone: bool = False, consulted: Consulted | None = None
+    ) -> None:
         """`alone` is for text that has no place on disk."""
         self.workspace = workspace
         self.home = home
         self.alone = alone
-        self.root = home.path.parent if alone else workspace.project_root(home.path)
-        self.consulted = Consulted()
-        self._modules: dict[Path, Module | None] = {home.path: home}
+        self.root = home.saved_in.parent if alone else workspace.project_root(home.saved_in)
+        self.consulted = consulted or Consulted()
+        self.limits_reached: dict[str, Place | None] = {}
+        """What each limit on work left out, with the first place where it did."""
+        self.unreadable: set[Path] = set()
+        saved = home if home.saved_in == home.path else workspace.module(home.saved_in)
+        self._in_same_file = {each.path: each for each in (*saved.with_written_scripts, home)}
+        self._modules: dict[Path, Module | None] = {**self._in_same_file}
         self._search_paths: dict[Path, list[Path]] = {}
         self._searches: dict[tuple[str, str], list[Path]] = {}
+
+    def reach_limit(self, consequence: str, at: Place | None = None) -> None:
+        self.limits_reached.setdefault(consequence, at)
 
     def module(self, path: Path) -> Module | None:
         """None where the file does not parse, or too many have been opened."""
         if path not in self._modules:
             if len(self._modules) > MAX_CONTEXT_FILES:
+                self.reach_limit(f"only {MAX_CONTEXT_FILES} other files were read for it")
                 return None
-            self.consulted.files.add(path)
-            try:
-                module = self.workspace.module(path)
-                self._modules[path] = None if module.errors else module
-            except SourceError:
-                self._modules[path] = None
+            self._modules[path] = self.parsed(path)
+            if self._modules[path] is None:
+                self.unreadable.add(path)
         return self._modules[path]
 
-    def text(self, path: Path) -> str:
+    def parsed(self, path: Path) -> Module | None:
+        """As `module`, but outside the analysis and its limit."""
+        if path in self._in_same_file:
+            return self._in_same_file[path]
         self.consulted.files.add(path)
-        return self.home.document.text if path == self.home.path else self.workspace.text(path)
+        try:
+            module = self.workspace.module(path)
+        except SourceError:
+            return None
+        return None if module.errors else module
+
+    def text(self, path: Path) -> str:
+        if path in self._in_same_file:
+            return self._in_same_file[path].document.text
+        self.consulted.files.add(path)
+        return self.workspace.text(path)
+
+    def imported_files(self) -> list[Path]:
+        """The project's files that the checked one imports."""
+        places: list[Path] = []
+        for scope in self.home.scopes:
+            for dotted in (*scope.imports.values(), *(each.rstrip(".") or each for each in scope.star_imports)):
+                place, names = self.locate(self.home.path, dotted) or (None, [])
+                while place is not None:
+                    places.append(place)
+                    place, names = self.child(place, names[0]) if names and place.suffix != ".py" else None, names[1:]
+        return [each for each in dict.fromkeys(map(self.file_of, places)) if each and each not in self._in_same_file]
 
     def locate(self, importer: Path, dotted: str) -> tuple[Path, list[str]] | None:
         """The file or package folder where an import starts, and the names that follow. None for a library."""
@@ -63,7 +96,8 @@ class Project:
         if importer not in self._search_paths:
             self._search_paths[importer] = self._search_path(importer)
         for folder in self._search_paths[importer]:
-            found = self.child(folder, names[0])
+            is_outside = not folder.is_relative_to(self.root) and names[0] != self.root.name
+            found = None if is_outside else self.child(folder, names[0])
             if found and found != importer and (found.suffix == ".py" or self._could_hold(found, names[1:])):
                 return found, names[1:]
         return None
@@ -78,6 +112,11 @@ class Project:
         if place.suffix == ".py":
             return place
         return place / "__init__.py" if "__init__.py" in self._entries(place) else None
+
+    def import_names(self, path: Path) -> list[str]:
+        """The words of which an import of the file holds one: its own name, and its folder's."""
+        is_in_package = path.parent != self.root or "__init__.py" in self._entries(self.root)
+        return [path.stem, path.parent.name] if is_in_package else [path.stem]
 
     def search(self, word: str, pattern: str) -> list[Path]:
         """The related files that hold `word` and match `pattern`, nearest first."""
@@ -95,11 +134,26 @@ class Project:
             return []
         self.consulted.searched_project = True
         ours, imported = self.workspace.top_package(self.home.path), self.home.imported_packages
-        files = [(path, theirs, self.workspace.text(path)) for path, theirs in self.workspace.listing(self.root)]
-        related = [
-            (path, text) for path, theirs, text in files if theirs in ("", ours) or theirs in imported or ours in text
-        ]
-        return [each for each in related if each[0] != self.home.path]
+        listing = self.workspace.listing(self.root)
+        if listing.shortfall is not None:
+            self.reach_limit(listing.shortfall)
+        files = [(path, theirs, self.workspace.text(path)) for path, theirs in listing.scripts]
+        related = {
+            path: text for path, theirs, text in files if theirs in ("", ours) or theirs in imported or ours in text
+        }
+        related |= {path: each.document.text for path, each in self._in_same_file.items()}
+        return [each for each in related.items() if each[0] != self.home.path]
+
+    @cached_property
+    def all_sources(self) -> dict[Path, str]:
+        """The text of every file that could use the checked one, also of notebooks, with their magics."""
+        self.consulted.searched_notebooks = not self.alone
+        notebooks = [] if self.alone else self.workspace.listing(self.root).notebooks
+        return {
+            **dict(self._related_files),
+            **{path: self.workspace.shown_text(path) for path in notebooks},
+            **{path: each.document.shown for path, each in self._in_same_file.items()},
+        }
 
     def _distance(self, path: Path) -> tuple[int, Path]:
         ours = self.home.path.parts
@@ -108,7 +162,11 @@ class Project:
 
     def _entries(self, folder: Path) -> frozenset[str]:
         self.consulted.folders.add(folder)
-        return self.workspace.entries(folder)
+        entries = self.workspace.entries(folder)
+        if len(self._in_same_file) == 1:
+            return entries
+        written = [each.relative_to(folder).parts for each in self._in_same_file if folder in each.parents]
+        return entries | {parts[0] + "/" * (len(parts) > 1) for parts in written}
 
     def _could_hold(self, folder: Path, names: list[str]) -> bool:
         """A folder of data must not hide a library of the same name."""

@@ -5,21 +5,31 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from memlint.analysis.module import Module
-from memlint.source.decoding import read_bytes
 from memlint.source.document import Document, SourceError
-from memlint.source.loading import document_of, text_of
+from memlint.source.loading import document_of, is_notebook, read_source, text_of
 
-PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
+_PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_SOURCE_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages", "__pypackages__"})
 _MAX_LISTED_FOLDERS = 20_000
 _MAX_LISTED_FILES = 20_000
 _MAX_KEPT_CHARACTERS = 12_000_000
 """Of parsed source: about 400 MiB of trees."""
+
+
+@dataclass
+class Listing:
+    """The source files of a project, in a fixed order."""
+
+    scripts: list[tuple[Path, str]] = field(default_factory=list)
+    """Each with the name of its top package."""
+    notebooks: list[Path] = field(default_factory=list)
+    shortfall: str | None = None
+    """What a limit left out."""
 
 
 class Workspace:
@@ -33,7 +43,7 @@ class Workspace:
         self._entries: dict[Path, frozenset[str]] = {}
         self._project_roots: dict[Path, Path] = {}
         self._import_roots: dict[Path, Path] = {}
-        self._listings: dict[Path, list[tuple[Path, str]]] = {}
+        self._listings: dict[Path, Listing] = {}
 
     def document(self, path: Path) -> Document:
         """Raises `SourceError`."""
@@ -41,7 +51,7 @@ class Workspace:
             return self.buffers[path]
         if path not in self._documents:
             try:
-                self._documents[path] = document_of(path, text_of(path, read_bytes(path)))
+                self._documents[path] = document_of(path, text_of(path, read_source(path)))
             except SourceError as error:
                 self._documents[path] = error.with_traceback(None)
         found = self._documents[path]
@@ -52,6 +62,12 @@ class Workspace:
     def text(self, path: Path) -> str:
         try:
             return self.document(path).text
+        except SourceError:
+            return ""
+
+    def shown_text(self, path: Path) -> str:
+        try:
+            return self.document(path).shown
         except SourceError:
             return ""
 
@@ -116,14 +132,19 @@ class Workspace:
         return self._project_roots[folder]
 
     def _find_project_root(self, path: Path) -> Path:
-        home = Path(os.path.expanduser("~"))
         for folder in path.parents:
-            if folder == home or folder == folder.parent or folder.name in _NOT_SOURCE_FOLDERS:
+            if folder.name in _NOT_SOURCE_FOLDERS and not self._is_marked(folder):
                 break
-            names = self.entries(folder)
-            if any(marker in names or f"{marker}/" in names for marker in PROJECT_MARKERS):
+            # A home folder is often a repository of settings, and no project of the scripts somewhere below it.
+            if self._is_marked(folder) and (not _is_home_or_top(folder) or self._is_packaged(folder)):
                 return folder
         return self.import_root(path)
+
+    def _is_marked(self, folder: Path) -> bool:
+        return self._is_packaged(folder) or not self.entries(folder).isdisjoint({".git", ".git/"})
+
+    def _is_packaged(self, folder: Path) -> bool:
+        return not self.entries(folder).isdisjoint(_PACKAGING_FILES)
 
     def import_root(self, path: Path) -> Path:
         """The folder that holds the file's top package, or else the file itself."""
@@ -136,29 +157,31 @@ class Workspace:
         root = self.import_root(path)
         return "" if root == path.parent else path.parts[len(root.parts)]
 
-    def listing(self, root: Path) -> list[tuple[Path, str]]:
-        """The Python files of a project, in a fixed order, each with the name of its top package."""
+    def listing(self, root: Path) -> Listing:
         if root not in self._listings:
-            is_project = root not in (Path(os.path.expanduser("~")), root.parent)
-            files = islice(self._walk(root, _MAX_LISTED_FOLDERS if is_project else 1), _MAX_LISTED_FILES)
-            self._listings[root] = [(path, self.top_package(path)) for path in files]
+            self._listings[root] = self._list(root)
         return self._listings[root]
 
-    def _walk(self, root: Path, most_folders: int) -> Iterator[Path]:
-        folders = [root]
+    def _list(self, root: Path) -> Listing:
+        listing, folders = Listing(), [root]
+        is_project = not _is_home_or_top(root) or self._is_packaged(root)
         for count, folder in enumerate(folders):
+            if count >= _MAX_LISTED_FOLDERS or len(listing.scripts) >= _MAX_LISTED_FILES:
+                listing.shortfall = f"only the project's first {_MAX_LISTED_FILES:,} files and folders were searched"
+                break
             names = self.entries(folder)
-            if count >= most_folders:
-                return
-            if folder != root and is_environment(names):
-                continue
-            for name in sorted(names):
+            for name in sorted(names) if folder == root or not is_environment(names) else ():
                 if name.endswith(".py"):
-                    yield folder / name
-                elif name.endswith("/") and name[0] != "." and name[:-1] not in _NOT_SOURCE_FOLDERS:
-                    child = folder / name
-                    if not child.is_symlink():
-                        folders.append(child)
+                    listing.scripts.append((path := folder / name, self.top_package(path)))
+                elif name[-1] in "bB" and is_notebook(folder / name):
+                    listing.notebooks.append(folder / name)
+                elif is_project and name.endswith("/") and name[0] != "." and name[:-1] not in _NOT_SOURCE_FOLDERS:
+                    folders += [] if (folder / name).is_symlink() else [folder / name]
+        return listing
+
+
+def _is_home_or_top(folder: Path) -> bool:
+    return folder in (Path(os.path.expanduser("~")), folder.parent)
 
 
 def is_environment(names: frozenset[str]) -> bool:

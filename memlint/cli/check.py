@@ -11,17 +11,32 @@ from typing import Any
 import click
 
 from memlint.cli.group import Failure
-from memlint.cli.output import emit, file_unless_dash, progress_bar, refuse_to_overwrite_code, standard_input
-from memlint.engine.baseline import write_baseline
-from memlint.engine.config import Configuration, Overrides
+from memlint.cli.output import (
+    emit,
+    file_unless_dash,
+    progress_bar,
+    refuse_as_report,
+    refuse_to_overwrite,
+    standard_input,
+)
+from memlint.engine.atomic import is_stream
+from memlint.engine.baseline import Baseline
+from memlint.engine.config import ConfigError, Configuration, Overrides
 from memlint.engine.discovery import absolute
 from memlint.engine.fixing import Draft, Fixer
 from memlint.engine.session import UNNAMED, Session, relative
 from memlint.findings import SEVERITIES, Report
-from memlint.report import diff, github, gitlab, json_format, lsp, sarif, text
-from memlint.report.summary import summary
+from memlint.report import diff, github, gitlab, json_format, sarif, text
+from memlint.report.summary import gap_lines, summary
 from memlint.report.terminal import counted, printable
 from memlint.report.view import View
+
+
+def _as_lsp(view: View) -> str:
+    from memlint.report import lsp  # the protocol's types take half a second to import
+
+    return lsp.render(view)
+
 
 FORMATS: dict[str, Callable[[View], str]] = {
     "full": text.full,
@@ -30,7 +45,7 @@ FORMATS: dict[str, Callable[[View], str]] = {
     "sarif": sarif.render,
     "github": github.render,
     "gitlab": gitlab.render,
-    "lsp": lsp.render,
+    "lsp": _as_lsp,
 }
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, readable=False, allow_dash=True)
@@ -118,13 +133,14 @@ def command(**given: Any) -> None:
     session = Session(
         configuration, use_cache=not options.no_cache, use_baseline=options.write_baseline is None, owns_process=True
     )
+    baseline = _baseline_to_write(session, options.write_baseline) if options.write_baseline else None
     piped = _read_piped() if options.reads_stdin else None
     piped_path = _check(session, options, piped)
     drafts = _fix(session, options, piped, piped_path) if options.fix or options.diff else []
     emit("".join(map(text.warning_line, session.warnings())), to_stderr=True)
     report = session.report()
-    if options.write_baseline is not None:
-        _record(report, options.write_baseline, to_stderr=options.fixes_to_stdout)
+    if baseline is not None:
+        _record(session, report, baseline, to_stderr=options.fixes_to_stdout or is_stream(baseline.file))
         has_failed = False
     elif options.diff:
         _show_diff(report, drafts, options)
@@ -136,7 +152,11 @@ def command(**given: Any) -> None:
 
 
 def _refuse_conflicts(options: _Options) -> None:
-    refuse_to_overwrite_code(options.output_file)
+    inputs = [*options.paths, options.config, options.stdin_filename]
+    refuse_to_overwrite(options.write_baseline, inputs)
+    refuse_as_report(options.output_file, inputs)
+    if options.write_baseline and options.output_file == options.write_baseline:
+        raise click.UsageError("`--output-file` and `--write-baseline` name the same file")
     if options.reads_stdin and len(options.paths) > 1:
         raise click.UsageError("`-` cannot be combined with other paths")
     if options.statistics and options.output_format not in ("full", "concise"):
@@ -177,13 +197,22 @@ def _fix(session: Session, options: _Options, piped: bytes | None, piped_path: P
     return drafts
 
 
-def _record(report: Report, file: Path, *, to_stderr: bool) -> None:
+def _baseline_to_write(session: Session, file: Path) -> Baseline:
     try:
-        write_baseline(file, report.findings)
+        return Baseline(file, session.workspace, may_be_new=True)
+    except ConfigError as error:
+        raise Failure(f"{error}. It was left alone; delete it to start afresh") from None
+
+
+def _record(session: Session, report: Report, baseline: Baseline, *, to_stderr: bool) -> None:
+    try:
+        kept = session.record(baseline)
     except OSError as error:
-        raise Failure(f"cannot write {file}: {error.strerror}") from None
-    emit("".join(f"{text.error_line(each)}\n" for each in report.errors), to_stderr=True)
-    emit(f"Recorded {counted(len(report.findings), 'finding')} in {file}.\n", to_stderr=to_stderr)
+        raise Failure(f"cannot write {baseline.file}: {error.strerror}") from None
+    emit("".join(f"{each}\n" for each in (*map(text.error_line, report.errors), *gap_lines(report))), to_stderr=True)
+    also = f", and kept {kept:,} of files or rules that were not checked" * bool(kept)
+    where = printable(str(baseline.file))
+    emit(f"Recorded {counted(len(report.findings), 'finding')} in {where}{also}.\n", to_stderr=to_stderr)
 
 
 def _show_diff(report: Report, drafts: list[Draft], options: _Options) -> None:
@@ -203,7 +232,7 @@ def _show(session: Session, report: Report, options: _Options, fixed: int) -> No
     render = text.statistics if options.statistics else FORMATS[options.output_format]
     emit(render(view), options.output_file, to_stderr=stdout_is_taken)
     is_text = options.output_format in ("full", "concise")
-    if is_text or options.output_file is not None or not report.files_checked:
+    if is_text or options.output_file is not None or not report.files_checked or report.gaps:
         emit(
             summary(report, fixed=fixed, known=session.known_findings) + "\n", to_stderr=stdout_is_taken or not is_text
         )

@@ -11,6 +11,7 @@ import click
 
 from memlint.engine.catalogue import suggestion
 from memlint.engine.config import ConfigError
+from memlint.report.terminal import printable
 from memlint.version import VERSION
 
 _COMMANDS = ("check", "run", "estimate", "doctor", "rule", "server")
@@ -34,6 +35,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except ConfigError as error:
             raise Failure(str(error)) from None
+        except click.UsageError as error:  # it may quote a path
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             sys.exit(_INTERRUPTED)
@@ -41,6 +44,9 @@ class _Commands(click.Group):
 
 class Failure(click.ClickException):
     exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

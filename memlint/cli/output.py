@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -13,9 +14,16 @@ from typing import Any, BinaryIO, TextIO
 import click
 
 from memlint.cli.group import Failure
-from memlint.engine.atomic import write_atomically
+from memlint.engine.atomic import is_stream, write_atomically
+from memlint.engine.baseline import is_baseline
+from memlint.engine.config import CONFIG_FILES
+from memlint.report.terminal import printable_lines
 
 _SECONDS_BEFORE_PROGRESS = 1.0
+_SOURCE_OR_CONFIGURATION = re.compile(
+    r".*\.(py[iwx]?|ipynb|sh|c|cc|cpp|cu|h|toml|cfg|ini|ya?ml|lock)|\.git\w+|\.env|\.\w+rc|makefile|dockerfile"
+    r"|requirements.*\.txt|config\.json"
+)
 
 
 def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = False) -> None:
@@ -24,9 +32,12 @@ def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = Fa
         return
     stream = sys.stderr if to_stderr else sys.stdout
     if isinstance(content, str):
-        content = (content if _wants_colour(stream) else click.unstyle(content)).encode(
+        is_ready = "\x1b" not in content or _wants_colour(stream)
+        content = (content if is_ready else click.unstyle(content)).encode(
             stream.encoding or "utf-8", "backslashreplace"
         )
+    elif stream.isatty():  # the user's own bytes, as in a diff
+        content = printable_lines(content.decode(errors="replace")).encode(stream.encoding or "utf-8", "replace")
     try:
         stream.buffer.write(content)
         stream.buffer.flush()
@@ -45,12 +56,28 @@ def standard_input() -> BinaryIO:
 
 def file_unless_dash(context: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
     """For `--output-file`, where `-` is standard output."""
-    return None if given == "-" else given
+    return None if given in ("-", "/dev/stdout", "/dev/fd/1") else given
 
 
-def refuse_to_overwrite_code(file: Path | None) -> None:
-    if file is not None and file.suffix in (".py", ".ipynb") and file.exists():
-        raise Failure(f"the output would overwrite {file}")
+def refuse_to_overwrite(file: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Source, configuration, and the files that the command was given."""
+    if file is None or is_stream(file):
+        return
+    names = {file.name.lower(), Path(os.path.realpath(file)).name.lower()}
+    is_given = any(each and _is_same_file(each, file) for each in inputs)
+    is_source = is_given or (os.path.exists(file) and any(map(_SOURCE_OR_CONFIGURATION.fullmatch, names)))
+    if is_source or not names.isdisjoint(CONFIG_FILES):
+        raise Failure(f"{file} is a source or configuration file, so it was left alone; name another file")
+
+
+def refuse_as_report(file: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
+    refuse_to_overwrite(file, inputs)
+    if file is not None and not is_stream(file) and is_baseline(file):
+        raise Failure(f"{file} is a baseline, so it was left alone; `--write-baseline` updates it")
+
+
+def _is_same_file(one: str | Path, other: Path) -> bool:
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
 def _save(data: bytes, file: Path) -> None:
@@ -62,9 +89,10 @@ def _save(data: bytes, file: Path) -> None:
 
 
 def _wants_colour(stream: TextIO) -> bool:
-    if os.environ.get("NO_COLOR"):
-        return False
-    return bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
+    from rich.console import Console
+
+    console = Console(file=stream)
+    return console.color_system is not None and not console.no_color
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from memlint.cli.group import Failure
-from memlint.cli.output import emit, file_unless_dash, refuse_to_overwrite_code
+from memlint.cli.output import emit, file_unless_dash, refuse_as_report
 from memlint.probe.protocol import Request, launcher_number
 from memlint.report.terminal import printable
 from memlint.runtime.cards import AMPERE, Card, card_named
@@ -82,7 +82,7 @@ class ScriptOptions:
                 list(card.capability or AMPERE),
             )
         launch = Launch(find_python(self.python), request, self.timeout)
-        refuse_to_overwrite_code(self.destination)
+        refuse_as_report(self.destination, self.words)
         ours = {
             name for each in click.get_current_context().command.params for name in each.opts if name.startswith("--")
         }
@@ -105,7 +105,7 @@ class ScriptOptions:
         if not self.words:
             raise click.UsageError("name a SCRIPT, or a module with `-m`")
         script = self.words[0]
-        if script.endswith(".ipynb"):
+        if script.lower().endswith(".ipynb"):
             raise Failure(f"a notebook cannot be run; convert it first: `jupyter nbconvert --to script {script}`")
         if not os.path.isfile(script):
             raise Failure(f"no such script: {script}" + "; leave `python` out" * script.startswith("python"))

@@ -8,12 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe, a device, or a name for an open descriptor, which may stand for a log that is being appended to."""
+    name = os.path.abspath(path)
+    is_descriptor = name in ("/dev/stdout", "/dev/stderr") or name.startswith(("/dev/fd/", "/proc/"))
+    return is_descriptor or (os.path.exists(name) and not os.path.isfile(name))
+
+
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
     """A symbolic link stays a link, and the file keeps its permissions and owner. Raises `OSError`."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():  # /dev/stdout, or a pipe
-        path.write_bytes(data)
+    if is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(data)
         return
+    target = Path(os.path.realpath(path))
     scratch = target.with_name(f".memlint-{os.urandom(6).hex()}.tmp")
     try:
         with scratch.open("xb") as stream:

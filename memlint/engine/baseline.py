@@ -3,47 +3,133 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
-from memlint.engine.atomic import write_atomically
+from memlint.analysis.workspace import Workspace
+from memlint.engine.atomic import is_stream, write_atomically
 from memlint.engine.config import ConfigError
+from memlint.engine.discovery import absolute
+from memlint.engine.fingerprint import fingerprint
 from memlint.findings import Finding
-from memlint.source.decoding import decode, read_bytes
+from memlint.source.decoding import decode_utf8, read_bytes
 from memlint.source.document import SourceError
 
 VERSION = 1
 
 
-def read_baseline(path: Path) -> Counter[str]:
+class Entry(NamedTuple):
+    path: str
+    code: str
+    fingerprint: str
+
+
+class Baseline:
+    def __init__(self, file: Path, workspace: Workspace, *, may_be_new: bool = False) -> None:
+        """Raises `ConfigError`."""
+        self.file = file
+        self._workspace = workspace
+        self._root = workspace.project_root(absolute(file))
+        is_new = may_be_new and (is_stream(file) or not file.exists() or not file.stat().st_size)
+        self._entries = Counter[Entry]() if is_new else read_entries(file)
+        self.counts = Counter[str]()
+        """By fingerprint."""
+        for entry, count in self._entries.items():
+            self.counts[entry.fingerprint] += count
+
+    def known_as(self, finding: Finding, statement: str) -> str:
+        """Its fingerprint here. That is another where its file has been renamed since."""
+        if finding.fingerprint in self.counts:
+            return finding.fingerprint
+        gone = self._former_paths.get(finding.code, {})
+        likeliest = [*gone.get(Path(finding.path).name, ()), *(each for paths in gone.values() for each in paths)]
+        former = (fingerprint(each, finding.code, statement) for each in likeliest)
+        return next((each for each in former if each in self.counts), finding.fingerprint)
+
+    def write(self, findings: Iterable[tuple[Finding, str]], was_checked: Callable[[Path, str], bool]) -> int:
+        """Each finding comes with its statement. Returns how many old ones are kept, as they were not checked."""
+        fresh, renamed = Counter[Entry](), set[str]()
+        for finding, statement in findings:
+            fresh[Entry(self._name_of(Path(finding.path)), finding.code, finding.fingerprint)] += 1
+            renamed |= {self.known_as(finding, statement)} - {finding.fingerprint}
+        kept = Counter[Entry]()
+        for entry, count in self._entries.items():
+            if entry.fingerprint not in renamed and not was_checked(place := self._place_of(entry), entry.code):
+                kept[entry._replace(path=self._name_of(place)) if os.path.lexists(place) else entry] += count
+        text = json.dumps({"version": VERSION, "findings": _as_json(fresh | kept)}, indent=2)
+        write_atomically(self.file, f"{text}\n".encode(), durable=True)
+        return (kept - fresh).total()
+
+    def _name_of(self, path: Path) -> str:
+        base = self._root if path.is_relative_to(self._root) else self._workspace.project_root(path)
+        return path.relative_to(base).as_posix()
+
+    def _place_of(self, entry: Entry) -> Path:
+        """The file, or where it used to be."""
+        places = [absolute(base / entry.path) for base in self._bases]
+        return next((each for each in places if os.path.lexists(each)), places[0])
+
+    @cached_property
+    def _bases(self) -> list[Path]:
+        """The folders that a stored path may start from."""
+        here = Path.cwd()
+        own = [self._root, absolute(self.file).parent]
+        others = [self._workspace.project_root(here / "-"), here]
+        return [*own, *others] if here.is_relative_to(self._root) else [*others, *own]
+
+    @cached_property
+    def _former_paths(self) -> dict[str, dict[str, dict[str, None]]]:
+        """By rule and file name: the paths within their projects that the files which are gone may have had."""
+        found: dict[str, dict[str, dict[str, None]]] = {}
+        for entry in self._entries:
+            if entry.path and not os.path.lexists(self._place_of(entry)):
+                parts = PurePosixPath(entry.path).parts
+                endings = ["/".join(parts[start:]) for start in range(len(parts))]
+                found.setdefault(entry.code, {}).setdefault(parts[-1], {}).update(dict.fromkeys(endings))
+        return found
+
+
+def read_entries(path: Path) -> Counter[Entry]:
     try:
-        document = json.loads(decode(read_bytes(path, any_size=True), "utf-8-sig"))
+        document = json.loads(decode_utf8(read_bytes(path, limit=None)))
         version = document["version"]
         if isinstance(version, int) and version > VERSION:
             raise ConfigError(f"the baseline {path} has version {version}; upgrade memlint to read it")
-        return Counter({key: int(entry["count"]) for key, entry in document["findings"].items()})
+        return Counter(
+            {
+                Entry(str(name), str(entry.get("code", "")), key): int(count)
+                for key, entry in document["findings"].items()
+                for name, count in entry.get("paths", {entry.get("path", ""): entry["count"]}).items()
+            }
+        )
     except SourceError as error:
         hint = "" if path.exists() else f"; create it with `memlint check --write-baseline {path}`"
-        raise ConfigError(f"the baseline {path} {error.message}{hint}") from None
+        raise ConfigError(f"the baseline {path} {'cannot be read: ' * (error.kind != 'io')}{error}{hint}") from None
     except json.JSONDecodeError as error:
         raise ConfigError(f"the baseline {path} is not valid JSON: {error.msg} at line {error.lineno}") from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
         raise ConfigError(f"{path} is not a memlint baseline") from None
 
 
-def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
-    """`code` and `path` are there for people; only the fingerprint and the count are read back."""
-    if path.is_file() and path.stat().st_size and b'"findings"' not in path.read_bytes():
-        raise ConfigError(f"{path} exists and is not a memlint baseline, so it was left alone")
-    entries: dict[str, dict[str, object]] = {}
-    counts: Counter[str] = Counter()
-    for finding in sorted(findings, key=lambda each: (each.path, each.code, each.fingerprint)):
-        counts[finding.fingerprint] += 1
-        entries[finding.fingerprint] = {
-            "code": finding.code,
-            "count": counts[finding.fingerprint],
-            "path": finding.path,
-        }
-    text = json.dumps({"version": VERSION, "findings": entries}, indent=2)
-    write_atomically(path, f"{text}\n".encode(), durable=True)
+def is_baseline(path: Path) -> bool:
+    try:
+        return read_entries(path) is not None
+    except ConfigError:
+        return False
+
+
+def _as_json(entries: Counter[Entry]) -> dict[str, dict[str, Any]]:
+    """Files of two projects that share a baseline can have one fingerprint. `paths` then gives the count of each."""
+    shares: dict[tuple[str, str], dict[str, int]] = {}
+    for entry, count in sorted(entries.items()):
+        shares.setdefault((entry.fingerprint, entry.code), {})[entry.path] = count
+    found: dict[str, dict[str, Any]] = {}
+    for (key, code), paths in shares.items():
+        found[key] = {"code": code, "count": sum(paths.values()), "path": min(paths)}
+        if len(paths) > 1:
+            found[key]["paths"] = paths
+    return found

@@ -11,11 +11,12 @@ from typing import Any
 from memlint.engine import catalogue
 from memlint.engine.globs import Globs
 from memlint.findings import SEVERITIES
-from memlint.source.decoding import decode, read_bytes
+from memlint.source.decoding import decode_utf8, read_bytes
 from memlint.source.document import SourceError, with_plain_line_ends
 
 CONFIG_FILES = ("memlint.toml", "pyproject.toml")
-DEFAULT_EXCLUDE = (".*", "__pycache__", "__pypackages__", "node_modules", "site-packages", "build", "dist", "wandb")
+DEFAULT_EXCLUDE = (".*", "__pycache__", "__pypackages__", "node_modules", "site-packages")
+_OUTPUT_FOLDERS = frozenset({"build", "dist", "wandb"})
 _LISTS = ("select", "extend-select", "ignore", "exclude", "extend-exclude")
 _TYPES: dict[str, tuple[type, str]] = {
     **dict.fromkeys(_LISTS, (list, "a list of strings")),
@@ -53,6 +54,8 @@ class Settings:
     force_exclude: bool
     fail_on: str
     baseline: Path | None
+    output_folders: frozenset[str]
+    """The names of folders that are skipped unless they hold source."""
     per_file_ignores: tuple[tuple[Globs, frozenset[str]], ...] = ()
     severities: Mapping[str, str] = field(default_factory=dict)
 
@@ -109,7 +112,7 @@ def _read_table(path: Path) -> object:
     import tomli
 
     try:
-        document = tomli.loads(with_plain_line_ends(decode(data, "utf-8-sig")))
+        document = tomli.loads(with_plain_line_ends(decode_utf8(data)))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"not valid TOML: {error}") from None
     tool = document.get("tool")
@@ -161,6 +164,7 @@ def _settings(table: Mapping[str, Any], folder: Path, overrides: Overrides) -> S
     return Settings(
         selected=selected,
         exclusions=exclusions,
+        output_folders=frozenset() if "exclude" in table or overrides.exclude is not None else _OUTPUT_FOLDERS,
         force_exclude=table.get("force-exclude", False) if overrides.force_exclude is None else overrides.force_exclude,
         fail_on=overrides.fail_on or table.get("fail-on", "warning"),
         baseline=overrides.baseline or (folder / table["baseline"] if "baseline" in table else None),

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from memlint.analysis.module import Module
-from memlint.engine import deep_stack
 from memlint.engine.atomic import write_atomically
 from memlint.engine.notebook_edits import apply_to_notebook
 from memlint.engine.session import Session
 from memlint.engine.text_edits import apply_edits, compatible_fixes
 from memlint.findings import Finding
-from memlint.source.decoding import encoding_of, read_bytes
-from memlint.source.document import SourceError
-from memlint.source.loading import document_of, is_notebook, text_of
+from memlint.source import deep_stack
+from memlint.source.document import Document, SourceError
+from memlint.source.loading import bytes_of, document_of, is_notebook, read_source, text_of
+from memlint.source.parsing import is_surely_valid
 
 _MOST_PASSES = 25
 
@@ -29,8 +30,7 @@ class Draft:
     fixes: int = 0
 
     def encoded(self, text: str) -> bytes:
-        encoding = encoding_of(self.saved)
-        return text.encode("utf-8" if is_notebook(self.path) and encoding != "utf-8-sig" else encoding)
+        return bytes_of(self.path, text, like=self.saved)
 
 
 class Fixer:
@@ -69,7 +69,7 @@ class Fixer:
         text = (apply_to_notebook if is_notebook(path) else apply_edits)(draft.after, edits)
         try:
             document = document_of(path, text)
-            is_broken = len(deep_stack.run(lambda: Module(path, document).errors)) > len(outcome.errors)
+            is_broken = deep_stack.run(partial(self._breaks, path, document))
         except SourceError:
             is_broken = True
         if is_broken:
@@ -79,10 +79,16 @@ class Fixer:
         self._session.workspace.set_buffer(path, document)
         return True
 
+    def _breaks(self, path: Path, fixed: Document) -> bool:
+        """Python has the last word where it can read the file, as it is stricter about indentation."""
+        if is_surely_valid(self._session.workspace.document(path)) and not is_surely_valid(fixed):
+            return True
+        return len(Module(path, fixed).all_errors) > len(self._session.outcomes[path].errors)
+
     def _draft(self, path: Path) -> Draft | None:
         if path not in self._drafts:
             try:
-                saved = self._given[path] if path in self._given else read_bytes(path)
+                saved = self._given[path] if path in self._given else read_source(path)
                 draft = Draft(path, saved, text := text_of(path, saved), text)
                 if document_of(path, text) != self._session.workspace.document(path):
                     self.refusals[path] = "not fixed: it changed while it was being checked"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from memlint.analysis.project import Project
 from memlint.analysis.workspace import Workspace
-from memlint.engine import deep_stack
 from memlint.engine.discovery import absolute
+from memlint.source import deep_stack
 from memlint.source.document import SourceError
 
 _MOST_FILES = 300
@@ -25,15 +25,6 @@ def files_reached_from(workspace: Workspace, target: str, *, is_module: bool) ->
 
 def _imported_by(workspace: Workspace, path: Path) -> list[Path]:
     try:
-        module = workspace.module(path)
+        return Project(workspace, workspace.module(path)).imported_files()
     except SourceError:
         return []
-    project = Project(workspace, module)
-    places: list[Path] = []
-    for scope in module.scopes:
-        for dotted in (*scope.imports.values(), *(each.rstrip(".") or each for each in scope.star_imports)):
-            place, names = project.locate(path, dotted) or (None, [])
-            while place is not None:
-                places.append(place)
-                place, names = project.child(place, names[0]) if names and place.suffix != ".py" else None, names[1:]
-    return list(dict.fromkeys(filter(None, map(project.file_of, places))))

@@ -17,7 +17,9 @@ class Inputs:
 
     def of(self, path: Path, consulted: Consulted) -> dict[str, str]:
         keys = [f"file:{each}" for each in {path, *consulted.files}] + [f"folder:{each}" for each in consulted.folders]
-        keys += [f"root:{path}", *([f"project:{self._workspace.project_root(path)}"] * consulted.searched_project)]
+        root = self._workspace.project_root(path)
+        keys += [f"root:{path}", *[f"project:{root}"] * consulted.searched_project]
+        keys += [f"notebooks:{root}"] * consulted.searched_notebooks
         return {key: self._digest(key) for key in sorted(keys)}
 
     def are_current(self, inputs: Mapping[str, str]) -> bool:
@@ -46,7 +48,9 @@ class Inputs:
                     if name.endswith((".py", "/")) and name[0] != "." and name != "__pycache__/"
                 )
             )
-        return _hashed(f"{each}:{workspace.digest(each)}" for each, _ in workspace.listing(path))
+        listing = workspace.listing(path)
+        files = listing.notebooks if kind == "notebooks" else [each for each, _ in listing.scripts]
+        return _hashed(f"{each}:{workspace.digest(each)}" for each in files)
 
 
 def _hashed(parts: Iterable[str]) -> str:

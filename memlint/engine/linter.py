@@ -11,24 +11,25 @@ from memlint.analysis.driver import analyse
 from memlint.analysis.module import Module
 from memlint.analysis.project import Consulted, Project
 from memlint.analysis.workspace import Workspace
-from memlint.engine import catalogue, deep_stack
+from memlint.engine import catalogue
 from memlint.engine.collector import Collector
-from memlint.engine.fingerprint import fingerprint
+from memlint.engine.fingerprint import fingerprint, statement_identity
 from memlint.engine.inputs import Inputs
 from memlint.engine.outcome import Outcome
 from memlint.engine.suppression import may_have_suppressions, read_suppressions
-from memlint.findings import FileError, Finding, Related, SuggestedFix, TextEdit
+from memlint.findings import FileError, Finding, Gap, Related, SuggestedFix, TextEdit
 from memlint.rulekit import Diagnostic, Fix, Place, Rule, Severity
+from memlint.source import deep_stack
 from memlint.source import nodes as n
-from memlint.source.document import SourceError
-from memlint.source.parsing import is_surely_valid, skip_unused_work
+from memlint.source.document import Document, Position, SourceError
+from memlint.source.parsing import is_surely_valid
 
 Reported = tuple[Rule, Diagnostic]
 
 
 class Linter:
     def __init__(self, workspace: Workspace, *, owns_process: bool = False) -> None:
-        """One that owns the process tunes the garbage collector and LibCST for speed."""
+        """One that owns the process tunes the garbage collector for speed."""
         self._collector = Collector(workspace) if owns_process else None
         self.workspace = workspace
         self.inputs = Inputs(workspace)
@@ -59,30 +60,54 @@ class Linter:
         diagnostic = Diagnostic(Place(around[-1], module), severity, message, help)
         return _finding(catalogue.all_rules()["MEM901"], diagnostic, Project(self.workspace, module))
 
+    def unreadable(self, path: Path) -> SourceError | None:
+        """Why a file cannot serve as context."""
+
+        def first_error() -> SourceError | None:
+            is_valid = is_surely_valid(self.workspace.document(path))
+            return None if is_valid else next(iter(self.workspace.module(path).errors), None)
+
+        try:
+            return deep_stack.run(first_error)
+        except SourceError as error:
+            return error
+
     def _lint(self, path: Path, alone: bool) -> Outcome:
-        document = self.workspace.document(path)
-        needs_tree = relevance.speaks_of_deep_learning(document.text) or may_have_suppressions(document.text)
-        if not needs_tree and is_surely_valid(document):
-            return Outcome(inputs={} if alone else self.inputs.of(path, Consulted()))
-        if self._collector is not None:
-            self._collector.collect()
-            skip_unused_work()
-        module = self.workspace.module(path)
-        if self._collector is not None:
-            self._collector.spare_what_exists()
-        outcome = Outcome(errors=[_file_error(path, each) for each in module.errors])
-        suppressions, consulted = read_suppressions(module), Consulted()
-        for offset, message in suppressions.problems:
-            outcome.warnings.append(FileError("comment", str(path), *module.document.position(offset), message))
-        if relevance.may_have_findings(module):
-            project = Project(self.workspace, module, alone=alone)
-            consulted = project.consulted
-            for rule, diagnostic in _settled(module, _run_rules(project)):
-                if not suppressions.hide(rule.code, diagnostic.at.node):
-                    outcome.findings.append(finding := _finding(rule, diagnostic, project))
-                    outcome.fixed_last += [finding.fingerprint] * bool(diagnostic.fix and diagnostic.fix.goes_last)
+        document, outcome, consulted = self.workspace.document(path), Outcome(), Consulted()
+        if _needs_tree(document) or not is_surely_valid(document):
+            if self._collector is not None:
+                self._collector.collect()
+            modules = self.workspace.module(path).with_written_scripts
+            if self._collector is not None:
+                self._collector.spare_what_exists()
+            for module in modules:
+                _lint_module(Project(self.workspace, module, alone=alone, consulted=consulted), outcome)
         outcome.inputs = {} if alone else self.inputs.of(path, consulted)
         return outcome
+
+
+def _needs_tree(document: Document) -> bool:
+    text = document.text
+    return bool(document.written_scripts) or relevance.speaks_of_deep_learning(text) or may_have_suppressions(text)
+
+
+def _lint_module(project: Project, outcome: Outcome) -> None:
+    module, path = project.home, project.home.saved_in
+    outcome.errors += [_file_error(path, each) for each in module.errors]
+    suppressions = read_suppressions(module)
+    for offset, message in suppressions.problems:
+        outcome.warnings.append(FileError("comment", str(path), *module.document.position(offset), message))
+    if not relevance.may_have_findings(module):
+        return
+    for rule, diagnostic in _settled(module, _run_rules(project)):
+        if not suppressions.hide(rule.code, diagnostic.at.node):
+            outcome.findings.append(finding := _finding(rule, diagnostic, project))
+            outcome.statements[finding.fingerprint] = statement_identity(module, diagnostic.at.node)
+            outcome.fixed_last += [finding.fingerprint] * bool(diagnostic.fix and diagnostic.fix.goes_last)
+    outcome.context += map(str, sorted({*project.imported_files(), *project.unreadable}))
+    for consequence, at in project.limits_reached.items():
+        position = module.document.position(at.node.start) if at else Position(None, 1, 1)
+        outcome.gaps.append(Gap("limit", str(path), *position, consequence))
 
 
 def internal_error(path: Path, cause: str) -> Outcome:
@@ -120,8 +145,9 @@ def _settled(module: Module, reported: list[Reported]) -> list[Reported]:
 
 def _finding(rule: Rule, diagnostic: Diagnostic, project: Project) -> Finding:
     at = diagnostic.at
+    path_in_project = at.module.saved_in.relative_to(project.root).as_posix()
     related = [
-        Related(str(each.at.module.path), *_span(each.at), each.message)
+        Related(str(each.at.module.saved_in), *_span(each.at), each.message)
         for each in diagnostic.related
         if each.at.node is not at.node
     ]
@@ -131,8 +157,8 @@ def _finding(rule: Rule, diagnostic: Diagnostic, project: Project) -> Finding:
         diagnostic.severity.value,
         diagnostic.message,
         diagnostic.help,
-        fingerprint(rule.code, at.module, at.node, project.root),
-        str(at.module.path),
+        fingerprint(path_in_project, rule.code, statement_identity(at.module, at.node)),
+        str(at.module.saved_in),
         *_span(at),
         tuple(related),
         _suggested(diagnostic.fix, at.module) if diagnostic.fix else None,

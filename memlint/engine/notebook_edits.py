@@ -24,6 +24,19 @@ def apply_to_notebook(text: str, edits: Sequence[TextEdit]) -> str:
     return text
 
 
+def saved_lines(text: str) -> dict[int, list[int]]:
+    """For each cell, the line of the JSON text on which each line of its source starts."""
+    found: dict[int, list[int]] = {}
+    line, counted = 1, 0
+    for number, (cell, _) in enumerate(_values(text, _member(text, text.index("{"), "cells")[0]), 1):
+        source = _members(text, cell).get("source", (cell, cell))
+        pieces = list(_values(text, source[0])) if text[source[0]] == "[" else [source]
+        for start, _ in pieces:
+            line, counted = line + text.count("\n", counted, start), start
+            found.setdefault(number, []).append(line)
+    return found
+
+
 def _values(text: str, opening: int) -> Iterator[_Span]:
     """Of an array, or the keys and values of an object in turn."""
     at = opening + 1
@@ -38,10 +51,12 @@ def _after_gap(text: str, at: int) -> int:
 
 
 def _member(text: str, opening: int, key: str) -> _Span:
+    return _members(text, opening)[key]
+
+
+def _members(text: str, opening: int) -> dict[str, _Span]:
     spans = list(_values(text, opening))
-    return {json.loads(text[start:end]): value for (start, end), value in zip(spans[::2], spans[1::2], strict=True)}[
-        key
-    ]
+    return {json.loads(text[start:end]): value for (start, end), value in zip(spans[::2], spans[1::2], strict=True)}
 
 
 def _in_style_of(old: str, source: str) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from memlint.findings import FileError, Finding, finding_from_json
+from memlint.findings import FileError, Finding, Gap, finding_from_json
 
 
 @dataclass
@@ -14,22 +15,27 @@ class Outcome:
     errors: list[FileError] = field(default_factory=list)
     warnings: list[FileError] = field(default_factory=list)
     """About suppression comments."""
+    gaps: list[Gap] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    """The project's files that it imports, and others that the analysis could not read."""
+    statements: dict[str, str] = field(default_factory=dict)
+    """For each fingerprint, the part of the finding's identity that a renamed file keeps."""
     fixed_last: list[str] = field(default_factory=list)
     """Fingerprints of findings whose fix waits for the rule's others."""
     inputs: dict[str, str] = field(default_factory=dict)
     """A digest of each file, folder and search that the findings depend on."""
 
     def to_json(self) -> dict[str, Any]:
-        records = {key: [asdict(each) for each in getattr(self, key)] for key in ("findings", "errors", "warnings")}
-        return {**records, "fixed_last": self.fixed_last, "inputs": self.inputs}
+        return {**vars(self), **{key: [asdict(each) for each in getattr(self, key)] for key in _RECORDS}}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Outcome:
-        errors, warnings = ([FileError(**each) for each in fields[key]] for key in ("errors", "warnings"))
-        return cls(
-            [finding_from_json(each) for each in fields["findings"]],
-            errors,
-            warnings,
-            fields["fixed_last"],
-            fields["inputs"],
-        )
+        return cls(**{**fields, **{key: [read(each) for each in fields[key]] for key, read in _RECORDS.items()}})
+
+
+_RECORDS: dict[str, Callable[[dict[str, Any]], object]] = {
+    "findings": finding_from_json,
+    "errors": lambda fields: FileError(**fields),
+    "warnings": lambda fields: FileError(**fields),
+    "gaps": lambda fields: Gap(**fields),
+}

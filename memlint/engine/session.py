@@ -10,13 +10,13 @@ from pathlib import Path
 
 from memlint.analysis.workspace import Workspace
 from memlint.engine import workers
-from memlint.engine.baseline import read_baseline
+from memlint.engine.baseline import Baseline
 from memlint.engine.cache import Cache
 from memlint.engine.config import Configuration
 from memlint.engine.discovery import Discovery, absolute
 from memlint.engine.linter import Linter
 from memlint.engine.outcome import Outcome
-from memlint.findings import FileError, Finding, Report, position_of, reaches
+from memlint.findings import FileError, Finding, Gap, Report, position_of, reaches
 from memlint.rulekit import Severity
 from memlint.source.document import SourceError
 from memlint.source.loading import document_of, text_of
@@ -46,7 +46,7 @@ class Session:
         self._discovery = Discovery(configuration, self.workspace)
         self._cache = Cache(self._linter.inputs) if use_cache else None
         self._use_baseline = use_baseline
-        self._baselines: dict[Path, Counter[str]] = {}
+        self._baselines: dict[Path, Baseline] = {}
         self._unnamed = absolute(Path(UNNAMED))
 
     def check_paths(self, named: Iterable[Path], jobs: int | None = 1, progress: Progress | None = None) -> None:
@@ -114,8 +114,9 @@ class Session:
             settings, known = self.configuration.for_folder(path.parent), self._baseline_for(path)
             selected = settings.selected_for(path)
             for finding in sorted((each for each in outcome.findings if each.code in selected), key=position_of):
-                seen[finding.fingerprint] += 1
-                if seen[finding.fingerprint] <= known[finding.fingerprint]:
+                key = known.known_as(finding, outcome.statements.get(finding.fingerprint, "")) if known else ""
+                seen[key] += 1
+                if known is not None and seen[key] <= known.counts[key]:
                     self.known_findings += 1
                 else:
                     found[path].append(
@@ -131,9 +132,41 @@ class Session:
             for each in self._discovery.unreadable_folders
         ]
         errors = [replace(each, path=relative(each.path)) for each in errors]
+        gaps = [replace(each, path=relative(each.path)) for each in self._gaps()]
         return Report(
-            tuple(sorted(findings, key=position_of)), tuple(sorted(errors, key=position_of)), len(self.outcomes)
+            tuple(sorted(findings, key=position_of)),
+            tuple(sorted(errors, key=position_of)),
+            len(self.outcomes),
+            tuple(sorted(gaps, key=position_of)),
         )
+
+    def _gaps(self) -> Iterator[Gap]:
+        for outcome in self.outcomes.values():
+            yield from outcome.gaps
+        context = {each for outcome in self.outcomes.values() for each in outcome.context}
+        for path in context.difference(map(str, self.outcomes)):  # a checked file has an error of its own
+            if (error := self._linter.unreadable(Path(path))) is not None:
+                yield Gap("context", path, error.cell, error.line, error.column, error.message)
+        for repository, cause in self._discovery.git.failures.items():
+            message = f"git could not list its files ({cause}), so all that `.gitignore` names was skipped"
+            yield Gap("git", str(repository), None, 1, 1, message)
+
+    def record(self, baseline: Baseline) -> int:
+        """Write the findings to it. Returns how many it keeps for files and rules that were not checked."""
+        visible = self.visible().items()
+        return baseline.write(
+            [(each, self.outcomes[path].statements[each.fingerprint]) for path, found in visible for each in found],
+            self._was_checked,
+        )
+
+    def _was_checked(self, path: Path, code: str) -> bool:
+        """A file that is gone counts only where its whole project was searched, as it may have moved."""
+        if path in self.outcomes:
+            is_read = not self.outcomes[path].errors
+        else:
+            root, searched = self.workspace.project_root(path), self._discovery.searched_folders
+            is_read = not os.path.lexists(path) and any(map(root.is_relative_to, searched))
+        return is_read and code in self.configuration.for_folder(path.parent).selected_for(path)
 
     def warnings(self) -> list[FileError]:
         return [
@@ -158,12 +191,12 @@ class Session:
             return workers.lint_in_workers(paths, jobs)
         return ((path, self._linter.lint(path)) for path in paths)
 
-    def _baseline_for(self, path: Path) -> Counter[str]:
+    def _baseline_for(self, path: Path) -> Baseline | None:
         file = self.configuration.for_folder(path.parent).baseline
         if file is None or not self._use_baseline:
-            return Counter()
+            return None
         if file not in self._baselines:
-            self._baselines[file] = read_baseline(file)
+            self._baselines[file] = Baseline(file, self.workspace)
         return self._baselines[file]
 
 

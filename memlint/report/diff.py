@@ -30,6 +30,12 @@ def _cells(text: str) -> dict[int, bytes]:
 
 
 def _unified(name: str, old: bytes, new: bytes) -> Iterator[bytes]:
-    label = name.encode(errors="surrogateescape")
+    label = _quoted(name.encode(errors="surrogateescape"))
     for line in difflib.diff_bytes(difflib.unified_diff, _LINE.findall(old), _LINE.findall(new), label, label):
         yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+
+
+def _quoted(name: bytes) -> bytes:
+    """A name with control characters is written as a C string, which `patch` and git read."""
+    escaped = re.sub(rb'[\x00-\x1f\x7f"\\]', lambda each: b"\\%03o" % ord(each[0]), name)
+    return name if escaped == name else b'"' + escaped + b'"'

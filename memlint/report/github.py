@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from memlint.findings import FileError, Finding
-from memlint.report.terminal import location
-from memlint.report.view import View, in_cell
+from memlint.report.repository import Repository, in_cell
+from memlint.report.terminal import location, printable_lines
+from memlint.report.view import View
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def render(view: View) -> str:
-    return "".join([*map(_finding, view.report.findings), *map(_error, view.report.errors)])
+    repository = Repository(view)
+    findings = [_finding(repository, each) for each in view.report.findings]
+    title = "memlint could not check this file"
+    errors = [_command(repository, each, "error", {"title": title}, each.message) for each in view.report.errors]
+    return "".join([*findings, *errors])
 
 
-def _finding(finding: Finding) -> str:
-    place: dict[str, object] = {"line": finding.line, "endLine": finding.end_line}
-    if finding.line == finding.end_line:  # columns are allowed only within one line
-        place |= {"col": finding.column, "endColumn": finding.end_column}
-    lines = [
-        finding.message,
-        *(f"{location(each)}: {each.message}" for each in finding.related),
-        f"help: {finding.help}",
-    ]
-    return _command(_COMMANDS[finding.severity], f"{finding.code} {finding.name}", finding, place, "\n".join(lines))
+def _finding(repository: Repository, finding: Finding) -> str:
+    properties: dict[str, object] = {"title": f"{finding.code} {finding.name}"}
+    if finding.cell is None:
+        properties["endLine"] = finding.end_line
+        if finding.line == finding.end_line:  # columns are allowed only within one line
+            properties |= {"col": finding.column, "endColumn": finding.end_column}
+    related = [f"{location(replace(each, path=repository.path(each)))}: {each.message}" for each in finding.related]
+    message = "\n".join([finding.message, *related, f"help: {finding.help}"])
+    return _command(repository, finding, _COMMANDS[finding.severity], properties, message)
 
 
-def _error(error: FileError) -> str:
-    return _command("error", "memlint could not check this file", error, {"line": error.line}, error.message)
-
-
-def _command(name: str, title: str, item: Finding | FileError, place: dict[str, object], message: str) -> str:
-    properties = {"title": title, "file": item.path, **(place if item.cell is None else {})}
+def _command(
+    repository: Repository, item: Finding | FileError, name: str, more: dict[str, object], message: str
+) -> str:
+    properties = {"title": more["title"], "file": repository.path(item), "line": repository.line(item), **more}
     listed = ",".join(
         f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
     )
-    return f"::{name} {listed}::{_escaped(in_cell(item.cell, item.line) + message)}\n"
+    return f"::{name} {listed}::{_escaped(in_cell(item) + message)}\n"
 
 
 def _escaped(text: str) -> str:
-    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return printable_lines(text).replace("%", "%25").replace("\n", "%0A").replace("\t", " ")

@@ -13,8 +13,8 @@ VERSION = 1
 
 
 def as_object(report: Report) -> dict[str, Any]:
-    findings, errors = [asdict(each) for each in report.findings], [asdict(each) for each in report.errors]
-    return {"version": VERSION, "files_checked": report.files_checked, "findings": findings, "errors": errors}
+    lists = {key: [asdict(each) for each in getattr(report, key)] for key in ("findings", "errors", "gaps")}
+    return {"version": VERSION, "files_checked": report.files_checked, **lists}
 
 
 def dumps(document: object) -> str:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+from lsprotocol import types
+from lsprotocol.converters import get_converter
+from pygls.workspace import PositionCodec
 
 from memlint.engine.discovery import absolute
 from memlint.findings import FileError, Finding, Related, TextEdit
 from memlint.report.json_format import dumps
 from memlint.report.view import SourceLines, View
 
-_SEVERITIES = {"error": 1, "warning": 2, "note": 3}
-_DEPRECATED_TAG = 2
-_UNIT_BYTES = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
-_Object = dict[str, Any]
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "note": types.DiagnosticSeverity.Information,
+}
 
 
 def _file_uri(path: str, cell: int | None) -> str:
@@ -26,53 +30,42 @@ def _file_uri(path: str, cell: int | None) -> str:
 class Translator:
     lines_of: SourceLines
     uri_of: Callable[[str, int | None], str] = _file_uri
-    encoding: str = "utf-16"
+    codec: PositionCodec = field(default_factory=PositionCodec)
 
-    def diagnostic(self, finding: Finding) -> _Object:
+    def diagnostic(self, finding: Finding) -> types.Diagnostic:
         related = [
-            {
-                "location": {"uri": self.uri_of(each.path, each.cell), "range": self.range(each.path, each)},
-                "message": each.message,
-            }
+            types.DiagnosticRelatedInformation(
+                types.Location(self.uri_of(each.path, each.cell), self.range(each.path, each)), each.message
+            )
             for each in finding.related
         ]
-        return {
-            "range": self.range(finding.path, finding),
-            "severity": _SEVERITIES[finding.severity],
-            "code": finding.code,
-            "source": "memlint",
-            "message": f"{finding.message}\nhelp: {finding.help}",
-            "tags": [_DEPRECATED_TAG] if finding.name == "deprecated-variable" else [],
-            "relatedInformation": related,
-        }
+        return types.Diagnostic(
+            range=self.range(finding.path, finding),
+            message=f"{finding.message}\nhelp: {finding.help}",
+            severity=_SEVERITIES[finding.severity],
+            code=finding.code,
+            source="memlint",
+            tags=[types.DiagnosticTag.Deprecated] if finding.name == "deprecated-variable" else [],
+            related_information=related,
+        )
 
-    def error(self, error: FileError, severity: str = "error") -> _Object:
+    def error(self, error: FileError, severity: str = "error") -> types.Diagnostic:
         span = TextEdit(error.cell, error.line, error.column, error.line, error.column + 1, "")
-        return {
-            "range": self.range(error.path, span),
-            "severity": _SEVERITIES[severity],
-            "source": "memlint",
-            "message": error.message,
-        }
+        return types.Diagnostic(self.range(error.path, span), error.message, _SEVERITIES[severity], source="memlint")
 
-    def range(self, path: str, span: Finding | Related | TextEdit) -> _Object:
-        lines = self.lines_of(path, span.cell)
-        return {
-            "start": self._position(lines, span.line, span.column),
-            "end": self._position(lines, span.end_line, span.end_column),
-        }
-
-    def _position(self, lines: list[str], line: int, column: int) -> dict[str, int]:
-        before = lines[line - 1][: column - 1] if 0 < line <= len(lines) else ""
-        encoded = before.encode(self.encoding if self.encoding == "utf-8" else f"{self.encoding}-le", "surrogatepass")
-        return {"line": max(line - 1, 0), "character": len(encoded) // _UNIT_BYTES[self.encoding]}
+    def range(self, path: str, span: Finding | Related | TextEdit) -> types.Range:
+        start = types.Position(max(span.line - 1, 0), span.column - 1)
+        end = types.Position(max(span.end_line - 1, 0), span.end_column - 1)
+        return self.codec.range_to_client_units(self.lines_of(path, span.cell), types.Range(start, end))
 
 
 def render(view: View) -> str:
     translator = Translator(view.lines_of)
-    published: dict[str, list[_Object]] = {_file_uri(each, None): [] for each in view.paths}
+    published: dict[str, list[types.Diagnostic]] = {_file_uri(each, None): [] for each in view.paths}
     for finding in view.report.findings:
         published.setdefault(_file_uri(finding.path, finding.cell), []).append(translator.diagnostic(finding))
     for error in view.report.errors:
         published.setdefault(_file_uri(error.path, error.cell), []).append(translator.error(error))
-    return dumps([{"uri": uri, "diagnostics": diagnostics} for uri, diagnostics in sorted(published.items())])
+    return dumps(
+        get_converter().unstructure([types.PublishDiagnosticsParams(uri, published[uri]) for uri in sorted(published)])
+    )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
+from collections import Counter
 from urllib.parse import quote
 
 from memlint.engine import catalogue
-from memlint.findings import FileError, Finding, Related, TextEdit
+from memlint.findings import FileError, Finding, Gap, Related, TextEdit
 from memlint.report.json_format import dumps
-from memlint.report.view import View, in_cell
+from memlint.report.repository import Located, Repository, in_cell
+from memlint.report.view import View
 from memlint.rulekit import Rule
 from memlint.version import VERSION
 
@@ -20,17 +21,19 @@ _Object = dict[str, object]
 
 def render(view: View) -> str:
     rules, errors = catalogue.all_rules(), view.report.errors
+    notices: list[FileError | Gap] = [*errors, *view.report.gaps]
+    repository, seen = Repository(view), Counter[str]()
     run = {
         "tool": {"driver": {"name": "memlint", "version": VERSION, "rules": [_rule(each) for each in rules.values()]}},
         "invocations": [
             {
                 "executionSuccessful": all(each.kind != "internal" for each in errors),
-                "toolExecutionNotifications": [_notification(each) for each in errors],
+                "toolExecutionNotifications": [_notification(repository, each) for each in notices],
             }
         ],
-        "originalUriBaseIds": {_ROOT: {"uri": Path.cwd().as_uri().rstrip("/") + "/"}},
+        "originalUriBaseIds": {_ROOT: {"uri": repository.root.as_uri().rstrip("/") + "/"}},
         "columnKind": "unicodeCodePoints",
-        "results": [_result(each, list(rules).index(each.code)) for each in view.report.findings],
+        "results": [_result(repository, each, list(rules).index(each.code), seen) for each in view.report.findings],
     }
     return dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
@@ -46,24 +49,29 @@ def _rule(rule: Rule) -> _Object:
     }
 
 
-def _result(finding: Finding, rule_index: int) -> _Object:
+def _result(repository: Repository, finding: Finding, rule_index: int, seen: Counter[str]) -> _Object:
+    fingerprints = {"memlint/v1": finding.fingerprint}
+    seen[finding.fingerprint] += 1
+    if finding.cell is not None:
+        # GitHub tells alerts apart by this key. It would hash the line, which can hold a whole cell or notebook.
+        fingerprints["primaryLocationLineHash"] = f"{finding.fingerprint}:{seen[finding.fingerprint]}"
     result: _Object = {
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": _message(f"{in_cell(finding.cell, finding.line)}{finding.message}. Help: {finding.help}"),
-        "locations": [_location(finding)],
+        "message": _message(f"{in_cell(finding)}{finding.message}. Help: {finding.help}"),
+        "locations": [_location(repository, finding)],
         "relatedLocations": [
-            {"id": number, "message": _message(in_cell(each.cell, each.line) + each.message), **_location(each)}
+            {"id": number, "message": _message(in_cell(each) + each.message), **_location(repository, each)}
             for number, each in enumerate(finding.related, 1)
         ],
-        "partialFingerprints": {"memlint/v1": finding.fingerprint},
+        "partialFingerprints": fingerprints,
     }
     if finding.fix is not None and finding.cell is None:
         replacements = [
             {"deletedRegion": _region(each), "insertedContent": {"text": each.text}} for each in finding.fix.edits
         ]
-        change = {"artifactLocation": _artifact(finding.path), "replacements": replacements}
+        change = {"artifactLocation": _artifact(repository.path(finding)), "replacements": replacements}
         result["fixes"] = [
             {
                 "description": _message(f"{finding.fix.message} ({finding.fix.applicability})"),
@@ -73,21 +81,19 @@ def _result(finding: Finding, rule_index: int) -> _Object:
     return result
 
 
-def _notification(error: FileError) -> _Object:
-    place = {
-        "artifactLocation": _artifact(error.path),
-        "region": {"startLine": error.line if error.cell is None else 1},
-    }
+def _notification(repository: Repository, item: FileError | Gap) -> _Object:
     return {
-        "level": "error",
-        "message": _message(in_cell(error.cell, error.line) + error.message),
-        "locations": [{"physicalLocation": place}],
+        "level": "error" if isinstance(item, FileError) else "warning",
+        "message": _message(in_cell(item) + item.message),
+        "locations": [_location(repository, item)],
     }
 
 
-def _location(span: Finding | Related) -> _Object:
-    region = _region(span) if span.cell is None else {"startLine": 1}
-    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": region}}
+def _location(repository: Repository, item: Located) -> _Object:
+    region: _Object = {"startLine": repository.line(item)}
+    if isinstance(item, Finding | Related) and item.cell is None:
+        region = _region(item)
+    return {"physicalLocation": {"artifactLocation": _artifact(repository.path(item)), "region": region}}
 
 
 def _artifact(path: str) -> _Object:

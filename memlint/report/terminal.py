@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 
 import click
 
-from memlint.findings import FileError, Finding, Related
+from memlint.findings import FileError, Finding, Gap, Related
 
 COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -18,13 +17,11 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\t", "    ").replace("\f", " "))
 
 
-def width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+def printable_lines(text: str) -> str:
+    return "\n".join(_CONTROL.sub("\ufffd", each.removesuffix("\r")) for each in text.split("\n"))
 
 
-def location(item: Finding | FileError | Related) -> str:
+def location(item: Finding | FileError | Gap | Related) -> str:
     cell = "" if item.cell is None else f"cell {item.cell}:"
     return printable(f"{item.path}:{cell}{item.line}:{item.column}")
 

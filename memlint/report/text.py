@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
+from rich.cells import cell_len
+
 from memlint.findings import FileError, Finding, Related
-from memlint.report.terminal import COLOURS, bold, location, printable, width
+from memlint.report.terminal import COLOURS, bold, location, printable
 from memlint.report.view import View
 
 _SHOWN_IN_FULL = 3
@@ -106,7 +108,7 @@ def _excerpt(view: View, spans: list[Finding | Related], margin: str, colour: st
                 span.column - 1 - cut,
                 span.end_column - 1 - cut if span.end_line == number else len(line.rstrip()),
             )
-            indent, length = " " * width(printable(line[:start])), max(1, width(printable(line[start:end])))
+            indent, length = " " * cell_len(printable(line[:start])), max(1, cell_len(printable(line[start:end])))
             mark = (
                 bold("^" * length, colour)
                 if isinstance(span, Finding)

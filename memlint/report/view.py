@@ -22,8 +22,3 @@ class View:
     def line(self, path: str, cell: int | None, number: int) -> str:
         lines = self.lines_of(path, cell)
         return lines[number - 1] if 0 < number <= len(lines) else ""
-
-
-def in_cell(cell: int | None, line: int) -> str:
-    """For formats that know only lines of files, and so point at the top of a notebook."""
-    return "" if cell is None else f"Cell {cell}, line {line}: "

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
+from memlint.analysis.module import Place
+
 if TYPE_CHECKING:
     from memlint.analysis.context import Site
-    from memlint.analysis.module import Module
     from memlint.source.nodes import Node
 
 _LONGEST_QUOTE = 48
@@ -19,11 +20,6 @@ class Severity(Enum):
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
-
-
-class Place(NamedTuple):
-    node: Node
-    module: Module
 
 
 class Label(NamedTuple):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.growth import Growth
+from memlint.analysis.module import Place
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
-from memlint.rulekit.diagnostic import Diagnostic, Label, Place, Severity, quoted
+from memlint.rulekit.diagnostic import Diagnostic, Label, Severity, quoted
 from memlint.source import nodes as n
 
 _CONSEQUENCES = {

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from memlint.analysis.workspace import Workspace
-from memlint.engine import deep_stack
 from memlint.engine.config import ConfigError, Configuration, Overrides
 from memlint.engine.inputs import Inputs
 from memlint.engine.outcome import Outcome
@@ -16,6 +15,7 @@ from memlint.engine.text_edits import apply_edits, compatible_fixes
 from memlint.findings import FileError, Finding
 from memlint.server.buffers import Buffer
 from memlint.server.shifting import shifted
+from memlint.source import deep_stack
 from memlint.source.document import SourceError
 
 _SECONDS_DISK_IS_TRUSTED = 10
@@ -88,7 +88,7 @@ class Analyst:
         before = workspace.buffers.get(path)
         try:
             workspace.set_buffer(path, buffer.document())
-            errors = deep_stack.run(lambda: workspace.module(path)).errors
+            errors = deep_stack.run(lambda: workspace.module(path).all_errors)
         except SourceError as error:
             errors = [error]
         is_partly_good = len(errors) < len(buffer.parts) and None not in buffer.parts

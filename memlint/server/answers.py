@@ -1,54 +1,54 @@
-"""A buffer's result as diagnostics, code actions and hovers, in the protocol's JSON."""
+"""A buffer's result as diagnostics, code actions and hovers."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from memlint.engine import catalogue, deep_stack
+from lsprotocol import types
+from pygls.workspace import PositionCodec
+
+from memlint.engine import catalogue
 from memlint.engine.suppression import suppressible_span
 from memlint.findings import Finding, TextEdit
 from memlint.report import manual
 from memlint.report.lsp import Translator
 from memlint.server.analyst import Analyst, Result
 from memlint.server.shifting import unchanged_ends
+from memlint.source import deep_stack
 from memlint.source import nodes as n
 from memlint.source.document import LINE_BREAK, SourceError
 
 FIX_ALL = "source.fixAll.memlint"
 QUICK_FIX = "quickfix"
-_Object = dict[str, Any]
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 class Answers:
-    def __init__(self, analyst: Analyst, result: Result, encoding: str) -> None:
+    def __init__(self, analyst: Analyst, result: Result, codec: PositionCodec) -> None:
         self._analyst, self._result, self._buffer = analyst, result, result.buffer
         self._path = str(result.buffer.path)
         self._lines: dict[tuple[str, int | None], list[str]] = {}
-        self._translator = Translator(self._lines_of, self._uri_of, encoding)
+        self._translator = Translator(self._lines_of, self._uri_of, codec)
 
-    def publications(self) -> Iterator[_Object]:
+    def publications(self) -> Iterator[types.PublishDiagnosticsParams]:
         result, translator = self._result, self._translator
         for cell, part in self._buffer.parts.items():
             diagnostics = [translator.diagnostic(each) for each in result.findings if each.cell == cell]
             diagnostics += [translator.error(each) for each in result.outcome.errors if each.cell in (cell, None)]
             diagnostics += [translator.error(each, "warning") for each in result.outcome.warnings if each.cell == cell]
-            yield {"uri": part.uri, "version": part.version, "diagnostics": diagnostics}
+            yield types.PublishDiagnosticsParams(part.uri, diagnostics, part.version)
 
-    def hover(self, uri: str, position: _Object) -> _Object | None:
-        findings = self._within(uri, {"start": position, "end": position}, whole_lines=False)
+    def hover(self, uri: str, position: types.Position) -> types.Hover | None:
+        findings = self._within(uri, types.Range(position, position), whole_lines=False)
         pages = [manual.page(catalogue.all_rules()[code]) for code in dict.fromkeys(each.code for each in findings)]
         if not pages:
             return None
-        return {
-            "contents": {"kind": "markdown", "value": "\n---\n\n".join(pages)},
-            "range": self._translator.range(self._path, findings[0]),
-        }
+        contents = types.MarkupContent(types.MarkupKind.Markdown, "\n---\n\n".join(pages))
+        return types.Hover(contents, self._translator.range(self._path, findings[0]))
 
-    def actions(self, uri: str, span: _Object, kinds: list[str] | None) -> list[_Object]:
+    def actions(self, uri: str, span: types.Range, kinds: Sequence[str] | None) -> list[types.CodeAction]:
         def is_wanted(kind: str) -> bool:
             return not kinds or any(f"{kind}.".startswith(f"{each}.") for each in kinds)
 
@@ -58,26 +58,22 @@ class Answers:
         actions = [action for each in findings for action in self._quick_fixes(each)] if is_wanted(QUICK_FIX) else []
         has_safe_fix = any(each.fix and each.fix.applicability == "safe" for each in self._result.findings)
         if is_wanted(FIX_ALL) and has_safe_fix and (kinds or findings):
-            actions.append(
-                {"title": "memlint: apply all safe fixes", "kind": FIX_ALL, "edit": self._edit(self._all_safe_edits())}
-            )
+            edit = self._edit(self._all_safe_edits())
+            actions.append(types.CodeAction("memlint: apply all safe fixes", FIX_ALL, edit=edit))
         return actions
 
-    def _quick_fixes(self, finding: Finding) -> Iterator[_Object]:
-        common = {"kind": QUICK_FIX, "diagnostics": [self._translator.diagnostic(finding)]}
+    def _quick_fixes(self, finding: Finding) -> Iterator[types.CodeAction]:
+        diagnostics = [self._translator.diagnostic(finding)]
         if (fix := finding.fix) is not None:
             is_safe = fix.applicability == "safe"
             title = f"{finding.code}: {fix.message}{'' if is_safe else ' (unsafe)'}"
-            yield {**common, "title": title, "isPreferred": is_safe, "edit": self._edit(fix.edits)}
-        yield {
-            **common,
-            "title": f"{finding.code}: Ignore on this line",
-            "edit": self._edit([self._ignore_comment(finding)]),
-        }
+            yield types.CodeAction(title, QUICK_FIX, diagnostics, is_preferred=is_safe, edit=self._edit(fix.edits))
+        comment = self._edit([self._ignore_comment(finding)])
+        yield types.CodeAction(f"{finding.code}: Ignore on this line", QUICK_FIX, diagnostics, edit=comment)
 
     def _ignore_comment(self, finding: Finding) -> TextEdit:
         """On the statement's last line, as an earlier one may end inside a string or with a backslash."""
-        module = deep_stack.run(lambda: self._analyst.workspace.module(self._buffer.path))
+        module = deep_stack.run(lambda: self._analyst.workspace.module(self._buffer.path).holding(finding.cell))
         offset = module.document.offset(finding.cell, finding.line, finding.column)
         cell, line, column = module.document.position(suppressible_span(module, n.Node(offset, offset))[1])
         return TextEdit(cell, line, column, line, column, f"  # memlint: ignore[{finding.code}]")
@@ -97,28 +93,26 @@ class Answers:
                     LINE_BREAK.sub("\n", "".join(new[top : len(new) - bottom])),
                 )
 
-    def _edit(self, edits: Iterable[TextEdit]) -> _Object:
-        changes: dict[str, list[_Object]] = {}
+    def _edit(self, edits: Iterable[TextEdit]) -> types.WorkspaceEdit:
+        changes: dict[str, list[types.TextEdit]] = {}
         for edit in edits:
             part = self._buffer.parts[edit.cell]
             line_end = found[0] if (found := LINE_BREAK.search(part.text)) else "\n"
             changes.setdefault(part.uri, []).append(
-                {"range": self._translator.range(self._path, edit), "newText": edit.text.replace("\n", line_end)}
+                types.TextEdit(self._translator.range(self._path, edit), edit.text.replace("\n", line_end))
             )
-        return {"changes": changes}
+        return types.WorkspaceEdit(changes)
 
-    def _within(self, uri: str, span: _Object, *, whole_lines: bool) -> list[Finding]:
-        def point(position: _Object) -> tuple[int, int]:
-            return position["line"], 0 if whole_lines else position["character"]
+    def _within(self, uri: str, span: types.Range, *, whole_lines: bool) -> list[Finding]:
+        def point(position: types.Position) -> tuple[int, int]:
+            return position.line, 0 if whole_lines else position.character
 
         cell = self._buffer.cell_of(uri)
         ranges = [
             (each, self._translator.range(self._path, each)) for each in self._result.findings if each.cell == cell
         ]
         return [
-            each
-            for each, own in ranges
-            if point(own["start"]) <= point(span["end"]) and point(span["start"]) <= point(own["end"])
+            each for each, own in ranges if point(own.start) <= point(span.end) and point(span.start) <= point(own.end)
         ]
 
     def _lines_of(self, path: str, cell: int | None) -> list[str]:

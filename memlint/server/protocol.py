@@ -11,20 +11,18 @@ from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from lsprotocol import types
-from lsprotocol.converters import get_converter
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from memlint.engine.config import CONFIG_FILES
 from memlint.engine.discovery import absolute
-from memlint.server.analyst import Analyst
+from memlint.server.analyst import Analyst, Result
 from memlint.server.answers import FIX_ALL, QUICK_FIX, Answers
 from memlint.server.buffers import Buffer, Part
 from memlint.version import VERSION
 
 DEBOUNCE_SECONDS = 0.2
 _T = TypeVar("_T")
-_CONVERTER = get_converter()
 
 
 class Server(LanguageServer):
@@ -67,27 +65,24 @@ class Server(LanguageServer):
 
     async def answer(self, uri: str, question: Callable[[Answers], _T]) -> _T | None:
         """About the text as it is now, also where the debounce has not run out."""
-        await self._check()
+        await asyncio.shield(self._start_check())  # the check outlives a request that is cancelled
         buffer = next(
             (each for each in self._buffers.values() if any(part.uri == uri for part in each.parts.values())), None
         )
 
         def ask() -> _T | None:
             result = self._analyst.results.get(buffer.path) if buffer else None
-            return (
-                question(Answers(self._analyst, result, self._encoding)) if result and result.buffer is buffer else None
-            )
+            return question(self._answers(result)) if result and result.buffer is buffer else None
 
         return await asyncio.wrap_future(self._worker.submit(ask))
 
-    @property
-    def _encoding(self) -> str:
-        encoding = self.workspace.position_encoding or "utf-16"
-        return encoding.value if isinstance(encoding, types.PositionEncodingKind) else encoding
+    def _answers(self, result: Result) -> Answers:
+        return Answers(self._analyst, result, self.workspace.position_codec)
 
-    def _start_check(self) -> None:
+    def _start_check(self) -> asyncio.Task[None]:
         self._checks.add(task := asyncio.ensure_future(self._check()))
         task.add_done_callback(self._checks.discard)
+        return task
 
     async def _check(self) -> None:
         buffers = [self._buffers[each] for each in sorted(self._changed) if each in self._buffers]
@@ -95,16 +90,14 @@ class Server(LanguageServer):
         if not buffers and not everything:
             return
 
-        def work() -> list[tuple[Buffer, list[dict[str, Any]]]]:
+        def work() -> list[tuple[Buffer, list[types.PublishDiagnosticsParams]]]:
             results = self._analyst.update(buffers, everything=everything)
-            return [
-                (each.buffer, list(Answers(self._analyst, each, self._encoding).publications())) for each in results
-            ]
+            return [(each.buffer, list(self._answers(each).publications())) for each in results]
 
         for buffer, publications in await asyncio.wrap_future(self._worker.submit(work)):
             if any(each is buffer for each in self._buffers.values()):  # else it has changed again, or is closed
                 for each in publications:
-                    self.text_document_publish_diagnostics(_CONVERTER.structure(each, types.PublishDiagnosticsParams))
+                    self.text_document_publish_diagnostics(each)
         while self._analyst.problems:
             self.window_show_message(
                 types.ShowMessageParams(types.MessageType.Error, f"memlint: {self._analyst.problems.pop(0)}")
@@ -180,14 +173,10 @@ def _watch_files(server: Server) -> None:
 def _answer_requests(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([QUICK_FIX, FIX_ALL]))
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        uri, asked = params.text_document.uri, _CONVERTER.unstructure(params)
-        actions = await server.answer(
-            uri, lambda answers: answers.actions(uri, asked["range"], asked["context"].get("only"))
-        )
-        return [_CONVERTER.structure(each, types.CodeAction) for each in actions or ()]
+        uri = params.text_document.uri
+        return await server.answer(uri, lambda answers: answers.actions(uri, params.range, params.context.only)) or []
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
         uri = params.text_document.uri
-        found = await server.answer(uri, lambda answers: answers.hover(uri, _CONVERTER.unstructure(params.position)))
-        return _CONVERTER.structure(found, types.Hover) if found else None
+        return await server.answer(uri, lambda answers: answers.hover(uri, params.position))

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
@@ -41,6 +42,8 @@ class Document:
     shown: str
     """The same, with the magics."""
     segments: tuple[Segment, ...]
+    written_scripts: tuple[tuple[str, Document], ...] = ()
+    """The files that a notebook's `%%writefile` cells hold, by name. They are no part of its own code."""
 
     @classmethod
     def of_script(cls, text: str) -> Document:
@@ -52,7 +55,7 @@ class Document:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     def segment_at(self, offset: int) -> Segment:
-        return next(each for each in reversed(self.segments) if each.start <= offset)
+        return self.segments[bisect_right(self.segments, offset, key=attrgetter("start")) - 1]
 
     def position(self, offset: int) -> Position:
         segment = self.segment_at(offset)

@@ -10,15 +10,16 @@ from memlint.source.document import SourceError
 MAX_SOURCE_BYTES = 4 * 2**20
 MAX_NOTEBOOK_BYTES = 512 * 2**20
 """With outputs. A notebook's code alone is held to `MAX_SOURCE_BYTES`."""
-MAX_NESTING = 500
-"""Brackets, operators and calls inside one another, in one expression."""
-MAX_CHAIN = 5000
-"""Adjacent string literals in one expression, or `elif` arms in one file."""
+MAX_NESTING = 10_000
+"""Brackets, operators and calls inside one another in one expression, or the `elif` arms of one `if`."""
+SHALLOW = 500
+"""Code that nests no deeper is parsed on an ordinary stack."""
 
+_ARM = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
 _NESTING_KEYWORD = re.compile(r" (?:not|and|or|if|for|lambda|await)\b")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b"()[]{},\n+-*/%@&|^~.<>\\$"))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"()[]{},\n+-*/%@&|^~.<>\\"))
 _OPENING, _CLOSING = frozenset(b"([{"), frozenset(b")]}")
-_COMMA, _NEWLINE, _STRING = b",\n$"
+_COMMA, _NEWLINE, _BACKSLASH = b",\n\\"
 
 
 def refuse_size(size: int, limit: int = MAX_SOURCE_BYTES) -> None:
@@ -26,44 +27,51 @@ def refuse_size(size: int, limit: int = MAX_SOURCE_BYTES) -> None:
         raise SourceError("limit", f"too large to check: {size / 2**20:.1f} MiB, and the limit is {limit // 2**20} MiB")
 
 
-def refuse_depth(text: str) -> None:
-    """Bound the depth of the tree from above, without parsing."""
-    if text.count("elif") > MAX_CHAIN:
-        raise SourceError("limit", f"too deep to check: more than {MAX_CHAIN} `elif` arms")
+def depth_of(text: str) -> int:
+    """Bounds the depth of the tree from above, without parsing. Raises `SourceError` past the limit."""
+    return _expression_depth(text) + _longest_chain_of_arms(text)
+
+
+def _longest_chain_of_arms(text: str) -> int:
+    longest, arms = 0, dict[str, int]()
+    for arm in _ARM.finditer(text) if "elif" in text else ():
+        arms[arm[1]] = arms.get(arm[1], 0) + 1 if arm[2] else 0
+        if (longest := max(longest, arms[arm[1]])) > MAX_NESTING:
+            message = f"too deep to check: an `if` has over {MAX_NESTING:,} `elif` arms"
+            raise SourceError("limit", message, text.count("\n", 0, arm.start()) + 1)
+    return longest
+
+
+def _expression_depth(text: str) -> int:
     code = _NESTING_KEYWORD.sub("+", COMMENT_OR_STRING.sub(_placeholder, text))
     skeleton = code.encode(errors="replace").replace(b"\\\n", b"\\").translate(None, _NOT_STRUCTURE)
-    depth = strings = 0
+    depth = deepest = 0
     outer: list[int] = []
     for index, mark in enumerate(skeleton):
         if mark == _NEWLINE:
-            if not outer:
-                depth = strings = 0
+            depth = depth if outer else 0
         elif mark == _COMMA:
-            depth, strings = outer[-1] if outer else 0, 0
+            depth = outer[-1] if outer else 0
         elif mark in _CLOSING:
             depth = outer.pop() if outer else 0
-        elif mark == _STRING:
-            strings += 1
-        else:
+        elif mark != _BACKSLASH:
             depth += 1
             if mark in _OPENING:
                 outer.append(depth)
-        if depth > MAX_NESTING or strings > MAX_CHAIN:
-            line = skeleton.count(b"\n", 0, index) + skeleton.count(b"\\", 0, index) + 1
-            raise SourceError("limit", f"too deep to check: an expression nests over {MAX_NESTING} levels", line)
+            if depth > deepest and (deepest := depth) > MAX_NESTING:
+                line = skeleton.count(b"\n", 0, index) + skeleton.count(b"\\", 0, index) + 1
+                raise SourceError("limit", f"too deep to check: an expression nests over {MAX_NESTING:,} levels", line)
+    return deepest
 
 
 def _placeholder(match: re.Match[str]) -> str:
     token = match[0]
     if token[0] == "#":
         return ""
+    line_breaks = "\\\n" * token.count("\n")
     prefix = match.string[max(0, match.start() - 2) : match.start()].lower()
-    if len(token) > MAX_NESTING and ("f" in prefix or "t" in prefix):
+    if len(token) > SHALLOW and ("f" in prefix or "t" in prefix):
         # The fields of a long f-string are code, and can nest too.
         longest = max(re.findall(r"\{[^{}]*", token), key=len, default="")
-        return "$(" + re.sub(r"[\n,)\]\\]", "", longest) + ")" * (1 + sum(map(longest.count, "([{"))) + _lines(token)
-    return "$" + _lines(token)
-
-
-def _lines(token: str) -> str:
-    return "(" + "\n" * token.count("\n") + ")" if "\n" in token else ""
+        return "(" + re.sub(r"[\n,)\]\\]", "", longest) + ")" * (1 + sum(map(longest.count, "([{"))) + line_breaks
+    return line_breaks

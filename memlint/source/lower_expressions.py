@@ -89,7 +89,7 @@ class ExpressionLowering:
         result = []
         for argument in arguments:
             keyword = argument.keyword.value if argument.keyword else None
-            prefix = keyword or argument.star
+            prefix = keyword or argument.star[:1]
             start = self.take(prefix) if prefix else None
             value = self.expression(argument.value)
             result.append(n.Argument(value.start if start is None else start, value.end, value, keyword, argument.star))
@@ -144,7 +144,7 @@ class ExpressionLowering:
         return n.Template(parts[0].start, self.cursor.at, parts)
 
     def _formatted(self, node: cst.FormattedString | cst.TemplatedString) -> n.Expression:
-        start = self.take(node.start)
+        start = self.take(node.end) - len(node.start) + len(node.end)  # its prefix may be respelled
         parts = self._fields(node.parts)
         self.take(node.end)
         return n.Template(start, self.cursor.at, parts)

@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from functools import cache
 from typing import Any
 
+from memlint.source import deep_stack
 from memlint.source.comments import COMMENT_OR_STRING
+from memlint.source.decoding import not_decodable
 from memlint.source.document import Document, Segment, SourceError
-from memlint.source.limits import refuse_depth
+from memlint.source.limits import SHALLOW, depth_of
 from memlint.source.nodes import Scope, Statement, Tree
+from memlint.source.respelling import respelled
 
 _PYTHON_2 = re.compile(r"""\b(?:print|exec)\s+[\w"'>]|\braise\s+\w+\s*,|\bexcept\b.*,\s*\w+:|\b\d+L\b|<>|\bur["']|`""")
-_TIGHT_BRACKET = re.compile(COMMENT_OR_STRING.pattern + r"|(?P<tight>(?<=\w)(?=\()|\)(?=\w))", COMMENT_OR_STRING.flags)
-_SURELY_VALID = "SimpleWhitespace Name Attribute Arg Element Expr Index SubscriptElement AssignTarget"
-_NEVER_READ = """Newline Comment EmptyLine TrailingWhitespace ParenthesizedWhitespace Comma Dot AssignEqual LeftParen
-    RightParen LeftSquareBracket RightSquareBracket"""
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_INDENTED_CELL = "if 'indented cell':\n"
 
 
 def parse(document: Document) -> tuple[Tree, list[SourceError]]:
@@ -32,28 +32,11 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
     return tree, errors
 
 
-@cache
-def skip_unused_work() -> None:
-    """LibCST spends a quarter of its time on checking what its own parser made, and on trivia that we never read.
-
-    This changes LibCST for the whole process, so it is only for a process that memlint owns.
-    """
-    import libcst
-
-    for name in _SURELY_VALID.split():
-        getattr(libcst, name).__post_init__ = _do_nothing
-    for name in _NEVER_READ.split():
-        getattr(libcst, name).__init__ = _do_nothing
-
-
-def _do_nothing(node: object, **fields: object) -> None:
-    pass
-
-
 def is_surely_valid(document: Document) -> bool:
     """Python's own parser is eight times as fast, but knows no newer syntax. So only its yes counts."""
     try:
-        refuse_depth(document.text)
+        if depth_of(document.text) > SHALLOW:
+            return False
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             for segment in document.segments:
@@ -69,43 +52,47 @@ def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[S
 
     from memlint.source.lower_statements import StatementLowering
 
-    text = document.text[segment.start : segment.end]
-    if (stray := re.search("[\0\ud800-\udfff]", text)) is not None:
-        _, line, column = document.position(segment.start + stray.start())
-        cause = "a NUL byte, so it is not Python source" if stray[0] == "\0" else "half of a surrogate pair"
-        raise SourceError("encoding", f"the file holds {cause}", line, column)
-    refuse_depth(text)
+    text = _text_only(document, segment)
+    is_deep = depth_of(text) > SHALLOW
     if segment.cell is not None:
         text = _runnable_cell(text)
     try:
-        module: Any = _parse_module(text)
+        module: Any = deep_stack.in_thread(lambda: _parse_module(text)) if is_deep else _parse_module(text)
         body = module.body[0].body.body if text.startswith(_INDENTED_CELL) else module.body
         return StatementLowering(document.text, segment.start, scope).statements(body)
     except libcst.ParserSyntaxError as error:
         raise _syntax_error(text, error.message, error.raw_line, error.raw_column) from None
-    except (libcst.CSTValidationError, SyntaxError) as error:
+    except (libcst.CSTValidationError, libcst.CSTLogicError, SyntaxError) as error:
         raise SourceError("syntax", str(error)) from None
     except RecursionError:
         raise SourceError("limit", "too deep to check: blocks nest too far") from None
 
 
+def _text_only(document: Document, segment: Segment) -> str:
+    """Without the bytes in comments that did not decode. Anywhere else they are an error."""
+    text = document.text[segment.start : segment.end]
+    if _NOT_TEXT.search(text):
+        text = COMMENT_OR_STRING.sub(lambda each: _NOT_TEXT.sub("?", each[0]) if each[0][0] == "#" else each[0], text)
+    if (stray := _NOT_TEXT.search(text)) is not None:
+        _, line, column = document.position(segment.start + stray.start())
+        cause = "the cell holds a NUL or half a surrogate pair" if segment.cell else not_decodable(ord(stray[0]) % 256)
+        raise SourceError("encoding", cause, line, column)
+    return text
+
+
 def _parse_module(text: str) -> object:
     import libcst
 
+    refusals = (libcst.ParserSyntaxError, libcst.CSTValidationError, libcst.CSTLogicError, TypeError)
     try:
         return libcst.parse_module(text)
-    except (libcst.CSTValidationError, TypeError):
-        # LibCST rejects `return(a if b else c)` for want of a blank. Offsets come from the original text, so add one.
-        spaced = _TIGHT_BRACKET.sub(lambda match: match[0] + " " * (match["tight"] is not None), text)
-        return libcst.parse_module(spaced)
-
-
-_INDENTED_CELL = "if 'indented cell':\n"
+    except refusals:
+        return libcst.parse_module(respelled(text))
 
 
 def _runnable_cell(text: str) -> str:
     """IPython runs a cell that is indented as a whole."""
-    first = re.search(r"^([ \t]*)[^ \t\n#]", text, re.MULTILINE)
+    first = re.search(r"^(?:[ \t\f]*\f)?([ \t]*)[^ \t\f\n#]", text, re.MULTILINE)
     return _INDENTED_CELL + text if first and first[1] else text
 
 

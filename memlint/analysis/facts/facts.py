@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 
-from memlint.analysis.context import Context, Frame, Grad, Site
+from memlint.analysis.context import Context, Grad, Site
 from memlint.analysis.events import Backward, Call, Trace
 from memlint.analysis.facts import backwards, forwards, growth, piles, volatile
 from memlint.analysis.facts.devices import Devices
@@ -16,13 +15,10 @@ from memlint.analysis.facts.roles import Roles
 from memlint.analysis.facts.sizes import Sizes
 from memlint.analysis.facts.steps import Steps
 from memlint.analysis.facts.written import Written
-from memlint.analysis.module import Module
 from memlint.analysis.project import Project
 from memlint.analysis.values import literal
 from memlint.knowledge import data, libraries
 from memlint.source import nodes as n
-
-_TEST_FILE = re.compile(r"test_\w+|\w+_test|conftest")
 
 
 class Facts:
@@ -111,26 +107,6 @@ class Facts:
         return has_edges or not data.GRAPH_LIBRARIES.isdisjoint(self.module.imported_packages)
 
     def is_unit_test(self, context: Context) -> bool:
-        return (
-            is_test_module(context.root.module)
-            or is_test_module(context.frame.module)
-            or any(map(_is_test_function, context.frames()))
-        )
-
-
-def _is_test_function(frame: Frame) -> bool:
-    function = frame.function
-    is_named = function is not None and frame.name.startswith("test_") and "assert " in frame.module.text(function)
-    return is_named and function is not None and all(each.default is not None for each in function.parameters)
-
-
-def is_test_module(module: Module) -> bool:
-    """A research repository's `test_net.py` is an evaluation script, so the name alone is not enough."""
-    if (
-        not module.imported_packages.isdisjoint({"pytest", "unittest", "absl"})
-        and "test" in module.path.as_posix().lower()
-    ):
-        return any(each.name.name.startswith("test") for each in module.functions) or module.path.stem == "conftest"
-    has_tests = any(each.name.name.lstrip("_").startswith("test") for each in module.functions)
-    is_placed = bool(_TEST_FILE.fullmatch(module.path.stem)) or module.path.parent.name == "tests"
-    return has_tests and is_placed and "assert" in module.document.text and "argparse" not in module.imported_packages
+        """Only a test runner gets here."""
+        root = context.root
+        return root.function is not None and root.function in root.module.unit_test_code

@@ -72,6 +72,8 @@ class Written:
                     and _enclosing_function(text, match.start()) not in _CONSTRUCTORS
                 ):
                     return True
+        if len(paths) > _MOST_FILES_READ:
+            self._project.reach_limit(f"only {_MOST_FILES_READ} files were searched for what resets `{name}`")
         return len(paths) > _MOST_FILES_READ
 
     def project_mentions(self, word: str, pattern: str) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from memlint.analysis import relevance
 from memlint.analysis.classes import ClassValue
-from memlint.analysis.context import Frame, Loop, Repetition
+from memlint.analysis.context import Frame, Loop, Repetition, Site
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
+from memlint.analysis.module import Place
 from memlint.analysis.values import Closure, Link, Value, identity
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
@@ -36,25 +37,39 @@ _ANNOTATED_KINDS = {
 }
 
 
-def can_follow(m: Machine, closure: Closure) -> bool:
-    function, frame = closure.function, m.context.frame
-    if frame.depth >= MAX_DEPTH or any(each.scope is function.scope for each in m.context.frames()):
+def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
+    function = closure.function
+    if any(each.scope is function.scope for each in m.context.frames()):
         return False
-    if function in m.homes_of_wanted:
-        return m.fuel > -FUEL_FOR_ROOT
     is_small = _size(function) < _SMALL_FUNCTION
-    if m.fuel <= 0 or (not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED):
-        return False
-    builds_own_object = function.name.name == "__init__" and _is_central(m, frame)
-    if not is_small and not builds_own_object and relevance.is_inert(function):
-        return False
+    builds_own_object = function.name.name == "__init__" and _is_central(m, m.context.frame)
+    matters = is_small or builds_own_object or function in m.homes_of_wanted or not relevance.is_inert(function)
+    limit = _limit_reached(m, closure, is_small) if matters else None
+    if limit is not None and m.context.root.counts and not relevance.is_inert(function):
+        own = [each for each in Site(call.node, m.context).call_path() if each.module is m.project.home]
+        m.project.reach_limit(limit, Place(own[0].node, own[0].module) if own else None)
+    return matters and limit is None
+
+
+def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
+    """What the limit on work that forbids this call leaves out."""
+    function, frame = closure.function, m.context.frame
+    if frame.depth >= MAX_DEPTH:
+        return f"calls more than {MAX_DEPTH} deep were not followed"
+    if m.fuel <= (-FUEL_FOR_ROOT if function in m.homes_of_wanted else 0):
+        return "the later calls of a long run were not followed"
+    if function in m.homes_of_wanted:
+        return None
+    if not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED:
+        return f"a function was followed for only {_MOST_TIMES_FOLLOWED} of its calls"
     if closure.frame.module is m.project.home:
-        return True
+        return None
     # Set-up code must not use up what the training loop needs, so each has its own share.
     is_in_loop = m.is_in_written_loop()
-    if m.spent_abroad[is_in_loop] > _FUEL_ABROAD[is_in_loop] * (1 + is_small):
-        return False
-    return _is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL
+    is_spent = m.spent_abroad[is_in_loop] > _FUEL_ABROAD[is_in_loop] * (1 + is_small)
+    if is_spent or not (_is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL):
+        return "calls into other files were followed only in part"
+    return None
 
 
 def _size(function: n.Function) -> int:
@@ -68,7 +83,7 @@ def _is_central(m: Machine, frame: Frame) -> bool:
 
 
 def follow(m: Machine, closure: Closure, call: Call) -> Value:
-    if not can_follow(m, closure) or is_abstract(closure.function):
+    if is_abstract(closure.function) or not can_follow(m, closure, call):
         return not_followed(m, closure, call)
     if _is_central(m, m.context.frame):
         m.allowance = m.fuel - _FUEL_FOR_FOREIGN_CALL

@@ -42,7 +42,7 @@ def run_forward(m: Machine, module: Instance, forward: Closure, call: Call) -> V
     if m.context.forward is not None or module.kind is not Kind.MODULE:
         is_own = module.kind is not Kind.MODULE or m.context.frame.receiver is module
         return functions.follow(m, forward, call) if is_own else apply(m, module, call)
-    if not functions.can_follow(m, forward) or functions.is_abstract(forward.function):
+    if functions.is_abstract(forward.function) or not functions.can_follow(m, forward, call):
         return apply(m, module, call)
     call.receiver = module
     _record(m, call, module)

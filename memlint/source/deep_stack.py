@@ -11,7 +11,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _ENOUGH_STACK = 8 * 2**20
 _THREAD_STACK = 200 * 2**20
-_RECURSION_LIMIT = 40_000
+_RECURSION_LIMIT = 60_000
 _lock = threading.RLock()
 
 
@@ -21,7 +21,7 @@ def run(work: Callable[[], _T]) -> _T:
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         gc.disable()  # LibCST's trees are large and free of cycles: scanning them takes a sixth of the time
         try:
-            return work() if _has_room() else _in_thread(work)
+            return work() if _has_room() else in_thread(work)
         finally:
             sys.setrecursionlimit(limit)
             if was_collecting:
@@ -41,7 +41,7 @@ def _has_room() -> bool:
     return not 0 <= resource.getrlimit(resource.RLIMIT_STACK)[0] < _ENOUGH_STACK
 
 
-def _in_thread(work: Callable[[], _T]) -> _T:
+def in_thread(work: Callable[[], _T]) -> _T:
     results: list[_T] = []
     failures: list[BaseException] = []
 
