@@ -147,10 +147,11 @@ def test_a_file_that_changed_meanwhile_is_left_alone(project):
 
 
 def test_the_import_goes_with_the_last_use_unless_another_file_may_take_it(project):
-    old = "import torch\nfrom torch.autograd import Variable, grad\n\na = Variable(Variable(x))\nb = Variable(x + 1)\n"
+    old = "import torch\nfrom torch.autograd import Variable, grad\n\nx = torch.ones(1, requires_grad=True)\n"
+    old += "a = Variable(Variable(x))\nb = Variable(x + 1)\n"
     write(project, {"own.py": old, "shared.py": old, "user.py": "from shared import *\n"})
     fix(project, unsafe=False)
-    new = old.replace("Variable(Variable(x))", "x.detach().detach()").replace("Variable(x + 1)", "(x + 1).detach()")
+    new = old.replace("Variable(Variable(x))", "x.detach()").replace("Variable(x + 1)", "(x + 1).detach()")
     assert (project / "shared.py").read_text() == new
     assert (project / "own.py").read_text() == new.replace("Variable, ", "")
 

@@ -227,7 +227,7 @@ async def test_notebook_cells_form_one_module(project):
     async with editor_in(project) as editor:
         editor.client.notebook_document_did_open(types.DidOpenNotebookDocumentParams(notebook, cells))
         await editor.expect("cell:use", "MEM203")
-        fix = (await editor.actions("cell:use"))["MEM203: Remove `Variable`"]
+        fix = (await editor.actions("cell:use"))["MEM203: Remove `Variable` (unsafe)"]
         assert applied(texts["cell:use"], fix, "cell:use") == "x = y.detach()\nV"
         change = types.NotebookDocumentCellContentChanges(
             types.VersionedTextDocumentIdentifier(2, "cell:imports"),

@@ -94,6 +94,8 @@ class Trace:
     frames: list[Frame] = field(default_factory=list)
     values: list[Value] = field(default_factory=list)
     """Those that may carry a graph, in order of creation."""
+    cut_values: list[Value] = field(default_factory=list)
+    """The other results of operations."""
     carried: list[Carried] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     calls: defaultdict[str, list[Call]] = field(default_factory=lambda: defaultdict(list))

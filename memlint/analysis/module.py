@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from memlint.analysis.proof.variables import Variables
 from memlint.analysis.unit_tests import unit_test_code
 from memlint.knowledge.libraries import BUILT_ON_TORCH
 from memlint.source import nodes as n
@@ -88,6 +89,10 @@ class Module:
         packages = frozenset(target.partition(".")[0] for target in targets)
         uses_torch = not packages.isdisjoint(BUILT_ON_TORCH) or any("torch" in each.names for each in self.scopes)
         return packages | {"torch"} if self.tree.scope.star_imports and uses_torch else packages
+
+    @cached_property
+    def variables(self) -> Variables:
+        return Variables(self.tree)
 
     @cached_property
     def unit_test_code(self) -> frozenset[n.Function]:

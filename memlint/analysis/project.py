@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from memlint.analysis.module import Module, Place
 from memlint.analysis.workspace import Workspace
 from memlint.knowledge.libraries import NEVER_IN_PROJECT
-from memlint.source.document import SourceError
+from memlint.source.document import Document, SourceError
 
 MAX_CONTEXT_FILES = 80
 
@@ -145,15 +146,15 @@ class Project:
         return [each for each in related.items() if each[0] != self.home.path]
 
     @cached_property
-    def all_sources(self) -> dict[Path, str]:
-        """The text of every file that could use the checked one, also of notebooks, with their magics."""
+    def all_sources(self) -> dict[Path, Document]:
+        """Every file that could use the checked one, notebooks too."""
         self.consulted.searched_notebooks = not self.alone
         notebooks = [] if self.alone else self.workspace.listing(self.root).notebooks
-        return {
-            **dict(self._related_files),
-            **{path: self.workspace.shown_text(path) for path in notebooks},
-            **{path: each.document.shown for path, each in self._in_same_file.items()},
-        }
+        found = {path: each.document for path, each in self._in_same_file.items()}
+        for path in (*dict(self._related_files), *notebooks):
+            with suppress(SourceError):
+                found.setdefault(path, self.workspace.document(path))
+        return found
 
     def _distance(self, path: Path) -> tuple[int, Path]:
         ours = self.home.path.parts

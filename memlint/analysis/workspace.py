@@ -65,12 +65,6 @@ class Workspace:
         except SourceError:
             return ""
 
-    def shown_text(self, path: Path) -> str:
-        try:
-            return self.document(path).shown
-        except SourceError:
-            return ""
-
     def digest(self, path: Path) -> str:
         if path not in self._digests:
             try:

@@ -72,6 +72,12 @@ ALSO_COMMON_METHODS = words("add all any clip flatten gather log mode new repeat
 IN_PLACE_WRITES = words(
     "add_ addcdiv_ addcmul_ copy_ div_ index_add_ index_copy_ index_put_ lerp_ mul_ scatter_ scatter_add_ sub_"
 )
+FILLS = words("bernoulli_ fill_ normal_ random_ uniform_ zero_")
+"""They overwrite a tensor, and return it."""
+ACTIVATIONS = words(
+    "avg_pool2d conv2d dropout elu gelu interpolate leaky_relu linear logsigmoid normalize silu softplus"
+)
+"""Functions of `torch.nn.functional` that give one tensor."""
 MOVES = words("to cuda cpu")
 CASTS = words("half float double bfloat16 type")
 INTEGER_TYPES = words("bool int int8 int16 int32 int64 long short uint8 LongTensor IntTensor ByteTensor BoolTensor")

@@ -3,48 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from memlint.analysis.context import Frame
-from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Growth, may_be_trained_for_another_caller
+from memlint.analysis.facts.growth import Growth
+from memlint.analysis.facts.piles import use_on_device
 from memlint.analysis.facts.retention import Way
-from memlint.analysis.values import Carried, Choice, Constant, Container, Link, Value, nearby, options, plain, upstream
+from memlint.analysis.module import Place
+from memlint.analysis.proof.uses import Outcome
+from memlint.analysis.values import Container, Link, Value, nearby, options, upstream
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Fix
-from memlint.rulekit.number_uses import takes_only_numbers
 from memlint.source import nodes as n
 
 _TAKE_ONE_ITEM = ("append", "appendleft", "update", "add_", "copy_")
 Carrier = tuple[n.Expression, Value]
 
 
-def cut_graph(facts: Facts, growth: Growth) -> Fix | None:
+class Cut(NamedTuple):
+    fix: Fix | None
+    needed_at: Place | None = None
+    """A later use that has to have the graph."""
+
+
+def cut_graph(facts: Facts, growth: Growth) -> Cut:
     if growth.site.module is not facts.module:
-        return None
+        return Cut(None)
     carriers = [each for node, value in _entries(facts, growth) for each in _carriers(facts, node, value)]
     if not carriers or not all(_is_tensor(facts, value) for _, value in carriers):
-        return None
-    suffixes = [_suffix(facts, growth, value) for _, value in carriers]
-    changes = [
-        edit
-        for (node, _), suffix in zip(carriers, suffixes, strict=True)
-        for edit in edits.with_suffix(facts.module, node, suffix)
-    ]
-    # Out of view, a graph that no backward has freed could still be differentiated.
-    is_spent = growth.cost not in (Cost.NO_BACKWARD, Cost.RETAINED) or not any(
-        map(facts.fates.leaves_view, growth.kept.contents)
-    )
-    is_always_tensor = not any(_may_be_number(facts, value) for _, value in carriers)
-    is_safe = (
-        is_spent
-        and is_always_tensor
-        and ".detach().cpu()" not in suffixes
-        and not may_be_trained_for_another_caller(facts, growth.kept, growth.site.context.frame)
-    )
-    return Fix(f"Add `{suffixes[0]}`", changes, is_safe)
+        return Cut(None)
+    is_stored = growth.way is Way.STORED or growth.site is not growth.kept.site
+    suffixes, changes, is_safe = [], [], True
+    for node, value in carriers:
+        term = Place(node, facts.module)
+        outcome, at = facts.proofs.detaching(term, is_stored=is_stored)
+        if outcome is Outcome.BROKEN:
+            return Cut(None, at)
+        is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
+        suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, growth, value))
+        changes += edits.with_suffix(facts.module, node, suffixes[-1])
+        is_safe = is_safe and outcome is Outcome.UNCHANGED and not suffixes[-1].endswith(".cpu()")
+    return Cut(Fix(f"Add `{suffixes[0]}`", changes, is_safe))
 
 
 def _entries(facts: Facts, growth: Growth) -> list[Carrier]:
@@ -151,31 +152,10 @@ def _is_operand(facts: Facts, value: Value) -> bool:
     )
 
 
-def _may_be_number(facts: Facts, value: Value) -> bool:
-    if isinstance(value, Carried) or (value.link is Link.PART and value not in facts.fates.differentiated):
-        return True
-    return isinstance(value, Choice) and not all(
-        each.op == "rest" or facts.graphs.has_graph(each) for each in value.inputs
-    )
-
-
-def _suffix(facts: Facts, growth: Growth, value: Value) -> str:
-    if facts.sizes.is_scalar(value) and growth.site is growth.kept.site and _is_only_read_as_numbers(facts, growth):
-        return ".item()"
+def _belongs_on_host(facts: Facts, growth: Growth, value: Value) -> bool:
+    """It is large, and nothing in view needs it on the accelerator."""
     is_small = growth.way is not Way.STORED or facts.sizes.is_loss_like(value)
     is_in_tensor = growth.kept.insert is not None and growth.kept.insert.holder.kind is Kind.TENSOR
-    is_wanted_there = not facts.fates.wanted_on_device.isdisjoint(growth.kept.contents)
-    stays = is_small or is_in_tensor or is_wanted_there or facts.devices.of(value) is Device.HOST
-    return ".detach()" if stays else ".detach().cpu()"
-
-
-def _is_only_read_as_numbers(facts: Facts, growth: Growth) -> bool:
-    kept, holder = growth.kept, growth.kept.holder_node
-    if not isinstance(holder, n.Name) or len(kept.cells) != 1 or not isinstance(frame := kept.cells[0].holder, Frame):
+    if is_small or is_in_tensor or facts.devices.of(value) is Device.HOST:
         return False
-    if frame is not kept.site.context.frame or not facts.sizes.is_scalar(kept.term) or kept.term.kind is Kind.CONTAINER:
-        return False
-    starts_plain = any(
-        isinstance(plain(each.value), Constant) or each.value.op == "list" for each in kept.cells[0].writes[:1]
-    )
-    return starts_plain and takes_only_numbers(facts.module, frame.scope, holder.name, is_list=growth.way is Way.STORED)
+    return facts.fates.wanted_on_device.isdisjoint(growth.kept.contents) and use_on_device(facts, growth.kept) is None

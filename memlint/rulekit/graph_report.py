@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from memlint.analysis.context import Loop
 from memlint.analysis.facts.costs import Cost
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.growth import Growth
@@ -55,13 +56,17 @@ def labels_of(growth: Growth) -> list[Label]:
 
 def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagnostic:
     """`does` is what the holder does to the graph, and `instead` the verb that the help begins with."""
-    fix = cut_graph(facts, growth)
+    fix, needed_at = cut_graph(facts, growth)
     line = edits.preview(facts.module, fix.edits, growth.site.node) if fix else None
-    if fix is not None and line is not None:
+    labels = labels_of(growth)
+    if needed_at is not None:
+        labels.append(Label(needed_at, "this needs the graph"))
+        advice = f"give the marked use the tensor itself, and {instead} only its `.detach()`"
+    elif fix is not None and line is not None:
         advice = f"{instead} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
     else:
-        advice = f"{instead} it without its graph: call `.item()` on a scalar, or `.detach()` on any tensor"
-    if growth.cost is Cost.NO_BACKWARD and not facts.steps.trains(growth.kept.loop):
+        advice = f"{instead} it without its graph: call `.detach()` on the tensor"
+    if needed_at is None and growth.cost is Cost.NO_BACKWARD and _can_run_without_grad(facts, growth.kept.loop):
         advice += "; or run the loop under `torch.no_grad()`"
     severity = Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR
     return Diagnostic(
@@ -69,6 +74,11 @@ def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagno
         Severity.NOTE if growth.may_be_short else severity,
         f"{holder_of(growth)} {does} the graph of every step: {_CONSEQUENCES[growth.cost]}",
         advice,
-        labels_of(growth),
+        labels,
         fix,
     )
+
+
+def _can_run_without_grad(facts: Facts, loop: Loop) -> bool:
+    is_own = loop.context.frame.module is facts.module
+    return is_own and not facts.steps.trains(loop) and not facts.needs_grad(loop.node)

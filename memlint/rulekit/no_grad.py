@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.steps import training_flag
-from memlint.analysis.module import Module
+from memlint.analysis.module import Module, Place
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
 from memlint.source import nodes as n
@@ -13,7 +13,7 @@ from memlint.source import nodes as n
 def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Node | None = None) -> Fix | None:
     """Takes the widest of the function, the loop and the statement in which nothing needs a gradient."""
     module = facts.module
-    if (named := edits.torch_name(module, at)) is None:
+    if (named := edits.torch_name(module, at)) is None or may_also_train(facts, at):
         return None
     torch, imports = named
     function = module.scope_at(at).definition
@@ -30,8 +30,16 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
         )
     for statement in (loop, module.statement_at(at)):
         if isinstance(statement, n.Statement) and (block := as_block(facts, [statement], f"with {torch}.no_grad():")):
-            return Fix(f"Wrap in `with {torch}.no_grad():`", [*imports, *block], False)
+            what = "the loop" if isinstance(statement, n.Repeat) else "this statement"
+            return Fix(f"Wrap {what} in `with {torch}.no_grad():`", [*imports, *block], False)
     return None
+
+
+def may_also_train(facts: Facts, at: n.Node) -> bool:
+    """A branch that no caller in view takes may differentiate what is computed here."""
+    is_expression = isinstance(at, n.Expression)
+    is_needed = is_expression and facts.proofs.needs_graph(Place(at, facts.module))
+    return is_needed or facts.module.scope_at(at) in facts.scopes_with_unreached_backward
 
 
 def as_block(facts: Facts, statements: list[n.Statement], header: str | None) -> list[Edit] | None:

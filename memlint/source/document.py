@@ -54,6 +54,16 @@ class Document:
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
+    @cached_property
+    def _matches(self) -> dict[str, list[str]]:
+        return {}
+
+    def matches(self, pattern: str) -> list[str]:
+        """In the text with its magics. The answer is kept, as each file of a project may ask."""
+        if pattern not in self._matches:
+            self._matches[pattern] = re.findall(pattern, self.shown)
+        return self._matches[pattern]
+
     def segment_at(self, offset: int) -> Segment:
         return self.segments[bisect_right(self.segments, offset, key=attrgetter("start")) - 1]
 

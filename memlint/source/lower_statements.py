@@ -40,16 +40,19 @@ class StatementLowering(ExpressionLowering):
     def _skip(self, node: cst.CSTNode | None, binds: bool = False) -> None:
         """Pass over syntax that the analysis does not model: patterns and type parameters."""
         if isinstance(node, cst.BaseExpression):
-            self.target(node) if binds and isinstance(node, cst.Name) else self.expression(node)
+            self._capture(node) if binds and isinstance(node, cst.Name) else self.expression(node)
         elif isinstance(node, cst.LeftParen | cst.RightParen | cst.Colon):
             self.take({cst.LeftParen: "(", cst.RightParen: ")", cst.Colon: ":"}[type(node)])
         elif isinstance(node, cst.MatchAs) and node.pattern and node.name:
             self._skip(node.pattern)
             self.take("as")
-            self.target(node.name)
+            self._capture(node.name)
         elif node is not None:
             for child in node.children:
-                self._skip(child, binds=isinstance(node, cst.MatchAs | cst.MatchStar))
+                self._skip(child, isinstance(node, cst.MatchAs | cst.MatchStar) or child is getattr(node, "rest", None))
+
+    def _capture(self, name: cst.BaseExpression) -> None:
+        self.scope.captured.add(n.last_name(self.target(name)))
 
     def _evaluate(self, node: cst.Expr) -> n.Statement:
         value = self.expression(node.value)
@@ -209,7 +212,8 @@ class StatementLowering(ExpressionLowering):
     def _handler(self, node: cst.ExceptHandler | cst.ExceptStarHandler) -> n.Arm:
         start = self.take("except")
         caught = self.optional(node.type)
-        self._as_target(node.name)
+        if name := self._as_target(node.name):
+            self.scope.captured.add(n.last_name(name))
         header_end = self._header_end()
         body = self.statements(node.body.body)
         return n.Arm(start, self.cursor.at, header_end, body, caught)

@@ -286,6 +286,8 @@ class Scope:
     definition: Function | Class | None = None
     children: list[Scope] = field(default_factory=list)
     bound: set[str] = field(default_factory=set)
+    captured: set[str] = field(default_factory=set)
+    """Bound by a pattern or an `except` clause, whose targets the tree leaves out."""
     declared: dict[str, str] = field(default_factory=dict)
     """Maps a name to `global` or `nonlocal`."""
     imports: dict[str, str] = field(default_factory=dict)

@@ -25,24 +25,26 @@ The name is another library's `Variable`.
 
 ## Fix
 
-`Variable(x)` becomes `x` where `x` is a new tensor or a loader's batch, and `x.detach()` otherwise. With
-`requires_grad=True` it becomes `x.detach().requires_grad_()`. The import goes with the last call, unless another file
-may take the name from this one. `volatile=True` is left to MEM204. The fix is safe.
+`Variable(x)` becomes `x` where `x` is proved to have no graph and nothing can tell the two apart, and `x.detach()`
+otherwise. With `requires_grad=True` it also gets `.requires_grad_()`. The import goes with the last call, unless
+another file may take the name from this one. `volatile=True` is left to MEM204.
+
+It is unsafe where `x` may be None, for which `Variable` gives an empty tensor, and where the project rebinds the name
+or has tensors of its own class.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from memlint.analysis.facts import extents
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.written import library_name
+from memlint.analysis.proof.program import is_in_unread_code
 from memlint.knowledge import libraries, operations
-from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
 from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, rule
 from memlint.source import nodes as n
+
+_VIEWS = {name for name, effect in operations.EFFECTS.items() if effect is Effect.VIEW}
 
 
 @rule("MEM203", "deprecated-variable", "warning", has_fix=True)
@@ -72,18 +74,44 @@ def _unwrap(facts: Facts, call: n.Call) -> Fix | None:
     node, text = tensor.value, module.document.text
     if "#" in text[call.start : node.start] + text[node.end : call.end] or isinstance(node, n.Literal | n.Display):
         return None
-    is_bare = _is_new_tensor(module.scope_at(call), node) or (flag is None and _is_untouched_batch(facts, call))
-    suffix = "" if is_bare else ".detach()"
-    if flag is not None and not _is(flag, False):
-        suffix += f".requires_grad_({'' if _is(flag, True) else module.text(flag.value)})"
+    if not facts.proofs.is_library(Place(call, module), libraries.VARIABLE):
+        return None
+    asks_for_grad = flag is not None and not _is(flag, False)
+    suffix = "" if _needs_no_detach(facts, call, node, asks_for_grad=asks_for_grad) else ".detach()"
+    if flag is not None and asks_for_grad:  # `Variable` takes a number for the flag, and the method does not
+        suffix += f".requires_grad_({'' if _is(flag, True) else f'bool({module.text(flag.value)})'})"
     # Without the call's own brackets, a line break would end the statement.
     needs_brackets = not edits.is_primary(module, node) or edits.breaks_line_outside_brackets(module, node)
     opening, closing = ("(", ")") if needs_brackets else ("", "")
     return Fix(
         "Remove `Variable`",
         [Edit(call.start, node.start, _spaced(text, call.start) + opening), Edit(node.end, call.end, closing + suffix)],
-        is_safe=True,
+        _is_equivalent(facts, call, tensor),
     )
+
+
+def _needs_no_detach(facts: Facts, call: n.Call, node: n.Expression, *, asks_for_grad: bool) -> bool:
+    ownership, tensor = facts.proofs.ownership, Place(node, facts.module)
+    if not ownership.has_no_graph(tensor):
+        return False
+    if ownership.is_unshared(tensor):
+        may_be_view = any(n.last_name(each) in _VIEWS for each in n.descendants(node) if isinstance(each, n.Call))
+        return not (may_be_view and facts.proofs.program.matches(r"\.(?:detach|resize|set)_\("))
+    return not asks_for_grad and ownership.is_never_modified(Place(call, facts.module))
+
+
+def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
+    """`Variable` takes a tensor or None, and for a plain tensor it is `detach`."""
+    tensors, around = facts.proofs.tensors, list(facts.module.variables.ancestors(call))
+    place = Place(tensor.value, facts.module)
+    # Other arguments would be evaluated in another order, or not at all.
+    others = [each for each in call.arguments if each is not tensor]
+    if any(isinstance(node, n.Call | n.Walrus) for each in others for node in n.descendants(each)):
+        return False
+    if any(isinstance(each, n.Template) for each in around) or not tensors.are_all_plain:
+        return False
+    may_test_the_type = any(isinstance(each, n.Try) and each.handlers for each in around)
+    return tensors.is_tensor(place) if may_test_the_type else tensors.is_not_none(place)
 
 
 def _spaced(text: str, start: int) -> str:
@@ -93,39 +121,6 @@ def _spaced(text: str, start: int) -> str:
 
 def _is(argument: n.Argument, value: bool) -> bool:
     return isinstance(argument.value, n.Literal) and argument.value.value is value
-
-
-def _is_untouched_batch(facts: Facts, call: n.Call) -> bool:
-    """It comes from a loader, and nothing in the file could give it a graph or reshape it in place."""
-    tensors = [each.argument(0, "data") for each in facts.calls(libraries.VARIABLE) if each.node is call]
-    origins = [source for each in tensors if each is not None for source in extents.sources(each)]
-    are_batches = all(
-        each.op == "element" and each.owner is not None and each.owner.kind is Kind.LOADER for each in origins
-    )
-    return (
-        bool(origins)
-        and are_batches
-        and not facts.written.mentions(r"requires_grad|\.data *=[^=]|(resize|squeeze|transpose)\w*_\(")
-    )
-
-
-def _is_new_tensor(scope: n.Scope, node: n.Expression) -> bool:
-    """Nothing else refers to it, and it has no graph."""
-    if not isinstance(node, n.Call) or node.argument("requires_grad") or node.argument("out"):
-        return False
-    namespace, _, name = (library_name(node.callee, scope) or "").rpartition(".")
-    if namespace in ("torch", "torch.cuda"):
-        takes_numbers = name in operations.TYPED_CONSTRUCTORS and (
-            len(node.arguments) > 1
-            or (name in operations.INTEGER_TYPES and any(isinstance(each.value, n.Display) for each in node.arguments))
-        )
-        return takes_numbers or name in ("from_numpy", "tensor") or operations.EFFECTS.get(name) is Effect.CREATE
-    is_conversion = isinstance(node.callee, n.Attribute) and node.callee.name in operations.MOVES | operations.CASTS | {
-        "long",
-        "view",
-        "unsqueeze",
-    }
-    return is_conversion and isinstance(node.callee, n.Attribute) and _is_new_tensor(scope, node.callee.base)
 
 
 def _import_removal(facts: Facts, call: n.Call) -> list[Edit] | None:
@@ -143,9 +138,6 @@ def _import_removal(facts: Facts, call: n.Call) -> list[Edit] | None:
     ]
     if len(imports) != 1 or facts.written.count_in_code(name) > 2:
         return [] if len(imports) == 1 else None
-    stem = re.escape(module.path.stem)
-    if facts.written.project_mentions(
-        module.path.stem, rf"\b{stem} +import +(\*|\(?[\w\s,]*\b{name}\b)|\b{stem}\.{name}\b"
-    ):
+    if is_in_unread_code(module, name) or facts.proofs.program.may_be_imported(module, name):
         return None
     return edits.without_import(module, *imports[0])

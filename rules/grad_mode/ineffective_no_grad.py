@@ -42,6 +42,8 @@ from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, quote
 from memlint.rulekit.no_grad import as_block
 from memlint.source import nodes as n
 
+_HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest under `with torch.no_grad():`"
+
 
 @rule("MEM202", "ineffective-no-grad", "error", has_fix=True, comes_before=("MEM201",))
 def check(facts: Facts) -> Iterator[Diagnostic]:
@@ -49,11 +51,13 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
     for call in facts.written.calls_of(libraries.GRAD_OFF):
         statement, place = module.statement_at(call), Place(call, module)
         if isinstance(statement, n.Evaluate) and statement.values == [call] and statement.start == call.start:
+            rest = module.statements_after(statement) or [statement]
+            is_needed = facts.needs_grad(n.Node(statement.start, rest[-1].end))
             yield Diagnostic(
                 place,
                 Severity.ERROR,
                 f"{quoted(place)} on a line of its own does nothing: grad stays on",
-                f"enter it: `with {module.text(call)}:`",
+                _HELP_WHERE_NEEDED if is_needed else f"enter it: `with {module.text(call)}:`",
                 fix=_enter(facts, statement),
                 covers=module.scope_at(call).definition or n.Node(call.start, len(module.document.text)),
             )
@@ -65,7 +69,9 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                         place,
                         Severity.ERROR,
                         f"`and` enters only its last operand, so {quoted(place)} does nothing: grad stays on",
-                        "separate the context managers with a comma",
+                        _HELP_WHERE_NEEDED
+                        if facts.needs_grad(statement)
+                        else "separate the context managers with a comma",
                         fix=_commas(facts, statement, manager, operands),
                         covers=statement,
                     )

@@ -47,7 +47,7 @@ from collections.abc import Iterator
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.forwards import IdleForward, Purpose
 from memlint.rulekit import Diagnostic, Label, Place, Severity, quoted, rule
-from memlint.rulekit.no_grad import turn_grad_off
+from memlint.rulekit.no_grad import may_also_train, turn_grad_off
 from memlint.source import nodes as n
 
 _MESSAGES = {
@@ -70,12 +70,16 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             idle.site,
             Severity.WARNING if is_evaluation else Severity.NOTE,
             _MESSAGES[idle.purpose].format(callee),
-            fix.message[0].lower() + fix.message[1:]
-            if fix
-            else "run it under `with torch.no_grad():` when it is not training",
+            fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, node),
             _labels(idle),
             fix,
         )
+
+
+def _help_without_fix(facts: Facts, forward: n.Node) -> str:
+    if may_also_train(facts, forward):
+        return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
+    return "run this call under `with torch.no_grad():` when it is not training"
 
 
 def _labels(idle: IdleForward) -> list[Label]:

@@ -51,7 +51,7 @@ from memlint.rulekit.no_grad import turn_grad_off
 from memlint.source import nodes as n
 
 _MESSAGE = "`volatile` has done nothing since PyTorch 0.4: grad stays on"
-_HELP = "run the forward pass under `with torch.no_grad():` instead"
+_HELP = "run the forward pass under `with torch.no_grad():` instead, unless a `backward()` goes through it"
 
 
 @rule("MEM204", "volatile-ignored", "error", has_fix=True, comes_before=("MEM201",))

@@ -41,8 +41,9 @@ comparison, or is added under `no_grad`.
 
 ## Fix
 
-Adds `.item()` where the total is only printed, logged or compared, and `.detach()` otherwise. It is unsafe where code
-out of view could still differentiate the total, or the term may be a plain number.
+Adds `.item()` where the term is proved to be one number and the total is only printed or logged, and `.detach()`
+otherwise. It is safe where the term is proved to be a tensor, and every later use of the total is in view and cannot
+tell the difference. There is none where a later use needs the graph.
 """
 
 from __future__ import annotations

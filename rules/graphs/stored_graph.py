@@ -41,8 +41,9 @@ tokens of one decoding, and is returned or goes on to a model.
 
 ## Fix
 
-Adds `.item()` or `.detach()` to a scalar. Anything larger gets `.detach().cpu()`, which is unsafe, as later code may
-expect it on the GPU. Where such code is in view, it gets `.detach()` alone.
+Adds `.item()` or `.detach()` to a scalar, as MEM101 does and with the same proof. Anything larger gets
+`.detach().cpu()`, which is unsafe, as later code may expect it on the GPU. Where such code is in view, it gets
+`.detach()` alone.
 """
 
 from __future__ import annotations

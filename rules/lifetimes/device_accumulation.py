@@ -8,6 +8,9 @@ joining them needs as much again. A small slice pins the whole tensor that it vi
 It is a warning where the outputs are images, feature maps or a language model's logits, and a note where their size is
 unknown.
 
+`.cpu()` alone breaks code that later gives the outputs to a model, or combines them with a tensor on the GPU. Where
+such a use is in view, the finding marks it.
+
 ## Example
 
 ```python
@@ -42,8 +45,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.piles import use_on_device
 from memlint.rulekit import Diagnostic, Label, Place, Severity, quoted, rule
 from memlint.source import nodes as n
+
+_HELP = (
+    "call `.cpu()` on each output before it is kept, and `.to(device)` wherever it later meets a GPU tensor or model"
+)
+_HELP_WHERE_NEEDED = (
+    "a later step needs the outputs on the GPU: do that step batch by batch, or keep them with `.cpu()` and move "
+    "them back there with `.to(device)`"
+)
 
 
 @rule("MEM401", "device-accumulation", "warning or note")
@@ -55,10 +67,12 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             if not isinstance(pile.kept.holder_node, n.Comprehension)
             else "this comprehension"
         )
+        needed_at = use_on_device(facts, pile.kept)
+        labels = [Label(pile.forward.site, "it is computed here")]
         yield Diagnostic(
             pile.kept.site,
             Severity.WARNING if is_large else Severity.NOTE,
             f"{holder} keeps the output of every batch on the GPU",
-            "call `.cpu()` on each output before it is kept",
-            [Label(pile.forward.site, "it is computed here")],
+            _HELP_WHERE_NEEDED if needed_at else _HELP,
+            [*labels, Label(needed_at, "this needs it on the GPU")] if needed_at else labels,
         )

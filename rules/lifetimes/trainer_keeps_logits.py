@@ -22,9 +22,12 @@ def build(name, args, accuracy):
         model,
         transformers.TrainingArguments("out"),
         compute_metrics=accuracy,
-        preprocess_logits_for_metrics=lambda logits, labels: logits.argmax(-1),
+        preprocess_logits_for_metrics=lambda out, _: (out[0] if isinstance(out, tuple) else out).argmax(-1),
     )
 ```
+
+`compute_metrics` then gets token ids, and must not take an `argmax` of its own. T5 and other models with an encoder
+return a tuple, whose first entry holds the logits.
 
 ## When it stays silent
 
@@ -47,6 +50,10 @@ from memlint.knowledge import frameworks
 from memlint.rulekit import Diagnostic, Label, Severity, rule
 
 _CURES = r"preprocess_logits_for_metrics|batch_eval_metrics|predict_with_generate|prediction_loss_only"
+_HELP = (
+    "reduce them first, so that `compute_metrics` gets token ids in place of logits: "
+    "`preprocess_logits_for_metrics=lambda out, _: (out[0] if isinstance(out, tuple) else out).argmax(-1)`"
+)
 
 
 @rule("MEM407", "trainer-keeps-logits", "warning or note")
@@ -67,7 +74,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 Severity.NOTE if is_offloaded else Severity.WARNING,
                 "evaluation gathers the logits of every token "
                 f"{'in host memory' if is_offloaded else 'on the GPU'} for `compute_metrics`",
-                "reduce them first: `preprocess_logits_for_metrics=lambda logits, labels: logits.argmax(-1)`",
+                _HELP,
                 [Label(source.site, "this is a language model")],
             )
 

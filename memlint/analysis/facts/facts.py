@@ -16,6 +16,7 @@ from memlint.analysis.facts.sizes import Sizes
 from memlint.analysis.facts.steps import Steps
 from memlint.analysis.facts.written import Written
 from memlint.analysis.project import Project
+from memlint.analysis.proof.proofs import Proofs
 from memlint.analysis.values import literal
 from memlint.knowledge import data, libraries
 from memlint.source import nodes as n
@@ -34,6 +35,10 @@ class Facts:
         self.devices = Devices(trace)
         self.written = Written(project, trace)
         self._grad_needs = GradNeeds(self)
+
+    @cached_property
+    def proofs(self) -> Proofs:
+        return Proofs(self.project)
 
     @cached_property
     def growths(self) -> list[growth.Growth]:

@@ -55,6 +55,15 @@ class Graphs:
                 found[value.rest].append(value)
         return found
 
+    @cached_property
+    def cutting_users(self) -> dict[Value, list[Value]]:
+        """Those that take no graph over, such as comparisons."""
+        found = defaultdict(list)
+        for value in self._trace.cut_values:
+            for each in value.inputs:
+                found[each].append(value)
+        return found
+
     def has_graph(self, value: Value) -> bool:
         return value in self.attached
 

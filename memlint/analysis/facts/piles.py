@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from memlint.analysis.context import Repetition
+from memlint.analysis.context import Repetition, Site
 from memlint.analysis.events import Call, Insertion
 from memlint.analysis.facts import retention
 from memlint.analysis.facts.devices import Device
+from memlint.analysis.facts.graphs import forward_site
 from memlint.analysis.facts.retention import Retention, Way
 from memlint.analysis.facts.steps import is_called_each_step, written_loops
 from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, nearby, plain, upstream
@@ -20,6 +21,7 @@ from memlint.knowledge.operations import Effect
 if TYPE_CHECKING:
     from memlint.analysis.facts.facts import Facts
 
+_ON_HOST = (Kind.PLAIN, Kind.ARRAY)
 _KEEPS_SIZE = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE)
 
 
@@ -42,6 +44,23 @@ def find(facts: Facts) -> Iterator[Pile]:
             for tensor in upstream([kept.term], lambda each: each.inputs if each.op == "snapshot" else ()):
                 if tensor.op != "snapshot" and (forward := _forward_behind(facts, tensor, kept)) is not None:
                     yield Pile(kept, tensor, forward)
+
+
+def use_on_device(facts: Facts, kept: Retention) -> Site | None:
+    """Where what was kept later meets a model or another tensor on the accelerator, without being moved there."""
+
+    def later(value: Value) -> list[Value]:
+        users = (*facts.graphs.users.get(value, ()), *facts.graphs.cutting_users.get(value, ()))
+        return [each for each in users if each.op not in operations.MOVES and each.kind not in _ON_HOST]
+
+    derived = dict.fromkeys(nearby(kept.contents, later))
+    for value in derived:
+        if value.link is Link.APPLIED and value.call is not None and facts.graphs.roles.of(value.call) is Kind.MODULE:
+            return forward_site(value)
+        others = [each for each in value.inputs if each not in derived] if value.link is not Link.SAME else []
+        if any(facts.devices.of(each) is Device.ACCELERATOR and not facts.sizes.is_scalar(each) for each in others):
+            return forward_site(value)
+    return None
 
 
 def _may_be_output(facts: Facts, value: Value) -> bool:

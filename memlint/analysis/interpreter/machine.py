@@ -94,8 +94,7 @@ class Machine:
 
     def make(self, kind: Kind, link: Link, op: str, inputs: Sequence[Value], node: n.Node) -> Value:
         value = Value(kind, link, op, inputs, node, self.context)
-        if link is not Link.CUT:
-            self.trace.values.append(value)
+        (self.trace.cut_values if link is Link.CUT else self.trace.values).append(value)
         return value
 
     def unknown(self, node: n.Node, op: str = "unknown") -> Value:

@@ -1,0 +1,159 @@
+"""Proves that a tensor has no graph, and that nothing else can reach or modify it."""
+
+from __future__ import annotations
+
+from memlint.analysis.module import Place
+from memlint.analysis.proof.origins import Origin, Origins
+from memlint.analysis.proof.program import NotProved
+from memlint.analysis.proof.tensors import CONSTRUCTOR, Tensors, arithmetic_operands
+from memlint.analysis.proof.uses import Outcome, Uses
+from memlint.knowledge import data, libraries, operations
+from memlint.knowledge.libraries import Kind
+from memlint.knowledge.operations import Effect
+from memlint.source import nodes as n
+
+_MOST_STEPS = 300
+_CUT = (Effect.DETACH, Effect.CREATE, Effect.INDICES, Effect.MASK, Effect.NUMBER, Effect.TO_HOST)
+_SAME_OBJECT = (Effect.CONVERT, Effect.VIEW)
+_INSPECTIONS = frozenset({"size", "shape", "dim", "ndim", "numel", "dtype", "device"})
+_NUMBERS = ("numpy.", "math.", "builtins.len", "builtins.int", "builtins.float", "builtins.range")
+
+
+class Ownership:
+    def __init__(self, origins: Origins, tensors: Tensors, sharing: Uses) -> None:
+        self._origins, self._tensors, self._sharing = origins, tensors, sharing
+        self._assumed: set[Origin] = set()
+        self._steps = 0
+
+    def has_no_graph(self, place: Place) -> bool:
+        """It was made without one, and no use of a variable that held it since could give it one."""
+        self._steps = self._steps + 1 if self._assumed else 0
+        reads: list[Place] = []
+        try:
+            origins = self._origins.of(place, lambda read: bool(reads.append(read)))  # type: ignore[func-returns-value]
+        except NotProved:
+            return False
+        is_stored = not all(map(self._is_only_passed_on, [place, *reads]))
+        return self._steps < _MOST_STEPS and not is_stored and all(map(self._is_made_without_graph, origins))
+
+    def is_unshared(self, place: Place) -> bool:
+        """Nothing else refers to the tensor, so nothing can tell it from a copy."""
+        node, module = place
+        if isinstance(node, n.Name):
+            bindings = module.variables.reaching(node)
+            return bool(bindings) and all(self._is_handed_over(Place(each, module), node) for each in bindings)
+        if isinstance(node, n.Call):
+            name, operands = self._tensors.operation(place)
+            may_return_operand = operations.EFFECTS.get(name) in _SAME_OBJECT or name.endswith("_")
+            if may_return_operand and name not in ("clone", "repeat", "as_tensor"):
+                return bool(operands) and self.is_unshared(Place(operands[0], module))
+            return name in operations.EFFECTS or name == CONSTRUCTOR
+        return bool(arithmetic_operands(node)) or (isinstance(node, n.Attribute) and node.name == "data")
+
+    def is_never_modified(self, value: Place) -> bool:
+        return self._sharing.of_value(value).outcome is Outcome.UNCHANGED
+
+    def stays_as_it_is(self, term: Place, *, in_value: bool) -> bool:
+        """No statement changes the variable's tensor in place, or with `in_value` even its numbers."""
+        node, module = term
+        if not isinstance(node, n.Name):
+            return self.is_unshared(term) or bool(isinstance(node, n.Call) and self._tensors.is_loss(term))
+        variables = module.variables
+        for read in variables.of[node].reads:
+            user = variables.parents[read]
+            is_in_place = isinstance(user, n.Attribute) and (
+                user.name.endswith("_") or variables.binder(user) is not None
+            )
+            is_shown = (
+                isinstance(user, n.Attribute | n.Binary | n.Template | n.Comparison)
+                and getattr(user, "name", "") != "data"
+            )
+            is_term = read is node or (isinstance(user, n.AugmentedAssign) and user.value is read)
+            if is_in_place or (
+                in_value and not is_shown and not is_term and not self.is_never_modified(Place(read, module))
+            ):
+                return False
+        return True
+
+    def _is_handed_over(self, binding: Place, taker: n.Name) -> bool:
+        """Each run of the binding makes a new tensor, which the taker alone gets, once."""
+        node, module = binding
+        variables = module.variables
+        variable, binder = variables.of[node], variables.binder(node)
+        others = [each for each in variable.reads if each is not taker and node in variables.reaching(each)]
+        if variable.is_shared or any(
+            getattr(variables.parents[each], "name", "") not in _INSPECTIONS for each in others
+        ):
+            return False
+        if variables.loop_around(node) is not variables.loop_around(taker) or binder is None:
+            return False
+        if isinstance(binder, n.Assign) and binder.value is not None and len(binder.targets) == 1:
+            value, target = binder.value, binder.targets[0]
+            if isinstance(target, n.Display) and isinstance(value, n.Display) and node in target.elements:
+                value = dict(zip(target.elements, value.elements, strict=False)).get(node, value)
+            return value.end <= taker.start and self.is_unshared(Place(value, module))
+        return isinstance(binder, n.Repeat) and self._is_over_loader(Place(binder.subject, module))
+
+    def _is_over_loader(self, subject: Place) -> bool:
+        node = subject.node
+        while isinstance(node, n.Call) and n.last_name(node) in ("enumerate", "tqdm") and node.arguments:
+            node = node.arguments[0].value
+        try:
+            origins = self._origins.of(Place(node, subject.module))
+        except NotProved:
+            return False
+        return all(not each.route and self._tensors.loader_of(each._replace(route=(...,))) for each in origins)
+
+    def _is_only_passed_on(self, read: Place) -> bool:
+        node, module = read
+        if isinstance(node, n.Attribute):
+            return node.name == "data"  # what an object holds may be changed through it
+        if not isinstance(node, n.Name):
+            return True
+        bindings = [Place(each, module) for each in module.variables.reaching(node)]
+        return all(self._sharing.of_binding(each).outcome is Outcome.UNCHANGED for each in bindings)
+
+    def _is_made_without_graph(self, origin: Origin) -> bool:
+        if origin in self._assumed:
+            return True
+        self._assumed.add(origin)
+        try:
+            operands = self._deciding_operands(origin)
+            return operands is not None and all(self.has_no_graph(Place(each, origin.module)) for each in operands)
+        finally:
+            self._assumed.remove(origin)
+
+    def _deciding_operands(self, origin: Origin) -> list[n.Expression] | None:
+        """It has no graph if these have none. None where it may have one anyway."""
+        node, module, _ = origin
+        if isinstance(node, n.Literal) or (isinstance(node, n.Attribute) and node.name in ("data", "shape")):
+            return []
+        if isinstance(node, n.Subscript):
+            return [node.base]
+        if isinstance(node, n.Display):
+            return node.elements
+        if not isinstance(node, n.Call):
+            return arithmetic_operands(node) or None
+        if loader := self._tensors.loader_of(origin):
+            return [each.value for each in loader.arguments[:1]] or None
+        name, made_by = self._origins.library_name(origin.place), self._tensors.operation(origin.place)
+        if name == data.TENSOR_DATASET:
+            return [each.value for each in node.arguments]
+        if name.startswith(_NUMBERS) or (
+            name.startswith("torchvision.") and libraries.kind_made_by(name) is Kind.DATASET
+        ):
+            return []
+        operation, operands = made_by
+        flag = node.argument("requires_grad", 1 if name == libraries.VARIABLE else None)
+        is_asked_for = any(each.star == "**" or each.keyword == "out" for each in node.arguments)
+        if is_asked_for or (flag is not None and getattr(flag.value, "value", True) is not False):
+            return None
+        effect = operations.EFFECTS.get(operation)
+        is_of_tensor = self._tensors.is_tensor(origin.place)
+        if effect in _CUT and (is_of_tensor or effect in (Effect.NUMBER, Effect.TO_HOST)):
+            return []
+        if operation == CONSTRUCTOR:  # given one tensor, it passes its graph on
+            return operands if len(operands) == 1 else []
+        if effect in _SAME_OBJECT or operation in operations.FILLS:
+            return operands[:1]
+        return operands if effect is not None and not self._tensors.layers(Place(node, module)) else None
