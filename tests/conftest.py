@@ -17,3 +17,12 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "pyproject.toml").touch()
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A missing package must not turn a test off unnoticed."""
+    report = yield
+    if report.skipped and "needs a GPU" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"only a test that needs a GPU may skip: {report.longrepr}"
+    return report

@@ -2,8 +2,11 @@
 
 import ast
 import builtins
+import contextlib
+import io
 import os
 import re
+import runpy
 import subprocess
 import sys
 import textwrap
@@ -53,6 +56,20 @@ def run_cli(*arguments, cwd=None, stdin=None, env=None, timeout=120):
     )
     done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
     return done
+
+
+def git(*arguments):
+    subprocess.run(["git", *arguments], check=True, capture_output=True)
+
+
+def output_of(folder):
+    """What `main.py` prints. It changes the process that it runs in."""
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    sys.argv, sys.dont_write_bytecode = ["main.py"], True
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path("main.py", run_name="__main__")
+    return printed.getvalue()
 
 
 def files_of(case):

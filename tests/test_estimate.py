@@ -26,8 +26,6 @@ def estimate(*arguments):
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row["script"])
 def test_published_peaks(row):
-    if row["script"].startswith("hf_"):
-        pytest.importorskip("transformers")
     assert estimate("--gpu", row["gpu"], row["script"], *row["args"])[row["field"]] == pytest.approx(
         row["bytes"], rel=0.03
     )

@@ -1,16 +1,18 @@
-"""What `knowledge/` assumes about frameworks, against the frameworks themselves where they are installed."""
+"""What `knowledge/` assumes about frameworks, against the frameworks themselves."""
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
+import memlint
 from memlint.knowledge.frameworks import LIGHTNING_HOOKS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def test_which_lightning_hooks_run_without_grad(project):
-    lightning = pytest.importorskip("lightning")
+    import lightning
+
     seen = {}
 
     def recording(name):
@@ -33,7 +35,9 @@ def test_which_lightning_hooks_run_without_grad(project):
 
 
 def test_torchmetrics_keeps_no_graph_in_a_sum():
-    metric = pytest.importorskip("torchmetrics").MeanMetric()
+    from torchmetrics import MeanMetric
+
+    metric = MeanMetric()
     metric.update(torch.ones(1, requires_grad=True) * 2)
     assert not metric.mean_value.requires_grad
 
@@ -45,8 +49,31 @@ def test_a_scaled_loss_keeps_its_graph():
 
 
 def test_accelerators_backward_frees_the_graph():
-    accelerator = pytest.importorskip("accelerate").Accelerator(cpu=True)
+    from accelerate import Accelerator
+
+    accelerator = Accelerator(cpu=True)
     loss = torch.ones(1, requires_grad=True).exp().sum()
     accelerator.backward(loss)
     with pytest.raises(RuntimeError, match="second time"):
         loss.backward()
+
+
+@pytest.mark.parametrize("family", ["t5", "gpt2"])
+def test_the_advice_for_a_trainers_logits_runs(project, family):
+    import transformers
+
+    text = "import transformers as t\nt.Trainer(t.AutoModelForCausalLM.from_pretrained(n), compute_metrics=f)"
+    (finding,) = memlint.check_source(text).findings
+    advice = eval(finding.help.rpartition("preprocess_logits_for_metrics=")[2].rstrip("`"))
+    sizes = {"vocab_size": 11, "num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1}
+    config = transformers.AutoConfig.for_model(family, decoder_start_token_id=0, **sizes)
+    model = (transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModelForCausalLM).from_config(
+        config
+    )
+    trainer = transformers.Trainer(
+        model,
+        transformers.TrainingArguments("out", use_cpu=True, report_to=[]),
+        compute_metrics=lambda prediction: {"shape": list(prediction.predictions.shape)},
+        preprocess_logits_for_metrics=advice,
+    )
+    assert trainer.evaluate([{"input_ids": [1, 2, 3], "labels": [1, 2, 3]}] * 4)["eval_shape"] == [4, 3]

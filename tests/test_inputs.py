@@ -24,10 +24,32 @@ SAVED = {
     "no final newline": LEAKY.rstrip().encode(),
     "trailing blanks": LEAKY.replace("\n", " \t\n").encode(),
     "non-ASCII names": LEAKY.replace("total", "合計").encode(),
+    "undecodable comment": LEAKY.replace("import torch", "import torch  # 注释").encode("gbk"),
+    "tabs, then spaces": LEAKY.replace("\n        ", "\n" + " " * 9)
+    .replace("\n    t", "\n\tt")
+    .replace("\n    f", "\n\tf")
+    .replace("\n    p", "\n\tp")
+    .encode(),
     "newer syntax": (LEAKY + "type Pair[T] = tuple[T, T]\nprint(t'{x!r}', f'{a['b']}')\n").encode(),
 }
+VALID = [
+    "match a:\n    case (n, c) | {'k': n, **c} | A(n, x=(c)): pass",
+    "def f[T: int, *U, **P](a: T): pass\nclass A[T](B): pass",
+    "(x): int = 5",
+    "if a: ((x.y  # why\n)): int; (z[0]): int = 1",
+    "\\\nx = 1",
+    "if a:\n  \\\n  x = 1\n  y = 2",
+    "if a:\n    if b:\n\t\t\t\t\tx\n    y",
+    "class A(metaclass=M, *bases): pass",
+    "def f():\n    return(a if b else c)or(1or 2)\n    return.5",
+    "x = t'{a}' t'b{t'{c}' t'd'}' t'{e:#x}'",
+    "x = f'{a for a in b}'",
+    "x = (" + "'a'\n" * 7000 + ")",
+    "x = a" + " + a * a" * 1400,
+]
 HOSTILE = {
-    "brackets": "x = " + "[" * 5000 + "]" * 5000,
+    "brackets": "x = " + "[" * 50_000 + "]" * 50_000,
+    "allowed brackets": "x = " + "[" * 9900 + "]" * 9900 + "; x.backward()",
     "sum": "x = 1" + " + 1" * 50_000,
     "calls": "x = f" + ".g()" * 20_000,
     "minuses": "x = " + "-" * 500_000 + "1",
@@ -37,8 +59,8 @@ HOSTILE = {
     "loops": "".join(" " * depth + f"for a{depth} in (p, q):\n" for depth in range(19))
     + " " * 19
     + "t = t + f(x); t.backward()",
-    "deepest allowed": "f(" * 240 + "x" + ")" * 240 + ".backward()\nx = y" + " + y" * 490,
-    "elif": "if a:\n    x.backward()\n" + "elif a:\n    x = x + 1\n" * 4900,
+    "deepest allowed": "f(" * 240 + "x" + ")" * 240 + ".backward()\nx = y" + " + y" * 9900,
+    "elif": "if a:\n    x.backward()\n" + "elif a:\n    x = x + 1\n" * 9900,
 }
 
 
@@ -51,6 +73,13 @@ def test_the_way_a_file_is_saved_changes_nothing(project, name):
     write(project, {"données é/a.py": SAVED[name]})
     report = memlint.check(".")
     assert (report.errors, [(each.code, each.line) for each in report.findings]) == ((), [("MEM101", 10)])
+
+
+@pytest.mark.parametrize("code", VALID, ids=lambda each: each[:30])
+def test_whatever_python_accepts_is_checked(project, code):
+    write(project, {"a.py": f"{code}\n{LEAKY}", "b.py": code})
+    report = memlint.check(".")
+    assert (report.errors, [each.line for each in report.findings]) == ((), [code.count("\n") + 11])
 
 
 @pytest.mark.parametrize(
@@ -90,6 +119,36 @@ def test_notebook_cells_magics_and_outputs(project):
     report = memlint.check(".")
     assert [(each.cell, each.line) for each in report.findings] == [(4, 8)]
     assert [(each.path, each.cell) for each in report.errors] == [("a.ipynb", 3)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "".join(f"{'...' if line[:1] in ' ' else '>>>'} {line}".rstrip() + "\n" for line in LEAKY.splitlines()),
+        "".join(f"{'   ...:' if line[:1] in ' ' else 'In [1]:'} {line}\n" for line in LEAKY.splitlines()),
+        ">>> " + LEAKY,
+        LEAKY.replace("\n\n\n", "\nenv X=0\nmatplotlib inline\n"),
+        LEAKY.replace("\n\n\n", "\ncd ..\ntime x = 1\n"),
+        LEAKY.replace("\n\n\n", "\nenv = run if save else ls\nrun -= 1\n"),
+        LEAKY.replace("import torch\n\n", "%%writefile src/train.py\nimport torch\n"),
+    ],
+)
+def test_prompts_automagics_and_written_scripts_are_read(project, source):
+    write(project, {"A.IPYNB": notebook("x = 1", source)})
+    report = memlint.check(".")
+    assert (report.errors, [(each.cell, each.line) for each in report.findings]) == ((), [(2, 10)])
+
+
+def test_a_written_script_is_a_module_that_the_notebook_can_call(project):
+    script = "import torch\ndef evaluate(model, loader):\n    model.eval()\n"
+    cells = [f"%%writefile engine.py\n{script}", "%%writefile -a engine.py\n"]
+    cells[0] += "    for x in loader:\n        print(model(x).argmax())\n"
+    cells[1] += "torch.autograd.Variable(torch.ones(1))"
+    write(project, {"a.ipynb": notebook("import torch\ntorch.set_grad_enabled(False)", *cells)})
+    assert [(each.cell, each.code) for each in memlint.check(".").findings] == [(2, "MEM201"), (3, "MEM203")]
+    caller = "import torch, engine\nwith torch.no_grad():\n    engine.evaluate(a, b)"
+    write(project, {"a.ipynb": notebook(*cells, caller)})
+    assert [each.code for each in memlint.check(".").findings] == ["MEM203"]
 
 
 @pytest.mark.parametrize("name", HOSTILE)

@@ -195,6 +195,21 @@ async def test_no_document_takes_the_server_down(project):
         await editor.expect(uri, "MEM101")
 
 
+async def test_a_cancelled_request_loses_no_diagnostics(project):
+    uri = (project / "train.py").as_uri()
+    async with editor_in(project) as editor:
+        editor.open(uri, CLEAN)
+        await editor.diagnostics(uri)
+        editor.change(uri, LEAKY + "x = [1, 2]\n" * 10_000)
+        hover = types.HoverParams(types.TextDocumentIdentifier(uri), types.Position(0, 0))
+        request = editor.client.protocol.send_request_async(types.TEXT_DOCUMENT_HOVER, hover, msg_id="slow")
+        # Once this is refused, the server has started on the hover.
+        await asyncio.gather(editor.client.protocol.send_request_async("unknown/method"), return_exceptions=True)
+        editor.client.cancel_request(types.CancelParams("slow"))
+        await asyncio.gather(request, return_exceptions=True)
+        assert [each.code for each in await editor.diagnostics(uri)] == ["MEM101"]
+
+
 async def test_each_root_has_its_configuration_which_reloads(tmp_path):
     write(tmp_path, {"a/memlint.toml": 'ignore = ["MEM101"]', "b/memlint.toml": 'ignor = ["MEM101"]'})
     first, second = (tmp_path / "a/train.py").as_uri(), (tmp_path / "b/train.py").as_uri()

@@ -120,13 +120,8 @@ def test_cuda_idioms(project):
     assert "all held" in done.err and confirmed(done.report) == [], done.err
 
 
-@pytest.mark.parametrize(
-    ("library", "body"),
-    [("lightning", LIGHTNING), ("accelerate", ACCELERATE), ("transformers", TRAINER)],
-    ids=lambda each: each.split()[0],
-)
-def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, library, body):
-    pytest.importorskip(library)
+@pytest.mark.parametrize("body", [LIGHTNING, ACCELERATE, TRAINER], ids=["lightning", "accelerate", "transformers"])
+def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, body):
     write_job(project, body)
     before = contents(project)
     done = probe("run", "job.py")
@@ -136,7 +131,6 @@ def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, library
 
 
 def test_lightnings_sanity_check_is_not_taken_for_training(project):
-    pytest.importorskip("lightning")
     hooks = """
     Task.train_dataloader = lambda self: DataLoader(loader.dataset, 64, shuffle=True)
     Task.val_dataloader = lambda self: DataLoader(loader.dataset, 100)

@@ -24,9 +24,12 @@ def _gets_new_value(binding: Place) -> bool:
     binder = binding.module.variables.binder(binding.node)
     if not isinstance(binder, n.Assign) or binder.value is None:
         return isinstance(binder, n.AugmentedAssign)
-    values = binder.value.elements if isinstance(binder.value, n.Display) else [binder.value]
-    is_literal = all(isinstance(each, n.Literal) for each in values)
-    return is_literal or (len(binder.targets) == 1 and all(isinstance(each, n.Literal | n.Binary) for each in values))
+    value, target = binder.value, binding.module.variables.parents[binding.node]
+    if isinstance(value, n.Display) and isinstance(target, n.Display):
+        value = next(
+            (each for name, each in zip(target.elements, value.elements, strict=False) if name is binding.node), value
+        )
+    return isinstance(value, n.Literal) or (len(binder.targets) == 1 and isinstance(value, n.Binary))
 
 
 def _is_aliased(read: Place) -> bool:

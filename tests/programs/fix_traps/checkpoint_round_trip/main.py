@@ -1,0 +1,28 @@
+# `losses.append(loss.item())` breaks it: the list is saved, and the code that loads it expects tensors.
+import io
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+losses = []
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    losses.append(loss)
+file = io.BytesIO()
+torch.save({"model": model.state_dict(), "losses": losses}, file)
+
+file.seek(0)
+checkpoint = torch.load(file)
+print("resumed at", [round(value.item(), 3) for value in checkpoint["losses"]])
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,9 @@
+from collections import UserDict
+
+
+class HostDict(UserDict):
+    def __setitem__(self, key, value):
+        super().__setitem__(key, value.cpu())
+
+
+dict = HostDict

@@ -1,0 +1,32 @@
+# `total += loss.item()` breaks it: the loop also runs on the meta device to check shapes, where there are no values.
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def train(model, device, verbose):
+    opt = torch.optim.SGD(model.parameters(), lr=0.1)
+    total = 0.0
+    for x, y in loader:
+        x, y = x.to(device), y.to(device)
+        opt.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        total += loss
+    if verbose:
+        print(f"{total:.3f}")
+
+
+train(copy.deepcopy(model).to("meta"), "meta", verbose=False)
+train(model, "cpu", verbose=True)
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,24 @@
+# `.item()` or `.detach()` on `loss` breaks it: `tensor * Weight` gives a `Weighted`, which has neither method.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from weighting import Weight
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+weight = Weight(0.5)
+total = 0.0
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y) * weight
+    loss.backward()
+    opt.step()
+    total += loss
+print(f"{total:.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

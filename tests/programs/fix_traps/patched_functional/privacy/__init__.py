@@ -1,0 +1,1 @@
+from .patches import *

@@ -1,0 +1,1 @@
+"""Reports that run after training."""

@@ -1,0 +1,28 @@
+# `total += loss.item()` breaks it: the scheduler's lambda, made before the loop, calls `.clamp` on the total.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def train():
+    schedule = torch.optim.lr_scheduler.LambdaLR(opt, lambda step: 1 / total.clamp(min=1).item() if step else 1.0)
+    total = 0.0
+    for x, y in loader:
+        opt.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        total += loss
+        schedule.step()
+    print(f"{total:.3f}")
+
+
+train()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,34 @@
+# Removing the import breaks it: `singledispatch` resolves the quoted annotation at run time.
+from functools import singledispatch
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+@singledispatch
+def describe(value):
+    return "other"
+
+
+@describe.register
+def describe_variable(value: "Variable"):
+    return "variable"
+
+
+for x, y in loader:
+    x = Variable(x)
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+print(describe(1))
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

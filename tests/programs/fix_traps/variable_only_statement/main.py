@@ -1,0 +1,24 @@
+# Removing the import line breaks it: it is the only statement of the `try` block.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+try:
+    from torch.autograd import Variable
+except ImportError:
+    raise SystemExit("this script needs torch.autograd")
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+for x, y in loader:
+    x = Variable(x)
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

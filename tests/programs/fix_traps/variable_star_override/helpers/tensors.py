@@ -1,0 +1,2 @@
+def Variable(data):
+    return (data - data.mean()) / data.std()

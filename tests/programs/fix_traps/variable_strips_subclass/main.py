@@ -1,0 +1,27 @@
+# `x` or `x.detach()` for `Variable(x)` breaks it: `Variable` gives a plain tensor, and both keep the subclass.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+
+class Image(torch.Tensor):
+    def flatten(self, *args):
+        return super().flatten(*args) / 255
+
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+for x, y in loader:
+    x = x.as_subclass(Image)
+    x = Variable(x).flatten(1)
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,22 @@
+# Harmless: `loss_by_step[step] = loss.item()`. The dict is only printed.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+loss_by_step = {}
+for step, (x, y) in enumerate(loader):
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    loss_by_step[step] = loss
+for step, value in loss_by_step.items():
+    print(f"step {step}: loss {value:.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

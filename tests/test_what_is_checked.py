@@ -1,0 +1,103 @@
+"""What gets checked, wherever the project lies, and what the summary says about the rest."""
+
+import json
+
+import pytest
+from support import LEAKY, git, run_cli, write
+
+import memlint
+
+EVALUATE = """\
+import torch
+
+
+def test_model(model, loader):
+    model.eval()
+    for x, y in loader:
+        assert len(x)
+        print(model(x).argmax())
+"""
+CALL = "test_model(torch.nn.Linear(2, 2), torch.load('data.pt'))\n"
+
+
+def found(*paths):
+    return [(each.path, each.code) for each in memlint.check(paths or ".").findings]
+
+
+@pytest.mark.parametrize("place", ["stable", "latest", "tests", "test/pytest-1", "build", "site-packages/job", "home"])
+def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatch, place):
+    script = f"import unittest\nfrom absl import app\nfrom lib.scoring import score\n{EVALUATE}{CALL}"
+    score = EVALUATE.replace("test_model", "score")
+    caller = "import torch\nfrom lib.scoring import score\nwith torch.no_grad():\n    score(a, b)\n"
+    write(tmp_path / place, {"setup.py": "", "job.py": script, "lib/scoring.py": score, "tools/caller.py": caller})
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / place)
+    assert found() == [("job.py", "MEM201")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_unit_test"),
+    [
+        ("test_net.py", EVALUATE, True),
+        ("test_net.py", f"import pytest\n{EVALUATE}", True),
+        ("test_net.py", EVALUATE.replace("test_model", "score") + "def test_a():\n    score(a, b)\n", True),
+        ("a.py", EVALUATE.replace("test_model", "score") + "class A(TestCase):\n  def test(self): score(a, b)\n", True),
+        ("evaluate.py", EVALUATE, False),
+        ("test.py", EVALUATE, False),
+        ("test_net.py", EVALUATE + CALL, False),
+        ("tests/test_net.py", f"import pytest\n{EVALUATE}if __name__ == '__main__':\n    {CALL}", False),
+        ("test_net.py", f"from absl import app\n{EVALUATE}def main(_):\n    {CALL}app.run(main)\n", False),
+        ("test_net.py", EVALUATE.replace("test_model", "score") + "def test_a():\n    assert 1\n", False),
+    ],
+)
+def test_a_unit_test_is_what_only_a_runner_calls(project, name, text, is_unit_test):
+    write(project, {name: text})
+    assert found() == ([] if is_unit_test else [(name, "MEM201")])
+
+
+def test_what_git_tracks_is_checked_although_it_is_ignored(project):
+    write(project, {**dict.fromkeys(["models/net.py", "models/scratch.py", "old_a.py", "old_b.py"], LEAKY)})
+    write(project, {".gitignore": "models/\nold_*\n"})
+    git("init")
+    git("add", "--force", "models/net.py", "old_a.py")
+    git("config", "core.fsmonitor", "touch ran")
+    assert [path for path, _ in found()] == ["models/net.py", "old_a.py"]
+    assert not (project / "ran").exists()
+    done = run_cli("check", env={"PATH": str(project)})
+    assert "git could not list its files" in done.out and done.returncode == 0
+
+
+@pytest.mark.parametrize("name", ["build", "dist", "wandb"])
+def test_a_subpackage_is_checked_whatever_its_name(project, name):
+    source = [f"lib/{name}/a.py", f"plain/{name}/a.py"]
+    output = [f"{name}/lib/a.py", f"lib/x/{name}/run-1/files/a.py"]
+    write(project, dict.fromkeys([*source, *output], LEAKY))
+    write(project, dict.fromkeys(["lib/__init__.py", "lib/x/__init__.py", f"plain/{name}/__init__.py"], ""))
+    assert [path for path, _ in found()] == source
+    forced = run_cli("check", "--force-exclude", "--output-format", "json", *source, *output)
+    assert [each["path"] for each in json.loads(forced.out)["findings"]] == source
+    write(project, {"memlint.toml": f'extend-exclude = ["{name}"]'})
+    assert found() == []
+
+
+@pytest.mark.parametrize("content", [b"def (\n", b"print 'old'\n", "x = 1\n".encode("utf-16")])
+def test_the_summary_names_an_import_that_cannot_be_parsed(project, content):
+    write(project, {"train.py": "import torch\nfrom lib.net import Net\n", "lib/net.py": content})
+    for _ in ("cold", "cached"):
+        done = run_cli("check", "train.py")
+        assert done.returncode == 0 and "could not be parsed:\n  lib/net.py:1:" in done.out
+    assert [(each.kind, each.path) for each in memlint.check("train.py").gaps] == [("context", "lib/net.py")]
+    assert "lib/net.py" in run_cli("check", "train.py", "--output-format", "github").err
+    assert not memlint.check(".").gaps
+    write(project, {"lib/net.py": "class Net: pass\n"})
+    assert run_cli("check", "train.py").out == "Checked 1 file: no findings.\n"
+
+
+@pytest.mark.parametrize(("depth", "codes", "gaps"), [(3, ["MEM101"], 0), (15, [], 1)])
+def test_the_summary_says_where_a_limit_cut_the_analysis_short(project, depth, codes, gaps):
+    chain = "".join(f"def add{each}(meter, loss):\n    add{each + 1}(meter, loss.mean())\n" for each in range(depth))
+    chain += f"def add{depth}(meter, loss):\n    meter['sum'] += loss.mean()\n"
+    write(project, {"a.py": LEAKY.replace("0.0", "{'sum': 0}").replace("total += loss", "add0(total, loss)") + chain})
+    report = memlint.check(".")
+    assert ([each.code for each in report.findings], len(report.gaps)) == (codes, gaps)
+    assert ("calls more than 10 deep were not followed" in run_cli("check").out) == bool(gaps)
