@@ -58,7 +58,7 @@ def test_accelerators_backward_frees_the_graph():
         loss.backward()
 
 
-@pytest.mark.parametrize("family", ["t5", "gpt2"])
+@pytest.mark.parametrize("family", ["t5", "gpt2", "mixtral"])
 def test_the_advice_for_a_trainers_logits_runs(project, family):
     import transformers
 
@@ -66,6 +66,9 @@ def test_the_advice_for_a_trainers_logits_runs(project, family):
     (finding,) = memlint.check_source(text).findings
     advice = eval(finding.help.rpartition("preprocess_logits_for_metrics=")[2].rstrip("`"))
     sizes = {"vocab_size": 11, "num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1}
+    sizes |= (
+        {"output_router_logits": True, "num_key_value_heads": 1, "intermediate_size": 8} if family == "mixtral" else {}
+    )
     config = transformers.AutoConfig.for_model(family, decoder_start_token_id=0, **sizes)
     model = (transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModelForCausalLM).from_config(
         config

@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from support import LEAKY, write
@@ -127,6 +128,11 @@ def test_notebook_cells_magics_and_outputs(project):
         "".join(f"{'...' if line[:1] in ' ' else '>>>'} {line}".rstrip() + "\n" for line in LEAKY.splitlines()),
         "".join(f"{'   ...:' if line[:1] in ' ' else 'In [1]:'} {line}\n" for line in LEAKY.splitlines()),
         ">>> " + LEAKY,
+        LEAKY.replace("\n\n\n", "\ncd {path}\nrm *.pt\n"),
+        LEAKY.replace("\n\n\n", "\n%time for a in b: print(a)\nx['a'][0]?\n"),
+        "%%time\n" + textwrap.indent(LEAKY.replace("\n\n", "\n", 1), "  "),
+        "%%python\n" + LEAKY.replace("\n\n", "\n", 1),
+        "%%writefile $script\n" + LEAKY.replace("\n\n", "\n", 1),
         LEAKY.replace("\n\n\n", "\nenv X=0\nmatplotlib inline\n"),
         LEAKY.replace("\n\n\n", "\ncd ..\ntime x = 1\n"),
         LEAKY.replace("\n\n\n", "\nenv = run if save else ls\nrun -= 1\n"),

@@ -17,10 +17,31 @@ def entries(project, name="known.json"):
 
 @pytest.mark.parametrize("flag", ["--output-file", "--write-baseline"])
 @pytest.mark.parametrize(
-    "name", ["pyproject.toml", "a.py", "pkg/__init__.py", "N.IPYNB", "link", "settings", "tool", "conf/train.yaml"]
+    "name",
+    [
+        "pyproject.toml",
+        "a.py",
+        "pkg/__init__.py",
+        "N.IPYNB",
+        "link",
+        "settings",
+        "tool",
+        "conf/train.yaml",
+        "no/../a.py",
+        "params.json",
+        "launch",
+    ],
 )
 def test_source_and_configuration_are_not_overwritten(project, flag, name):
-    files = {"a.py": LEAKY, "pkg/__init__.py": "", "N.IPYNB": "{}", "settings": "", "tool": "", "conf/train.yaml": ""}
+    files = {
+        "a.py": LEAKY,
+        "pkg/__init__.py": "",
+        "N.IPYNB": "{}",
+        "settings": "",
+        "tool": "",
+        "conf/train.yaml": "rate: 1",
+    }
+    files |= {"params.json": '{"rate": 1}', "launch": "#!/bin/sh"}
     write(project, files)
     (project / "link").symlink_to("a.py")
     done = run_cli("check", ".", "tool", "--fix", "--config", "settings", flag, name)
@@ -72,6 +93,9 @@ def test_a_broken_file_keeps_its_entries_and_a_deleted_one_loses_them(project):
     write(project, {"broken.py": LEAKY + "def ("})
     (project / "deleted.py").unlink()
     run_cli("check", "--write-baseline", "known.json")
+    assert entries(project) == [("broken.py", "MEM101"), ("deleted.py", "MEM203")]  # it may be the broken one, renamed
+    write(project, {"broken.py": LEAKY})
+    run_cli("check", "--write-baseline", "known.json")
     assert entries(project) == [("broken.py", "MEM101")]
 
 
@@ -95,3 +119,22 @@ def test_a_stored_baseline_survives_git_mv_but_not_a_copy(project):
     assert entries(project, "baseline.json") == [("src/fit.py", "MEM101"), ("src/fit.py", "MEM203")]
     write(project, {"copy.py": (stored / "train.py").read_bytes()})
     assert run_cli("check", "copy.py", "--baseline", "baseline.json").returncode == 1
+
+
+def test_equal_findings_in_files_that_moved_together_stay_known(project):
+    write(project, {f"runs/{each}/train.py": LEAKY for each in "abc"})
+    run_cli("check", "--write-baseline", "known.json")
+    (project / "runs").rename("experiments")
+    assert run_cli("check", "--baseline", "known.json").returncode == 0
+    run_cli("check", "--extend-exclude", "experiments", "--write-baseline", "known.json")
+    assert len(entries(project)) == 3
+
+
+def test_entries_stay_while_a_file_that_they_depend_on_is_broken(project):
+    meter = "class Meter:\n    total = 0\n    def add(self, value):\n        self.total += value\n"
+    job = "from meter import Meter\n" + LEAKY.replace("0.0", "Meter()").replace("total += loss", "total.add(loss)")
+    write(project, {"job.py": job, "meter.py": meter})
+    run_cli("check", "--write-baseline", "known.json")
+    write(project, {"meter.py": meter + "def ("})
+    run_cli("check", "--write-baseline", "known.json")
+    assert entries(project) == [("job.py", "MEM101")]

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 import pytest_lsp
 from lsprotocol import types
+from pygls.exceptions import JsonRpcRequestCancelled
 from support import CASES, CLEAN, LEAKY, MARKER, files_of, write
 
 import memlint
@@ -200,14 +201,17 @@ async def test_a_cancelled_request_loses_no_diagnostics(project):
     async with editor_in(project) as editor:
         editor.open(uri, CLEAN)
         await editor.diagnostics(uri)
-        editor.change(uri, LEAKY + "x = [1, 2]\n" * 10_000)
+        editor.change(uri, LEAKY * 500)
         hover = types.HoverParams(types.TextDocumentIdentifier(uri), types.Position(0, 0))
-        request = editor.client.protocol.send_request_async(types.TEXT_DOCUMENT_HOVER, hover, msg_id="slow")
+        request = asyncio.wrap_future(
+            editor.client.protocol.send_request(types.TEXT_DOCUMENT_HOVER, hover, msg_id="slow")
+        )
         # Once this is refused, the server has started on the hover.
         await asyncio.gather(editor.client.protocol.send_request_async("unknown/method"), return_exceptions=True)
         editor.client.cancel_request(types.CancelParams("slow"))
-        await asyncio.gather(request, return_exceptions=True)
-        assert [each.code for each in await editor.diagnostics(uri)] == ["MEM101"]
+        with pytest.raises(JsonRpcRequestCancelled):
+            await request
+        assert len(await editor.diagnostics(uri)) == 500
 
 
 async def test_each_root_has_its_configuration_which_reloads(tmp_path):

@@ -29,7 +29,7 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
     script = f"import unittest\nfrom absl import app\nfrom lib.scoring import score\n{EVALUATE}{CALL}"
     score = EVALUATE.replace("test_model", "score")
     caller = "import torch\nfrom lib.scoring import score\nwith torch.no_grad():\n    score(a, b)\n"
-    write(tmp_path / place, {"setup.py": "", "job.py": script, "lib/scoring.py": score, "tools/caller.py": caller})
+    write(tmp_path / place, {".git/HEAD": "", "job.py": script, "lib/scoring.py": score, "tools/caller.py": caller})
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / place)
     assert found() == [("job.py", "MEM201")]
@@ -42,6 +42,14 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
         ("test_net.py", f"import pytest\n{EVALUATE}", True),
         ("test_net.py", EVALUATE.replace("test_model", "score") + "def test_a():\n    score(a, b)\n", True),
         ("a.py", EVALUATE.replace("test_model", "score") + "class A(TestCase):\n  def test(self): score(a, b)\n", True),
+        ("tests.py", f"{EVALUATE}class TestNet:\n  def setup_method(self): pass\n  def test_a(self): pass\n", True),
+        ("a.py", (EVALUATE * 2).replace("model, loader", "") + "model = torch.nn.Linear(2, 2)\n", True),
+        (
+            "test_net.py",
+            f"import typer\n{EVALUATE.replace('def', '@typer.Typer().command()' + chr(10) + 'def')}",
+            False,
+        ),
+        ("test_net.py", f"import nose_detector\n{EVALUATE}print('__main__')", False),
         ("evaluate.py", EVALUATE, False),
         ("test.py", EVALUATE, False),
         ("test_net.py", EVALUATE + CALL, False),
@@ -53,6 +61,20 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
 def test_a_unit_test_is_what_only_a_runner_calls(project, name, text, is_unit_test):
     write(project, {name: text})
     assert found() == ([] if is_unit_test else [(name, "MEM201")])
+
+
+def test_a_function_that_a_script_imports_is_no_unit_test(project):
+    write(project, {"test_net.py": EVALUATE, "main.py": f"import torch\nfrom test_net import test_model\n{CALL}"})
+    assert found() == [("test_net.py", "MEM201")]
+
+
+def test_tracked_scripts_below_dist_are_checked_but_not_the_copies_of_tools(project):
+    write(project, dict.fromkeys(["dist/train/a.py", "build/lib/a.py", "wandb/run-1/files/a.py"], LEAKY))
+    git("init")
+    git("add", ".")
+    write(project, {"dist/train/untracked.py": LEAKY})
+    assert found() == [("dist/train/a.py", "MEM101")]
+    assert run_cli("check", "--force-exclude", "dist/train/a.py").returncode == 1
 
 
 def test_what_git_tracks_is_checked_although_it_is_ignored(project):

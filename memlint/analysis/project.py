@@ -72,7 +72,13 @@ class Project:
         if path in self._in_same_file:
             return self._in_same_file[path].document.text
         self.consulted.files.add(path)
-        return self.workspace.text(path)
+        try:
+            text = self.workspace.document(path).text
+        except SourceError:
+            text = "\0"
+        if "\0" in text:  # as in UTF-16, where no word would be found
+            self.unreadable.add(path)
+        return text
 
     def imported_files(self) -> list[Path]:
         """The project's files that the checked one imports."""

@@ -7,66 +7,89 @@ would call.
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 from memlint.source import nodes as n
+from memlint.source.comments import COMMENT_OR_STRING
 
-_COLLECTED_FILE = re.compile(r"test_\w+|\w+_tests?")
-_TEST_BASE = re.compile(r"\w+Tests?(Base|Mixin)?|Test[A-Z]\w+")
-_BUILT_IN_FIXTURES = frozenset(
-    {"self", "benchmark", "capfd", "caplog", "capsys", "mocker", "monkeypatch", "request", "tmp_path", "tmpdir"}
-)
-_RUNNERS = ("pytest", "nose")
-_COMMAND_LINES = ("argparse", "absl.app", "absl.flags", "click", "fire", "hydra", "typer")
+TEST_FILE = re.compile(r"test[-_].+|.+_tests?|tests|conftest")
+_TEST_CLASS = re.compile(r"Test[A-Z_]\w*|\w+Tests?")
+_SET_UP = re.compile(r"(setup|teardown)_(module|function)")
+_COMMAND_LINE = re.compile(r"(argparse|absl\.(app|flags)|click|fire|hydra|typer)\b(?!\.testing)")
 
 
 def unit_test_code(file_stem: str, tree: n.Tree, text: str) -> frozenset[n.Function]:
     """The tests and fixtures of a file, and the functions that they alone lead to."""
     if "test" not in text and "Test" not in text:
         return frozenset()
-    scopes = list(tree.scope.walk())
-    functions = [each.definition for each in scopes if isinstance(each.definition, n.Function)]
-    imports = [target for scope in scopes for target in scope.imports.values()]
-    has_runner = any(each.startswith(_RUNNERS) for each in imports)
-    is_collected = _COLLECTED_FILE.fullmatch(file_stem) is not None
-    is_script = "__main__" in text or any(each.startswith(_COMMAND_LINES) for each in imports)
-    mentioned = set().union(*(each.names | each.attributes for each in scopes))
-    tests = [
-        each
-        for each in functions
-        if _is_in_test_case(each)
-        or _is_marked(each)
-        or (is_collected and each.name.name not in mentioned and _is_plain_test(each, text, is_script, has_runner))
-    ]
-    script = _led_to([tree.scope], functions, apart_from=tests)
-    return frozenset(_led_to([each.scope for each in tests], functions, apart_from=[]) - script).union(tests)
+    file = _File(file_stem, tree, COMMENT_OR_STRING.sub(_blank_unless_main, text))
+    tests = [each for each in file.functions if file.is_test(each)]
+    script = _led_to([tree.scope], file.functions, apart_from=tests)
+    return frozenset(_led_to([each.scope for each in tests], file.functions, apart_from=[]) - script).union(tests)
 
 
-def _is_in_test_case(function: n.Function) -> bool:
-    owner = function.owner
-    if owner is None:
-        return False
-    bases = [n.last_name(each) for each in owner.bases]
-    has_tests = "__init__" not in owner.scope.bound and any(each.startswith("test") for each in owner.scope.bound)
-    return any(each.endswith("TestCase") or (has_tests and _TEST_BASE.fullmatch(each)) for each in bases)
+def _blank_unless_main(literal: re.Match[str]) -> str:
+    """A word in a comment or a string says nothing."""
+    return literal[0] if literal[0][1:-1] == "__main__" else " " * len(literal[0])
 
 
-def _is_marked(function: n.Function) -> bool:
-    names = [n.dotted_name(each.callee if isinstance(each, n.Call) else each) or "" for each in function.decorators]
-    return any(each.startswith(("pytest.", "mark.")) or each == "fixture" for each in names)
+class _File:
+    def __init__(self, stem: str, tree: n.Tree, text: str) -> None:
+        self._tree, self._text = tree, text
+        scopes = list(tree.scope.walk())
+        self.functions = [each.definition for each in scopes if isinstance(each.definition, n.Function)]
+        imports = [target for scope in scopes for target in scope.imports.values()]
+        self._has_runner = any(each.partition(".")[0] in ("pytest", "nose") for each in imports)
+        self._has_command_line = any(map(_COMMAND_LINE.match, imports)) and not self._has_runner
+        self._is_collected = TEST_FILE.fullmatch(stem) is not None
+        self._mentioned = set().union(*(each.names | each.attributes for each in scopes))
+        self._test_cases: set[str] = set()
+        for definition in (each.definition for each in scopes):
+            if isinstance(definition, n.Class) and self._is_test_case(definition):
+                self._test_cases.add(definition.name.name)
+
+    def is_test(self, function: n.Function) -> bool:
+        decorators = [n.dotted_name(each.callee if isinstance(each, n.Call) else each) for each in function.decorators]
+        if any(each and (each.startswith(("pytest.", "mark.")) or each == "fixture") for each in decorators):
+            return True
+        if function.owner is not None:
+            return function.owner.name.name in self._test_cases
+        name = function.name.name
+        if function.scope.parent is not self._tree.scope or self._has_command_line:
+            return False
+        if function in self._self_contained and (self._has_runner or len(self._self_contained) > 1):
+            return True  # a suite, also where it can be run as a script
+        if (
+            not self._is_collected
+            or name in self._mentioned
+            or not (name.startswith("test") or _SET_UP.fullmatch(name))
+        ):
+            return False
+        # Its parameters can only be fixtures.
+        return (
+            not _needs_arguments(function)
+            or self._has_runner
+            or ("__main__" not in self._text and "assert" in self._text)
+        )
+
+    @cached_property
+    def _self_contained(self) -> list[n.Function]:
+        named = [each for each in self.functions if each.name.name.startswith("test_") and not _needs_arguments(each)]
+        return [each for each in named if "assert" in self._text[each.start : each.end]]
+
+    def _is_test_case(self, definition: n.Class) -> bool:
+        bases, members = [n.last_name(each) for each in definition.bases], definition.scope.bound
+        if any(each.endswith("TestCase") or each in self._test_cases for each in bases):
+            return True
+        if "__init__" in members or "forward" in members or not any(each.startswith("test") for each in members):
+            return False
+        is_named = any(map(_TEST_CLASS.fullmatch, (definition.name.name, *bases)))
+        is_collected = (self._is_collected or self._has_runner) and definition.name.name not in self._mentioned
+        return (is_named and is_collected) or "self.assert" in self._text[definition.start : definition.end]
 
 
-def _is_plain_test(function: n.Function, text: str, is_script: bool, has_runner: bool) -> bool:
-    """pytest would collect it, and could call it."""
-    owner, around = function.owner, function.scope.parent
-    if owner is not None and (not owner.name.name.startswith("Test") or "__init__" in owner.scope.bound):
-        return False
-    if not function.name.name.startswith("test") or (owner is None and around is not None and around.parent):
-        return False
-    needed = {each.name for each in function.parameters if each.default is None and not each.star}
-    if needed <= _BUILT_IN_FIXTURES or has_runner:
-        return True
-    # Its parameters are then fixtures from `conftest.py`.
-    return not is_script and function.name.name != "test" and "assert" in text[function.start : function.end]
+def _needs_arguments(function: n.Function) -> bool:
+    return any(each.default is None and not each.star for each in function.parameters)
 
 
 def _led_to(starts: list[n.Scope], functions: list[n.Function], apart_from: list[n.Function]) -> set[n.Function]:

@@ -14,6 +14,7 @@ from memlint.source.document import Document, SourceError
 from memlint.source.loading import document_of, is_notebook, read_source, text_of
 
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_SHELL_SETTINGS = (".bash_profile", ".bashrc", ".profile", ".zshrc")
 _NOT_SOURCE_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages", "dist-packages", "__pypackages__"})
 _MAX_LISTED_FOLDERS = 20_000
 _MAX_LISTED_FILES = 20_000
@@ -129,10 +130,15 @@ class Workspace:
         for folder in path.parents:
             if folder.name in _NOT_SOURCE_FOLDERS and not self._is_marked(folder):
                 break
-            # A home folder is often a repository of settings, and no project of the scripts somewhere below it.
-            if self._is_marked(folder) and (not _is_home_or_top(folder) or self._is_packaged(folder)):
+            if self._is_marked(folder) and not self._is_home_or_top(folder):
                 return folder
         return self.import_root(path)
+
+    def _is_home_or_top(self, folder: Path) -> bool:
+        """A home folder may be a repository of settings. In a container, `HOME` may also be the project itself."""
+        is_lived_in = not self._is_marked(folder) or not self.entries(folder).isdisjoint(_SHELL_SETTINGS)
+        is_home = folder == Path(os.path.expanduser("~")) and is_lived_in
+        return (is_home or folder == folder.parent) and not self._is_packaged(folder)
 
     def _is_marked(self, folder: Path) -> bool:
         return self._is_packaged(folder) or not self.entries(folder).isdisjoint({".git", ".git/"})
@@ -158,7 +164,7 @@ class Workspace:
 
     def _list(self, root: Path) -> Listing:
         listing, folders = Listing(), [root]
-        is_project = not _is_home_or_top(root) or self._is_packaged(root)
+        is_project = not self._is_home_or_top(root)
         for count, folder in enumerate(folders):
             if count >= _MAX_LISTED_FOLDERS or len(listing.scripts) >= _MAX_LISTED_FILES:
                 listing.shortfall = f"only the project's first {_MAX_LISTED_FILES:,} files and folders were searched"
@@ -172,10 +178,6 @@ class Workspace:
                 elif is_project and name.endswith("/") and name[0] != "." and name[:-1] not in _NOT_SOURCE_FOLDERS:
                     folders += [] if (folder / name).is_symlink() else [folder / name]
         return listing
-
-
-def _is_home_or_top(folder: Path) -> bool:
-    return folder in (Path(os.path.expanduser("~")), folder.parent)
 
 
 def is_environment(names: frozenset[str]) -> bool:

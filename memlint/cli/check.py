@@ -15,10 +15,9 @@ from memlint.cli.output import (
     emit,
     file_unless_dash,
     progress_bar,
-    refuse_as_report,
-    refuse_to_overwrite,
     standard_input,
 )
+from memlint.cli.protection import refuse_as_report, refuse_to_overwrite
 from memlint.engine.atomic import is_stream
 from memlint.engine.baseline import Baseline
 from memlint.engine.config import ConfigError, Configuration, Overrides

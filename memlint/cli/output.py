@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
@@ -15,15 +14,9 @@ import click
 
 from memlint.cli.group import Failure
 from memlint.engine.atomic import is_stream, write_atomically
-from memlint.engine.baseline import is_baseline
-from memlint.engine.config import CONFIG_FILES
 from memlint.report.terminal import printable_lines
 
 _SECONDS_BEFORE_PROGRESS = 1.0
-_SOURCE_OR_CONFIGURATION = re.compile(
-    r".*\.(py[iwx]?|ipynb|sh|c|cc|cpp|cu|h|toml|cfg|ini|ya?ml|lock)|\.git\w+|\.env|\.\w+rc|makefile|dockerfile"
-    r"|requirements.*\.txt|config\.json"
-)
 
 
 def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = False) -> None:
@@ -32,10 +25,8 @@ def emit(content: str | bytes, file: Path | None = None, *, to_stderr: bool = Fa
         return
     stream = sys.stderr if to_stderr else sys.stdout
     if isinstance(content, str):
-        is_ready = "\x1b" not in content or _wants_colour(stream)
-        content = (content if is_ready else click.unstyle(content)).encode(
-            stream.encoding or "utf-8", "backslashreplace"
-        )
+        content = content if "\x1b" not in content or _wants_colour(stream) else click.unstyle(content)
+        content = content.encode(stream.encoding or "utf-8", "backslashreplace")
     elif stream.isatty():  # the user's own bytes, as in a diff
         content = printable_lines(content.decode(errors="replace")).encode(stream.encoding or "utf-8", "replace")
     try:
@@ -59,30 +50,10 @@ def file_unless_dash(context: click.Context, parameter: click.Parameter, given: 
     return None if given in ("-", "/dev/stdout", "/dev/fd/1") else given
 
 
-def refuse_to_overwrite(file: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
-    """Source, configuration, and the files that the command was given."""
-    if file is None or is_stream(file):
-        return
-    names = {file.name.lower(), Path(os.path.realpath(file)).name.lower()}
-    is_given = any(each and _is_same_file(each, file) for each in inputs)
-    is_source = is_given or (os.path.exists(file) and any(map(_SOURCE_OR_CONFIGURATION.fullmatch, names)))
-    if is_source or not names.isdisjoint(CONFIG_FILES):
-        raise Failure(f"{file} is a source or configuration file, so it was left alone; name another file")
-
-
-def refuse_as_report(file: Path | None, inputs: Iterable[str | Path | None] = ()) -> None:
-    refuse_to_overwrite(file, inputs)
-    if file is not None and not is_stream(file) and is_baseline(file):
-        raise Failure(f"{file} is a baseline, so it was left alone; `--write-baseline` updates it")
-
-
-def _is_same_file(one: str | Path, other: Path) -> bool:
-    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
-
-
 def _save(data: bytes, file: Path) -> None:
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
+        if not is_stream(file):
+            Path(os.path.realpath(file)).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, data)
     except OSError as error:
         raise Failure(f"cannot write {file}: {error.strerror}") from None

@@ -13,7 +13,8 @@ from typing import Any
 import click
 
 from memlint.cli.group import Failure
-from memlint.cli.output import emit, file_unless_dash, refuse_as_report
+from memlint.cli.output import emit, file_unless_dash
+from memlint.cli.protection import refuse_as_report
 from memlint.probe.protocol import Request, launcher_number
 from memlint.report.terminal import printable
 from memlint.runtime.cards import AMPERE, Card, card_named

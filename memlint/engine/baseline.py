@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -34,28 +35,37 @@ class Baseline:
         self.file = file
         self._workspace = workspace
         self._root = workspace.project_root(absolute(file))
-        is_new = may_be_new and (is_stream(file) or not file.exists() or not file.stat().st_size)
-        self._entries = Counter[Entry]() if is_new else read_entries(file)
+        stored = Path(os.path.realpath(file)) if may_be_new else file
+        is_new = may_be_new and (is_stream(file) or not os.path.exists(stored) or not stored.stat().st_size)
+        self._entries = Counter[Entry]() if is_new else read_entries(stored)
         self.counts = Counter[str]()
         """By fingerprint."""
         for entry, count in self._entries.items():
             self.counts[entry.fingerprint] += count
 
-    def known_as(self, finding: Finding, statement: str) -> str:
-        """Its fingerprint here. That is another where its file has been renamed since."""
-        if finding.fingerprint in self.counts:
-            return finding.fingerprint
-        gone = self._former_paths.get(finding.code, {})
-        likeliest = [*gone.get(Path(finding.path).name, ()), *(each for paths in gone.values() for each in paths)]
-        former = (fingerprint(each, finding.code, statement) for each in likeliest)
-        return next((each for each in former if each in self.counts), finding.fingerprint)
+    def claim(self, finding: Finding, statement: str, claimed: Counter[str]) -> str | None:
+        """The fingerprint of an entry that knows the finding and is not used up. It is counted in `claimed`."""
+        is_listed = finding.fingerprint in self.counts
+        keys = [finding.fingerprint] if is_listed else self._former_fingerprints(finding, statement)
+        found = next((each for each in keys if claimed[each] < self.counts[each]), None)
+        claimed.update([found] if found else [])
+        return found
+
+    def _former_fingerprints(self, finding: Finding, statement: str) -> Iterator[str]:
+        """Its file may have been renamed, or its project may have got another root."""
+        path = Path(finding.path)
+        gone = self._gone.get(finding.code, {})
+        namesakes = sorted(gone.get(path.name, ()), key=lambda each: Path(each).parent.name != path.parent.name)
+        names = chain(self._names_by_place.get(path, ()), namesakes, *gone.values())
+        for parts in (PurePosixPath(each).parts for each in names):
+            yield from (fingerprint("/".join(parts[start:]), finding.code, statement) for start in range(len(parts)))
 
     def write(self, findings: Iterable[tuple[Finding, str]], was_checked: Callable[[Path, str], bool]) -> int:
         """Each finding comes with its statement. Returns how many old ones are kept, as they were not checked."""
-        fresh, renamed = Counter[Entry](), set[str]()
+        fresh, claimed, renamed = Counter[Entry](), Counter[str](), set[str | None]()
         for finding, statement in findings:
             fresh[Entry(self._name_of(Path(finding.path)), finding.code, finding.fingerprint)] += 1
-            renamed |= {self.known_as(finding, statement)} - {finding.fingerprint}
+            renamed |= {self.claim(finding, statement, claimed)} - {finding.fingerprint}
         kept = Counter[Entry]()
         for entry, count in self._entries.items():
             if entry.fingerprint not in renamed and not was_checked(place := self._place_of(entry), entry.code):
@@ -82,14 +92,22 @@ class Baseline:
         return [*own, *others] if here.is_relative_to(self._root) else [*others, *own]
 
     @cached_property
-    def _former_paths(self) -> dict[str, dict[str, dict[str, None]]]:
-        """By rule and file name: the paths within their projects that the files which are gone may have had."""
+    def _names_by_place(self) -> dict[Path, list[str]]:
+        found: dict[Path, list[str]] = {}
+        for entry in {each.path: each for each in self._entries}.values():
+            found.setdefault(self._place_of(entry), []).append(entry.path)
+        return found
+
+    @cached_property
+    def _gone(self) -> dict[str, dict[str, dict[str, None]]]:
+        """The stored paths of files that no longer exist, by rule and file name."""
+        missing = {
+            name for place, names in self._names_by_place.items() if not os.path.lexists(place) for name in names
+        }
         found: dict[str, dict[str, dict[str, None]]] = {}
-        for entry in self._entries:
-            if entry.path and not os.path.lexists(self._place_of(entry)):
-                parts = PurePosixPath(entry.path).parts
-                endings = ["/".join(parts[start:]) for start in range(len(parts))]
-                found.setdefault(entry.code, {}).setdefault(parts[-1], {}).update(dict.fromkeys(endings))
+        for path, code, _ in self._entries:
+            if path in missing:
+                found.setdefault(code, {}).setdefault(PurePosixPath(path).name, {})[path] = None
         return found
 
 

@@ -14,6 +14,8 @@ from memlint.engine.git import GitIndex, repository_of
 from memlint.engine.globs import Globs
 from memlint.source.loading import is_source_name
 
+_COPIES_OF_SOURCE = re.compile(r"build/(lib|bdist|temp)(\..+)?|wandb/(offline-|dry)?run-.+")
+
 
 def absolute(path: Path) -> Path:
     """Links are not resolved: a file is known by the name under which the user sees it."""
@@ -48,7 +50,9 @@ class Discovery:
         root = self._workspace.project_root(path)
         folders = [each for each in [*[path] * is_folder, *path.parents] if root in each.parents]
         is_excluded = any(each.verdict(path, is_folder=is_folder) for each in settings.exclusions)
-        return is_excluded or any(self._is_output(each, settings) for each in folders)
+        is_output = any(self._is_output(each, settings) for each in folders)
+        is_copy = any(_is_tools_copy(each, settings) for each in folders)
+        return is_excluded or (is_output and (is_copy or not self.git.tracks(path)))
 
     def _walk(self, top: Path) -> Iterator[Path]:
         pending = [(top, self._ignore_files_above(top), False)]
@@ -71,11 +75,13 @@ class Discovery:
                     continue
                 verdicts = (each.match_below(top, path, is_folder=is_folder) for each in ignore_files)
                 is_ignored = is_folder_ignored or next((each for each in verdicts if each is not None), False)
-                if is_ignored and not self.git.tracks(path):
+                if is_folder and self._is_output(path, settings):
+                    is_ignored = True
+                if is_ignored and (_is_tools_copy(path, settings) or not self.git.tracks(path)):
                     continue
                 if not is_folder:
                     yield path
-                elif not path.is_symlink() and not self._is_output(path, settings):
+                elif not path.is_symlink():
                     pending.append((path, ignore_files, is_ignored))
 
     def _is_output(self, folder: Path, settings: Settings) -> bool:
@@ -83,8 +89,8 @@ class Discovery:
         if folder.name not in settings.output_folders:
             return False
         entries = self._workspace.entries
-        scripts = [folder / each for each in entries(folder) if is_source_name(each)]
-        if "__init__.py" in entries(folder) or any(map(self.git.tracks, scripts)):
+        scripts = [each for each in entries(folder) if is_source_name(each)]
+        if "__init__.py" in entries(folder):
             return False
         has_package = any("__init__.py" in entries(folder / each) for each in entries(folder) if each.endswith("/"))
         return not ("__init__.py" in entries(folder.parent) and (scripts or has_package))
@@ -94,6 +100,11 @@ class Discovery:
         repository = repository_of(top)
         above = [each for each in top.parents if repository is not None and each.is_relative_to(repository)]
         return [globs for folder in above for globs in _ignore_file(folder)]
+
+
+def _is_tools_copy(folder: Path, settings: Settings) -> bool:
+    """Such folders are often committed by mistake."""
+    return bool(settings.output_folders and _COPIES_OF_SOURCE.fullmatch(f"{folder.parent.name}/{folder.name}"))
 
 
 def _ignore_file(folder: Path) -> list[Globs]:

@@ -47,6 +47,7 @@ class Session:
         self._cache = Cache(self._linter.inputs) if use_cache else None
         self._use_baseline = use_baseline
         self._baselines: dict[Path, Baseline] = {}
+        self._context_errors: dict[str, SourceError | None] = {}
         self._unnamed = absolute(Path(UNNAMED))
 
     def check_paths(self, named: Iterable[Path], jobs: int | None = 1, progress: Progress | None = None) -> None:
@@ -114,9 +115,7 @@ class Session:
             settings, known = self.configuration.for_folder(path.parent), self._baseline_for(path)
             selected = settings.selected_for(path)
             for finding in sorted((each for each in outcome.findings if each.code in selected), key=position_of):
-                key = known.known_as(finding, outcome.statements.get(finding.fingerprint, "")) if known else ""
-                seen[key] += 1
-                if known is not None and seen[key] <= known.counts[key]:
+                if known is not None and known.claim(finding, outcome.statements.get(finding.fingerprint, ""), seen):
                     self.known_findings += 1
                 else:
                     found[path].append(
@@ -145,7 +144,7 @@ class Session:
             yield from outcome.gaps
         context = {each for outcome in self.outcomes.values() for each in outcome.context}
         for path in context.difference(map(str, self.outcomes)):  # a checked file has an error of its own
-            if (error := self._linter.unreadable(Path(path))) is not None:
+            if (error := self._unreadable(path)) is not None:
                 yield Gap("context", path, error.cell, error.line, error.column, error.message)
         for repository, cause in self._discovery.git.failures.items():
             message = f"git could not list its files ({cause}), so all that `.gitignore` names was skipped"
@@ -160,13 +159,25 @@ class Session:
         )
 
     def _was_checked(self, path: Path, code: str) -> bool:
-        """A file that is gone counts only where its whole project was searched, as it may have moved."""
         if path in self.outcomes:
-            is_read = not self.outcomes[path].errors
+            outcome = self.outcomes[path]
+            is_read = not outcome.errors and not any(self._unreadable(each) for each in outcome.context)
         else:
-            root, searched = self.workspace.project_root(path), self._discovery.searched_folders
-            is_read = not os.path.lexists(path) and any(map(root.is_relative_to, searched))
+            is_read = not os.path.lexists(path) and not self._may_have_moved_out_of_view(path)
         return is_read and code in self.configuration.for_folder(path.parent).selected_for(path)
+
+    def _may_have_moved_out_of_view(self, gone: Path) -> bool:
+        root = self.workspace.project_root(gone)
+        if not any(map(root.is_relative_to, self._discovery.searched_folders)):
+            return True
+        listing = self.workspace.listing(root)
+        namesakes = [each for each in (*dict(listing.scripts), *listing.notebooks) if each.name == gone.name]
+        return any(each.errors for each in self.outcomes.values()) or not self.outcomes.keys() >= set(namesakes)
+
+    def _unreadable(self, context: str) -> SourceError | None:
+        if context not in self._context_errors:
+            self._context_errors[context] = self._linter.unreadable(Path(context))
+        return self._context_errors[context]
 
     def warnings(self) -> list[FileError]:
         return [

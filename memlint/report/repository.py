@@ -19,12 +19,12 @@ Located = Finding | FileError | Gap | Related
 
 class Repository:
     def __init__(self, view: View) -> None:
-        self.root = _root_of([absolute(Path(each)) for each in view.paths])
+        self.root = _root_of([_physical(each) for each in view.paths])
         self._notebooks: dict[str, dict[int, list[int]]] = {}
 
     def path(self, item: Located) -> str:
         try:
-            return Path(os.path.relpath(item.path, self.root)).as_posix()
+            return Path(os.path.relpath(_physical(item.path), self.root)).as_posix()
         except ValueError:  # another drive
             return item.path
 
@@ -40,6 +40,11 @@ class Repository:
 def in_cell(item: Located) -> str:
     """The start of a message, for what a line of the file does not show."""
     return "" if item.cell is None else f"Cell {item.cell}, line {item.line}: "
+
+
+def _physical(path: str) -> Path:
+    """A repository holds a link to a file, but no files below a link to a folder."""
+    return absolute(Path(path)).parent.resolve() / Path(path).name
 
 
 def _root_of(files: list[Path]) -> Path:

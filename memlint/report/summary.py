@@ -8,11 +8,11 @@ from memlint.findings import SEVERITIES, Report
 from memlint.report.terminal import counted, location, printable
 
 _GAPS = {
-    "git": "Files that git tracks may have been skipped:",
-    "context": "Findings may be missing, as the checked code uses {} that could not be parsed:",
-    "limit": "Findings may be missing, as a limit on work cut the analysis of {} short:",
+    "git": "Files that git tracks may have been skipped",
+    "context": "Findings may be missing, as the checked code uses {} that could not be parsed",
+    "limit": "Findings may be missing, as a limit on work cut the analysis of {} short",
 }
-_MOST_GAPS_SHOWN = 3
+_MOST_GAPS_SHOWN = 5
 
 
 def summary(report: Report, *, fixed: int = 0, known: int = 0) -> str:
@@ -36,9 +36,10 @@ def gap_lines(report: Report) -> list[str]:
     lines = []
     for kind, heading in _GAPS.items():
         gaps = [each for each in report.gaps if each.kind == kind]
-        if gaps:
-            lines.append(heading.format(counted(len({each.path for each in gaps}), "file")))
-            lines += [f"  {location(each)}: {printable(each.message)}" for each in gaps[:_MOST_GAPS_SHOWN]]
+        heading = heading.format(counted(len({each.path for each in gaps}), "file"))
+        places = [f"{location(each)}: {printable(each.message)}" for each in gaps[:_MOST_GAPS_SHOWN]]
         if len(gaps) > _MOST_GAPS_SHOWN:
-            lines.append(f"  and {len(gaps) - _MOST_GAPS_SHOWN:,} more, which `--output-format json` lists")
+            lines.append(f"{heading}. `--output-format json` lists the places.")
+        elif gaps:
+            lines += [f"{heading}:", *(f"  {each}" for each in places)]
     return lines

@@ -21,9 +21,14 @@ def printable_lines(text: str) -> str:
     return "\n".join(_CONTROL.sub("\ufffd", each.removesuffix("\r")) for each in text.split("\n"))
 
 
+def shown_path(path: str) -> str:
+    """GitHub Actions takes a line that starts with `::` for a command."""
+    return f"./{path}" if path.lstrip().startswith("::") else path
+
+
 def location(item: Finding | FileError | Gap | Related) -> str:
     cell = "" if item.cell is None else f"cell {item.cell}:"
-    return printable(f"{item.path}:{cell}{item.line}:{item.column}")
+    return printable(f"{shown_path(item.path)}:{cell}{item.line}:{item.column}")
 
 
 def bold(text: str, colour: str | None = None) -> str:

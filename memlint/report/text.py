@@ -9,7 +9,7 @@ from itertools import groupby
 from rich.cells import cell_len
 
 from memlint.findings import FileError, Finding, Related
-from memlint.report.terminal import COLOURS, bold, location, printable
+from memlint.report.terminal import COLOURS, bold, location, printable, shown_path
 from memlint.report.view import View
 
 _SHOWN_IN_FULL = 3
@@ -68,7 +68,7 @@ def _folded(findings: list[Finding]) -> str:
     )
     listed = ", ".join(places[:_MOST_FOLDED_PLACES]) + (", ..." if len(places) > _MOST_FOLDED_PLACES else "")
     return (
-        f"{bold(printable(first.path))}: {len(findings)} more {bold(first.code, COLOURS[first.severity])} "
+        f"{bold(printable(shown_path(first.path)))}: {len(findings)} more {bold(first.code, COLOURS[first.severity])} "
         f"{first.name}, at {listed}"
     )
 

@@ -5,34 +5,41 @@ from __future__ import annotations
 import re
 
 from memlint.source.comments import COMMENT_OR_STRING
+from memlint.source.document import Document
+from memlint.source.parsing import is_surely_valid
 
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "mprun", "lprun"})
 _CELL_MAGIC = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?P<name>\w+|!)(?P<arguments>.*)")
-_WRITTEN_SCRIPT = re.compile(r"""\s(?:"(?P<double>[^"]+\.py)"|'(?P<single>[^']+\.py)'|(?P<bare>\S+\.py))\s*$""")
-_AUTOMAGICS = """aimport alias autoawait autocall automagic autoreload bookmark cat cd colors conda config cp debug edit
-    env gui hist history less ll load load_ext loadpy logstart ls mamba man matplotlib memit micromamba mkdir more mv
-    pdb pdef pdoc pfile pinfo pinfo2 pip popd precision prun psearch psource pushd pycat pylab recall reload_ext rerun
-    reset reset_selective rm rmdir run save sc set_env store sx system tensorboard tensorflow_version timeit unalias
-    unload_ext unzip uv watermark wget who who_ls whos xdel xmode"""
-_ARGUMENT = r"""(?!(?:if|in|is|not|and|or)\b)(?:[\w~"'$]|/(?![/ ]*=)|\.[./\s]|-[-\w])"""
-"""What follows the name of a magic that is written without `%`, and does not follow a variable."""
-_TIMED_STATEMENT = re.compile(r"%time[ \t]+(?=[\w(\[])|time[ \t]+(?!(?:if|in|is|not|and|or)\b)(?=\w)")
-_ESCAPE = re.compile(
-    rf"""(?P<assignment>[\w.,\[\]() \t]+=[ \t]*)?[!%]
-    |\?|[\w.*]+\?\??[ \t]*$
-    |(?:{"|".join(_AUTOMAGICS.split())})[ \t]+{_ARGUMENT}""",
-    re.VERBOSE,
-)
+_SCRIPT_NAME = re.compile(r"""(?:"([^"]+\.py)"|'([^']+\.py)'|(\S+\.py)(?!\S))""")
+_AUTOMAGICS = """aimport alias alias_magic autoawait autocall automagic autoreload bookmark cat cd clear colors conda
+    config cp debug dhist doctest_mode edit env gui hist history less ll load load_ext loadpy logstart ls macro mamba
+    man matplotlib memit micromamba mkdir more mv notebook page pastebin pdb pdef pdoc pfile pinfo pinfo2 pip popd
+    precision prun psearch psource pushd pycat pylab recall reload_ext rep rerun reset reset_selective rm rmdir run save
+    sc set_env store sx system tb tensorboard tensorflow_version timeit unalias unload_ext unzip uv watermark wget who
+    who_ls whos xdel xmode"""
+_AUTOMAGIC = re.compile(rf"(?:{'|'.join(_AUTOMAGICS.split())}|time)[ \t]+(?![-+*/|&]?=|[(:,])")
+_TIMED_STATEMENT = re.compile(r"%?time[ \t]+(?!(?:for|if|while|with|try|def|class|in|is|not|and|or)\b)(?=[\w(\[])")
+_ESCAPE = re.compile(r"""(?P<assignment>[\w.,:\[\]()'" \t]+=[ \t]*)?[!%]|[?/,;]|[\w.*\[\]()'"]+\?\??[ \t]*$""")
 _FIRST_PROMPT = re.compile(r"[ \t]*(?:>>>|In \[\d+\]:)")
 _PROMPT = re.compile(r"^[ \t]*(?:>>>|In \[\d+\]:|\.{3,}:|\.\.\.(?!\S))[ \t]?", re.MULTILINE)
 _LINE_OR_LITERAL = re.compile(COMMENT_OR_STRING.pattern + r"|\\\n|[()\[\]{}\n]", COMMENT_OR_STRING.flags)
 
 
 def written_script(source: str) -> str | None:
-    """The Python file that a `%%writefile` cell holds."""
+    """The name of the Python file that a cell holds, as a `%%writefile` cell does."""
     magic = _CELL_MAGIC.match(source)
-    script = magic and magic["name"] in ("writefile", "file") and _WRITTEN_SCRIPT.search(magic["arguments"])
-    return script["double"] or script["single"] or script["bare"] if script else None
+    if magic is None or magic["name"] not in ("writefile", "file", "python", "python3"):
+        return None
+    if named := _SCRIPT_NAME.search(magic["arguments"]):
+        return next(filter(None, named.groups()))
+    # Where a variable holds the name, only the content tells.
+    body = source[magic.end() :]
+    is_script = re.search(r"[${]", magic["arguments"]) and "import " in body and _is_python(body)
+    return "__cell__.py" if is_script or magic["name"].startswith("python") else None
+
+
+def _is_python(code: str) -> bool:
+    return is_surely_valid(Document.of_script(code))
 
 
 def appends(source: str) -> bool:
@@ -46,7 +53,7 @@ def without_magics(source: str) -> str:
         return blank(magic[0]) + source[magic.end() :]
     if magic and magic["name"] not in _PYTHON_CELL_MAGICS:
         return blank(source)
-    pieces, at = [], 0
+    pieces, at = ([blank(magic[0])], magic.end()) if magic else ([], 0)
     while at < len(source):
         line = source[at : source.index("\n", at)]
         if _FIRST_PROMPT.match(line):
@@ -56,11 +63,12 @@ def without_magics(source: str) -> str:
         code = line.lstrip(" \t\f")
         start = at + len(line) - len(code)
         pieces.append(source[at:start])
-        if timed := _TIMED_STATEMENT.match(code):
+        is_automagic = _AUTOMAGIC.match(code) and not _is_python(source[start : _end_of_statement(source, start)])
+        if (timed := _TIMED_STATEMENT.match(code)) and (is_automagic or code[0] == "%"):
             pieces.append("0;".ljust(timed.end()))
             start += timed.end()
-        elif escape := _ESCAPE.match(code):
-            kept = escape["assignment"] or ""
+        elif (escape := _ESCAPE.match(code)) or is_automagic:
+            kept = (escape and escape["assignment"]) or ""
             at = _end_of_escape(source, start)
             pieces.append(kept + "0" + blank(source[start + len(kept) + 1 : at]))
             continue

@@ -79,6 +79,10 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 def _help_without_fix(facts: Facts, forward: n.Node) -> str:
     if may_also_train(facts, forward):
         return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
+    if facts.needs_grad(forward):
+        return (
+            "compute its arguments first, as they may need a gradient, and run only this call under `torch.no_grad()`"
+        )
     return "run this call under `with torch.no_grad():` when it is not training"
 
 

@@ -50,7 +50,7 @@ from memlint.rulekit import Diagnostic, Label, Place, Severity, quoted, rule
 from memlint.source import nodes as n
 
 _HELP = (
-    "call `.cpu()` on each output before it is kept, and `.to(device)` wherever it later meets a GPU tensor or model"
+    "call `.cpu()` on each tensor before it is kept, and `.to(device)` wherever it later meets a GPU tensor or model"
 )
 _HELP_WHERE_NEEDED = (
     "a later step needs the outputs on the GPU: do that step batch by batch, or keep them with `.cpu()` and move "

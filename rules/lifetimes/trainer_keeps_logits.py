@@ -18,16 +18,20 @@ def build(name, args, accuracy):
 ```python
 def build(name, args, accuracy):
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
+
+    def token_ids(output, labels):
+        return next(t for t in (output if isinstance(output, tuple) else [output]) if t.ndim == 3).argmax(-1)
+
     return transformers.Trainer(
         model,
         transformers.TrainingArguments("out"),
         compute_metrics=accuracy,
-        preprocess_logits_for_metrics=lambda out, _: (out[0] if isinstance(out, tuple) else out).argmax(-1),
+        preprocess_logits_for_metrics=token_ids,
     )
 ```
 
-`compute_metrics` then gets token ids, and must not take an `argmax` of its own. T5 and other models with an encoder
-return a tuple, whose first entry holds the logits.
+`compute_metrics` then gets token ids, and must not take an `argmax` of its own. Models with an encoder, such as T5,
+and mixtures of experts return a tuple, in which the logits are the first tensor with three dimensions.
 
 ## When it stays silent
 
@@ -52,7 +56,8 @@ from memlint.rulekit import Diagnostic, Label, Severity, rule
 _CURES = r"preprocess_logits_for_metrics|batch_eval_metrics|predict_with_generate|prediction_loss_only"
 _HELP = (
     "reduce them first, so that `compute_metrics` gets token ids in place of logits: "
-    "`preprocess_logits_for_metrics=lambda out, _: (out[0] if isinstance(out, tuple) else out).argmax(-1)`"
+    "`preprocess_logits_for_metrics=lambda out, _: "
+    "next(t for t in (out if isinstance(out, tuple) else [out]) if t.ndim == 3).argmax(-1)`"
 )
 
 

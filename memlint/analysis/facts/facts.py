@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from memlint.analysis.context import Context, Grad, Site
@@ -17,6 +18,7 @@ from memlint.analysis.facts.steps import Steps
 from memlint.analysis.facts.written import Written
 from memlint.analysis.project import Project
 from memlint.analysis.proof.proofs import Proofs
+from memlint.analysis.unit_tests import TEST_FILE
 from memlint.analysis.values import literal
 from memlint.knowledge import data, libraries
 from memlint.source import nodes as n
@@ -114,4 +116,9 @@ class Facts:
     def is_unit_test(self, context: Context) -> bool:
         """Only a test runner gets here."""
         root = context.root
-        return root.function is not None and root.function in root.module.unit_test_code
+        if root.function is None or root.function not in root.module.unit_test_code:
+            return False
+        stem, name = root.module.path.stem, (root.function.owner or root.function).name.name
+        importers = self.project.search(stem, rf"(?m)^[ \t]*(?:from|import) [^\n]*\b{re.escape(stem)}\b")
+        scripts = [each for each in importers if each != root.module.path and not TEST_FILE.fullmatch(each.stem)]
+        return not any(re.search(rf"\b{name}\(", self.project.text(each)) for each in scripts)

@@ -36,6 +36,7 @@ from memlint.knowledge.libraries import Kind
 from memlint.source import nodes as n
 
 _MOST_CALLEES = 3
+_TOO_MANY_CALLEES = f"a call with more than {_MOST_CALLEES} possible targets was not followed to all of them"
 _KNOWN_CALLEES = (Closure, ClassValue, Reference, Partial, Instance)
 _NEVER_GUESSED = libraries.MODULE_HOUSEKEEPING | {"forward", "__call__", "__init__", "backward", "to", "get", "append"}
 
@@ -75,6 +76,8 @@ def _arguments(m: Machine, node: n.Call) -> Call:
 
 def call_value(m: Machine, callee: Value, call: Call) -> Value:
     found = options(callee)
+    if sum(isinstance(each, Closure | ClassValue) for each in found) > _MOST_CALLEES:
+        m.reach_limit(_TOO_MANY_CALLEES, call.node)
     if len(found) > _MOST_CALLEES or not all(isinstance(each, _KNOWN_CALLEES) for each in found):
         return modules.apply(m, callee, call)
     if len(found) == 1:
@@ -134,6 +137,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
     if isinstance(holder, Reference | Namespace) or (isinstance(holder, ClassValue) and holder.find(name)):
         return call_value(m, attributes.load(m, holder, name, call.node), call)
     defining = [each for each in options(holder) if isinstance(each, Instance) and each.of.find(name)]
+    if len(defining) > _MOST_CALLEES:
+        m.reach_limit(_TOO_MANY_CALLEES, call.node)
     if defining:
         arms = [partial(_call_own_method, m, each, name, call) for each in defining[:_MOST_CALLEES]]
         return control.either(m, call.node, arms)

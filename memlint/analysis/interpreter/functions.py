@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 from memlint.analysis import relevance
 from memlint.analysis.classes import ClassValue
-from memlint.analysis.context import Frame, Loop, Repetition, Site
+from memlint.analysis.context import Frame, Loop, Repetition
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
-from memlint.analysis.module import Place
 from memlint.analysis.values import Closure, Link, Value, identity
 from memlint.knowledge import hints
 from memlint.knowledge.libraries import Kind
@@ -45,9 +44,8 @@ def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
     builds_own_object = function.name.name == "__init__" and _is_central(m, m.context.frame)
     matters = is_small or builds_own_object or function in m.homes_of_wanted or not relevance.is_inert(function)
     limit = _limit_reached(m, closure, is_small) if matters else None
-    if limit is not None and m.context.root.counts and not relevance.is_inert(function):
-        own = [each for each in Site(call.node, m.context).call_path() if each.module is m.project.home]
-        m.project.reach_limit(limit, Place(own[0].node, own[0].module) if own else None)
+    if limit is not None and (m.context.frame.depth >= MAX_DEPTH or not relevance.is_inert(function)):
+        m.reach_limit(limit, call.node)
     return matters and limit is None
 
 

@@ -9,9 +9,9 @@ from enum import Enum, auto
 from pathlib import Path
 
 from memlint.analysis.classes import ClassValue
-from memlint.analysis.context import Context, Frame, Grad, Loop, Repetition, Root
+from memlint.analysis.context import Context, Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Touch, Trace
-from memlint.analysis.module import Module
+from memlint.analysis.module import Module, Place
 from memlint.analysis.project import Project
 from memlint.analysis.values import (
     Carried,
@@ -87,6 +87,11 @@ class Machine:
         loops = self.context.loops()
         own = (each for each in loops if each.context.frame.module in (self.project.home, self.context.root.module))
         return (hook is not None and hook.each_batch) or any(each.repetition is Repetition.WRITTEN for each in own)
+
+    def reach_limit(self, consequence: str, node: n.Node) -> None:
+        if self.context.root.counts:
+            own = [each for each in Site(node, self.context).call_path() if each.module is self.project.home]
+            self.project.reach_limit(consequence, Place(own[0].node, own[0].module) if own else None)
 
     def tick(self) -> int:
         self.time += 1

@@ -23,6 +23,7 @@ _NEAREST_READS = 12
 _NO_TENSOR = (Effect.NUMBER, Effect.TO_HOST)
 _GIVES_SEVERAL = re.compile(r"torch\.nn\.(RNN|LSTM(Cell)?|GRU|MultiheadAttention|Module\w+|AdaptiveLogSoftmaxWithLoss)")
 _LEAVE_A_SCALAR = frozenset({"weight", "pos_weight", "ignore_index", "label_smoothing", "margin", "beta", "delta"})
+_SETS_REDUCTION = r"(?<!\bself)\.reduc(?:tion|e) *=(?!=)|setattr\(.*reduction"
 _OVERLOADS = r"def __[ri]?(?:add|sub|mul|truediv|pow|matmul|neg)__\("
 _SUBCLASSES_TENSOR = r"class \w+\((?:torch\.)?Tensor\)|__torch_function__|as_subclass"
 _Test = Callable[[Origin], bool]
@@ -167,9 +168,8 @@ class Tensors:
             return False
         if self.is_loss(origin.place):
             made = self.layers(origin.place)
-            is_switched = bool(made) and bool(
-                self._program.matches(r"(?<!\bself)\.reduc(?:tion|e) *=(?!=)|setattr\(.*reduction")
-            )
+            homes = {each.module for each in (*made, origin.place)}
+            is_switched = bool(made) and any(each.document.matches(_SETS_REDUCTION) for each in homes)
             return not is_switched and all(_reduces(each.node, 0 if made else 2) for each in made or [origin.place])
         name, operands = self.operation(origin.place)
         return (
