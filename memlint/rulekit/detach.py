@@ -11,7 +11,7 @@ from memlint.analysis.facts.growth import Growth
 from memlint.analysis.facts.piles import use_on_device
 from memlint.analysis.facts.retention import Way
 from memlint.analysis.module import Place
-from memlint.analysis.proof.uses import Outcome
+from memlint.analysis.proof.flows import Outcome
 from memlint.analysis.values import Container, Link, Value, nearby, options, upstream
 from memlint.knowledge.libraries import Kind
 from memlint.rulekit import edits

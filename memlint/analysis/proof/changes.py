@@ -78,3 +78,8 @@ SHARED = Change(
     carried_by=_PASS_ON - {"clone"},
 )
 """Another name now refers to the same tensor, which is harmless while nothing modifies it."""
+
+FAIL_WITH_GRAPH = frozenset(each for each in _SHOW | _TO_NUMBERS if each.startswith(("numpy.", "matplotlib."))) | words(
+    "numpy <plot> builtins.round"
+)
+"""They raise before the fix, so a handler around them would no longer run."""

@@ -11,6 +11,7 @@ from memlint.source import nodes as n
 
 _PLAIN_BASE = re.compile(r"builtins\.object|abc\.ABC|torch\.nn\.Module|lightning\.(\w+\.)*LightningModule")
 """They keep an attribute as it is given, and read none of a subclass's."""
+_REFLECTS = r"""\b[gs]etattr\([^,]*, *(?!["']\w+["'] *[,)])|\bvars\(\w|\.__dict__"""
 _INTERCEPTORS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__new__"})
 
 
@@ -68,6 +69,7 @@ class Classes:
         word = re.escape(name)
         pattern = rf"(?<!\bself)\.{word}\b" + r"(?!\s*\()" * (not is_method)
         paths = [*(each.module.path for each in family.classes), *self._program.files_with(f".{name}", pattern)]
+        paths += self._program.files_with(f"self.{name}", r"(?m)^def \w+\(\s*self\b")
         if self._program.files_with(name, rf"""(?:attr|attrgetter|methodcaller)\([^\n]*["']{word}["']"""):
             raise NotProved
         found = [
@@ -83,10 +85,12 @@ class Classes:
             and self._program.meaning(each) is None
         ]
 
-    def reflections(self, family: Family) -> list[Place]:
+    def reflections(self, family: Family, name: str) -> list[Place]:
         """The expressions that reach attributes by a computed name: `getattr(...)`, `vars(...)`, `x.__dict__`."""
         found: list[Place] = []
-        for module in dict.fromkeys([self._program.project.home, *(each.module for each in family.classes)]):
+        is_spelled_out = self._program.files_with(name, rf"""["']{re.escape(name)}["']""")
+        others = self._program.parsed(self._program.files_with("", _REFLECTS), name) if is_spelled_out else []
+        for module in dict.fromkeys([self._program.project.home, *(each.module for each in family.classes), *others]):
             found += [Place(each, module) for each in module.variables.attributes.get("__dict__", ())]
             found += [Place(call, module) for scope in module.scopes for call in scope.calls if _is_reflective(call)]
         return [each for each in found if self._may_be_object(family, each)]
@@ -98,15 +102,15 @@ class Classes:
         return not is_module and (class_of_self(subject, module) or family.classes[0]) in family.classes
 
     def _subclasses(self, parent: Place) -> list[Place]:
-        variable = parent.module.variables.of[parent.node]
-        name = variable.name
-        if not self._program.files_with(name, rf"class\b[^:]*\([^:]*\b{re.escape(name)}\b|\b{re.escape(name)} +as\b"):
-            return []
-        users = [
-            (each, each.module.variables.parents[each.node])
-            for each in self._program.references(Defined(variable, parent.module))
-        ]
-        return [Place(user, each.module) for each, user in users if isinstance(user, n.Class)]
+        """Raises `NotProved` where the class is used as a value, which could become a base."""
+        found = []
+        for mention in self._program.references(Defined(parent.module.variables.of[parent.node], parent.module)):
+            user = mention.module.variables.parents[mention.node]
+            if isinstance(user, n.Class):
+                found.append(Place(user, mention.module))
+            elif not (isinstance(user, n.Attribute) or is_called(mention) or only_names_class(mention)):
+                raise NotProved
+        return found
 
     def _class_named(self, base: Place) -> Place | str | None:
         meaning = self._program.meaning(base)
@@ -142,3 +146,12 @@ def _is_reflective(call: n.Call) -> bool:
     if name in ("getattr", "setattr"):
         return len(call.arguments) > 1 and not isinstance(call.arguments[1].value, n.Literal)
     return name == "vars" and bool(call.arguments)
+
+
+def only_names_class(mention: Place) -> bool:
+    """As an annotation, or in `super(Class, self)` and `isinstance`."""
+    parents = mention.module.variables.parents
+    parent = parents[mention.node]
+    if isinstance(parent, n.Argument):
+        return n.last_name(parents[parent]) in ("super", "isinstance")  # type: ignore[arg-type]
+    return getattr(parent, "annotation", None) is mention.node

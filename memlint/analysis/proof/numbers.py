@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof.variables import MOST_BINDINGS
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
@@ -16,6 +17,8 @@ def is_sole_name(target: Place) -> bool:
         return False
     variables = module.variables
     variable = variables.of[node]
+    if len(variable.bindings) > MOST_BINDINGS:
+        return False
     is_made_here = all(_gets_new_value(Place(each, module)) for each in variable.bindings)
     return is_made_here and not any(_is_aliased(Place(each, module)) for each in variable.reads)
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from memlint.analysis.module import Module, Place
-from memlint.analysis.proof.classes import Classes, Family, class_of_self, is_called
+from memlint.analysis.proof.classes import Classes, Family, class_of_self, is_called, only_names_class
 from memlint.analysis.proof.program import Defined, NotProved, Program
+from memlint.analysis.proof.routes import ANY, Route
 from memlint.knowledge import hints, libraries
 from memlint.source import nodes as n
 
-ANY = ...
-"""In a route: any element of a sequence."""
-Route = tuple[Hashable, ...]
-"""The positions and keys that lead from a container to a value in it."""
-_MOST_STEPS = 2000
+_MOST_STEPS = 5000
+_DEEPEST_QUESTION = 30
 _DEEPEST_ROUTE = 6
+_TORCH_OBJECTS = ("torch.nn.", "torch.optim.", "torchvision.")
 _WRAPPERS = libraries.MODULE_WRAPPERS | {"torch.compile"}
 _ITERATE_OVER = {f"builtins.{each}" for each in ("iter", "reversed")} | {
     each for each in libraries.TRANSPARENT if each.startswith(("tqdm.", "rich.", "itertools."))
@@ -54,22 +53,32 @@ class Origins:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.classes = Classes(program)
+        self._open: set[Place] = set()
+        self._steps = 0
         self._callees: dict[n.Node, Callees | None] = {}
 
-    def of(self, place: Place, is_settled: Callable[[Place], bool] = lambda read: False) -> list[Origin]:
-        """A read of a variable that `is_settled` is followed no further."""
-        pending, found = [Origin(*place)], []
-        seen = set(pending)
+    def of(self, place: Place, is_settled: Callable[[Origin], bool] = lambda step: False) -> list[Origin]:
+        """A step on the way that `is_settled` is followed no further."""
+        self._steps = self._steps if self._open else 0
+        if place in self._open or len(self._open) > _DEEPEST_QUESTION:
+            raise NotProved
+        self._open.add(place)
+        try:
+            return list(self._ends(Origin(*place), is_settled))
+        finally:
+            self._open.remove(place)
+
+    def _ends(self, start: Origin, is_settled: Callable[[Origin], bool]) -> Iterator[Origin]:
+        pending, seen = [start], {start}
         for origin in pending:
-            if len(pending) > _MOST_STEPS or len(origin.route) > _DEEPEST_ROUTE:
+            self._steps += 1
+            if self._steps > _MOST_STEPS or len(origin.route) > _DEEPEST_ROUTE:
                 raise NotProved
-            if isinstance(origin.node, n.Name) and not origin.route and is_settled(origin.place):
-                continue
-            earlier = self._earlier(origin)
-            found += [origin] * (earlier is None)
+            earlier = [] if is_settled(origin) else self._earlier(origin)
+            if earlier is None:
+                yield origin
             pending += [each for each in dict.fromkeys(earlier or ()) if each not in seen]
             seen.update(earlier or ())
-        return found
 
     def library_name(self, place: Place) -> str:
         """Of a function or a call, where it is named directly. Empty for anything else."""
@@ -77,12 +86,12 @@ class Origins:
         meaning = self.program.meaning(Place(node, place.module))
         return meaning if isinstance(meaning, str) else ""
 
-    def objects(self, place: Place) -> list[Origin]:
+    def objects(self, place: Place, *, unwrap: bool = True) -> list[Origin]:
         """The origins of a module or another object, seen through `.to(device)` and wrappers."""
         pending, found = [place], []
         for each in pending:
             for origin in self.of(each):
-                inner = self._wrapped(origin)
+                inner = self._wrapped(origin) if unwrap or not self.library_name(origin.place) else None
                 found += [origin] * (inner is None)
                 pending += [inner] if inner is not None and inner not in pending else []
         return found
@@ -113,11 +122,15 @@ class Origins:
             if len(self.classes.family(Place(node.owner, module)).classes) > 1:
                 raise NotProved
             mentions = self.program.references(Defined(module.variables.of[node.owner], module))
-            mentions = [each for each in mentions if not _only_names_class(each)]
+            mentions = [each for each in mentions if not only_names_class(each)]
         else:
             family = self.classes.family(Place(node.owner, module))
             is_hook = name == "forward" or any("lightning" in each for each in family.library_bases)
-            if is_hook or hints.is_special_method(name) or any(map(_is_getattr, self.classes.reflections(family))):
+            if (
+                is_hook
+                or hints.is_special_method(name)
+                or any(map(_is_getattr, self.classes.reflections(family, name)))
+            ):
                 raise NotProved
             mentions = self.classes.mentions(family, name, is_method=True)
             mentions = [each for each in mentions if self._may_belong_to(family, each)]
@@ -137,7 +150,9 @@ class Origins:
         assert isinstance(attribute.node, n.Attribute)
         try:
             origins = self.objects(Place(attribute.node.base, attribute.module))
-            own = [each for each in origins if each.route or not self.library_name(each.place).startswith("torch.")]
+            own = [
+                each for each in origins if each.route or not self.library_name(each.place).startswith(_TORCH_OBJECTS)
+            ]
             classes = [each for origin in own for each in self._classes_of(origin)]
             return any(not set(self.classes.family(each).classes).isdisjoint(family.classes) for each in classes)
         except NotProved:
@@ -270,7 +285,7 @@ class Origins:
     def _stores(self, family: Family, name: str) -> list[Place]:
         mentions = self.classes.mentions(family, name, is_method=False)
         stores = [each for each in mentions if each.module.variables.binder(each.node) is not None]
-        is_set_by_name = not all(map(_is_getattr, self.classes.reflections(family))) and bool(
+        is_set_by_name = not all(map(_is_getattr, self.classes.reflections(family, name))) and bool(
             self.program.matches(r"setattr\(self\b|self\.__dict__(?:\.update|\[| *=)")
         )
         if not stores or is_set_by_name or family.methods(name):
@@ -342,12 +357,3 @@ def _is_forward(callee: Place) -> bool:
 
 def _is_getattr(reflection: Place) -> bool:
     return isinstance(reflection.node, n.Call) and n.last_name(reflection.node) == "getattr"
-
-
-def _only_names_class(mention: Place) -> bool:
-    """As an annotation, or in `super(Class, self)` and `isinstance`."""
-    parents = mention.module.variables.parents
-    parent = parents[mention.node]
-    if isinstance(parent, n.Argument):
-        return n.last_name(parents[parent]) in ("super", "isinstance")  # type: ignore[arg-type]
-    return getattr(parent, "annotation", None) is mention.node

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof.flows import Outcome
 from memlint.analysis.proof.origins import Origin, Origins
-from memlint.analysis.proof.program import NotProved
+from memlint.analysis.proof.program import Defined, NotProved
+from memlint.analysis.proof.routes import ANY
 from memlint.analysis.proof.tensors import CONSTRUCTOR, Tensors, arithmetic_operands
-from memlint.analysis.proof.uses import Outcome, Uses
+from memlint.analysis.proof.uses import Uses
 from memlint.knowledge import data, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -15,6 +17,7 @@ from memlint.source import nodes as n
 _MOST_STEPS = 300
 _CUT = (Effect.DETACH, Effect.CREATE, Effect.INDICES, Effect.MASK, Effect.NUMBER, Effect.TO_HOST)
 _SAME_OBJECT = (Effect.CONVERT, Effect.VIEW)
+_INTEGER_CASTS = frozenset({"bool", "byte", "char", "int", "long", "short"})
 _INSPECTIONS = frozenset({"size", "shape", "dim", "ndim", "numel", "dtype", "device"})
 _NUMBERS = ("numpy.", "math.", "builtins.len", "builtins.int", "builtins.float", "builtins.range")
 
@@ -28,13 +31,16 @@ class Ownership:
     def has_no_graph(self, place: Place) -> bool:
         """It was made without one, and no use of a variable that held it since could give it one."""
         self._steps = self._steps + 1 if self._assumed else 0
-        reads: list[Place] = []
+        trail: list[Origin] = []
         try:
-            origins = self._origins.of(place, lambda read: bool(reads.append(read)))  # type: ignore[func-returns-value]
+            origins = self._origins.of(place, lambda step: bool(trail.append(step)))  # type: ignore[func-returns-value]
+            # A loader makes each batch anew, whatever else is done with the loader.
+            is_collated = all(self._tensors.loader_of(each) for each in origins if each.route[:1] == (ANY,))
+            holders = [each for each in trail if each not in origins and not (is_collated and each.route[:1] == (ANY,))]
+            is_kept_so = self._steps < _MOST_STEPS and all(self._is_only_passed_on(each.place) for each in holders)
+            return is_kept_so and all(map(self._is_made_without_graph, origins))
         except NotProved:
             return False
-        is_stored = not all(map(self._is_only_passed_on, [place, *reads]))
-        return self._steps < _MOST_STEPS and not is_stored and all(map(self._is_made_without_graph, origins))
 
     def is_unshared(self, place: Place) -> bool:
         """Nothing else refers to the tensor, so nothing can tell it from a copy."""
@@ -44,36 +50,47 @@ class Ownership:
             return bool(bindings) and all(self._is_handed_over(Place(each, module), node) for each in bindings)
         if isinstance(node, n.Call):
             name, operands = self._tensors.operation(place)
-            may_return_operand = operations.EFFECTS.get(name) in _SAME_OBJECT or name.endswith("_")
-            if may_return_operand and name not in ("clone", "repeat", "as_tensor"):
-                return bool(operands) and self.is_unshared(Place(operands[0], module))
+            is_conversion = operations.EFFECTS.get(name) in _SAME_OBJECT or name in _INTEGER_CASTS or name.endswith("_")
+            if (is_conversion and name not in ("clone", "repeat")) or self._origins.library_name(
+                place
+            ) == libraries.VARIABLE:
+                return bool(operands) and (
+                    self.is_unshared(Place(operands[0], module)) or self._is_array(Place(operands[0], module))
+                )
             return name in operations.EFFECTS or name == CONSTRUCTOR
-        return bool(arithmetic_operands(node)) or (isinstance(node, n.Attribute) and node.name == "data")
+        return bool(arithmetic_operands(node)) or self._is_data_of_tensor(place)
+
+    def _is_array(self, place: Place) -> bool:
+        return isinstance(place.node, n.Display) or self._origins.library_name(place).startswith("numpy.")
+
+    def _is_data_of_tensor(self, place: Place) -> bool:
+        node, module = place
+        return (
+            isinstance(node, n.Attribute) and node.name == "data" and self._tensors.is_tensor(Place(node.base, module))
+        )
 
     def is_never_modified(self, value: Place) -> bool:
         return self._sharing.of_value(value).outcome is Outcome.UNCHANGED
 
-    def stays_as_it_is(self, term: Place, *, in_value: bool) -> bool:
-        """No statement changes the variable's tensor in place, or with `in_value` even its numbers."""
+    def keeps_its_form(self, term: Place) -> bool:
+        """No method or assignment changes the tensor in a way that a detached one would not follow."""
+        node, module = term
+        variables = module.variables
+        users = [variables.parents[each] for each in variables.of[node].reads] if isinstance(node, n.Name) else []
+        attributes = [each for each in users if isinstance(each, n.Attribute)]
+        return not any(each.name.endswith("_") or variables.binder(each) for each in attributes)
+
+    def keeps_its_value(self, term: Place) -> bool:
+        """It is a new result, and nothing changes it in place."""
         node, module = term
         if not isinstance(node, n.Name):
-            return self.is_unshared(term) or bool(isinstance(node, n.Call) and self._tensors.is_loss(term))
+            return self.is_unshared(term) or (isinstance(node, n.Call) and self._tensors.is_loss(term))
         variables = module.variables
-        for read in variables.of[node].reads:
-            user = variables.parents[read]
-            is_in_place = isinstance(user, n.Attribute) and (
-                user.name.endswith("_") or variables.binder(user) is not None
-            )
-            is_shown = (
-                isinstance(user, n.Attribute | n.Binary | n.Template | n.Comparison)
-                and getattr(user, "name", "") != "data"
-            )
-            is_term = read is node or (isinstance(user, n.AugmentedAssign) and user.value is read)
-            if is_in_place or (
-                in_value and not is_shown and not is_term and not self.is_never_modified(Place(read, module))
-            ):
+        for binder in (variables.parents[each] for each in variables.reaching(node)):
+            value = binder.value if isinstance(binder, n.Assign) and len(binder.targets) == 1 else None
+            if value is None or isinstance(value, n.Name) or not self.keeps_its_value(Place(value, module)):
                 return False
-        return True
+        return all(each is node or _only_looks_at(Place(each, module)) for each in variables.of[node].reads)
 
     def _is_handed_over(self, binding: Place, taker: n.Name) -> bool:
         """Each run of the binding makes a new tensor, which the taker alone gets, once."""
@@ -85,14 +102,29 @@ class Ownership:
             getattr(variables.parents[each], "name", "") not in _INSPECTIONS for each in others
         ):
             return False
+        if variable.is_global and self._is_read_elsewhere(Defined(variable, module)):
+            return False
         if variables.loop_around(node) is not variables.loop_around(taker) or binder is None:
             return False
         if isinstance(binder, n.Assign) and binder.value is not None and len(binder.targets) == 1:
             value, target = binder.value, binder.targets[0]
             if isinstance(target, n.Display) and isinstance(value, n.Display) and node in target.elements:
                 value = dict(zip(target.elements, value.elements, strict=False)).get(node, value)
+            elif isinstance(target, n.Display) and not self._is_batch(Place(value, module)):
+                return False  # the rows of a tensor are views that cannot be changed in place
             return value.end <= taker.start and self.is_unshared(Place(value, module))
         return isinstance(binder, n.Repeat) and self._is_over_loader(Place(binder.subject, module))
+
+    def _is_read_elsewhere(self, defined: Defined) -> bool:
+        try:
+            return any(each.module is not defined.module for each in self._origins.program.references(defined))
+        except NotProved:
+            return True
+
+    def _is_batch(self, read: Place) -> bool:
+        variables = read.module.variables
+        bindings = variables.reaching(read.node) if isinstance(read.node, n.Name) else []
+        return bool(bindings) and all(isinstance(variables.binder(each), n.Repeat) for each in bindings)
 
     def _is_over_loader(self, subject: Place) -> bool:
         node = subject.node
@@ -102,12 +134,12 @@ class Ownership:
             origins = self._origins.of(Place(node, subject.module))
         except NotProved:
             return False
-        return all(not each.route and self._tensors.loader_of(each._replace(route=(...,))) for each in origins)
+        return all(not each.route and self._tensors.loader_of(each._replace(route=(ANY,))) for each in origins)
 
     def _is_only_passed_on(self, read: Place) -> bool:
         node, module = read
         if isinstance(node, n.Attribute):
-            return node.name == "data"  # what an object holds may be changed through it
+            return False  # what an object holds may be changed through it
         if not isinstance(node, n.Name):
             return True
         bindings = [Place(each, module) for each in module.variables.reaching(node)]
@@ -126,7 +158,7 @@ class Ownership:
     def _deciding_operands(self, origin: Origin) -> list[n.Expression] | None:
         """It has no graph if these have none. None where it may have one anyway."""
         node, module, _ = origin
-        if isinstance(node, n.Literal) or (isinstance(node, n.Attribute) and node.name in ("data", "shape")):
+        if isinstance(node, n.Literal) or getattr(node, "name", "") == "shape" or self._is_data_of_tensor(origin.place):
             return []
         if isinstance(node, n.Subscript):
             return [node.base]
@@ -135,7 +167,7 @@ class Ownership:
         if not isinstance(node, n.Call):
             return arithmetic_operands(node) or None
         if loader := self._tensors.loader_of(origin):
-            return [each.value for each in loader.arguments[:1]] or None
+            return [dataset.value] if (dataset := loader.argument("dataset", 0)) else None
         name, made_by = self._origins.library_name(origin.place), self._tensors.operation(origin.place)
         if name == data.TENSOR_DATASET:
             return [each.value for each in node.arguments]
@@ -150,10 +182,24 @@ class Ownership:
             return None
         effect = operations.EFFECTS.get(operation)
         is_of_tensor = self._tensors.is_tensor(origin.place)
+        if operation == "new" or operation in operations.FILLS:  # they pass the graph of an argument on
+            return operands[operation == "new" :] if operation != "new" or len(operands) == 2 else []
         if effect in _CUT and (is_of_tensor or effect in (Effect.NUMBER, Effect.TO_HOST)):
             return []
         if operation == CONSTRUCTOR:  # given one tensor, it passes its graph on
             return operands if len(operands) == 1 else []
-        if effect in _SAME_OBJECT or operation in operations.FILLS:
+        if effect in _SAME_OBJECT:
             return operands[:1]
         return operands if effect is not None and not self._tensors.layers(Place(node, module)) else None
+
+
+def _only_looks_at(read: Place) -> bool:
+    parents = read.module.variables.parents
+    user = parents[read.node]
+    if isinstance(user, n.Argument):
+        return n.last_name(parents[user]) in ("print", "float", "format")  # type: ignore[arg-type]
+    if isinstance(user, n.Attribute):
+        return user.name in _INSPECTIONS or user.name in ("backward", "item")
+    return isinstance(user, n.Binary | n.Template | n.Comparison) or (
+        isinstance(user, n.AugmentedAssign) and user.value is read.node
+    )

@@ -91,7 +91,7 @@ class Program:
 
     def may_be_imported(self, module: Module, name: str) -> bool:
         """Another file may take this name from the module. It is decided by their text alone."""
-        pattern = rf"\b{re.escape(name)}\b|import +\*|\bgetattr\(|%run\b"
+        pattern = rf"\b{re.escape(name)}\b|import\s*\*|\bgetattr\(|%run\b"
         return any(
             self.project.all_sources[each].matches(pattern)
             for each in self._naming(self.project.import_names(module.path), module)
@@ -118,16 +118,17 @@ class Program:
             words = self.project.import_names(exporter)
             for path in self._naming(words, defined.module):
                 importers[path] = None
-                is_passed_on = sources[path].matches(rf"import +(?:\*|\([^)]*{word}|[^\n]*{word})")
+                is_passed_on = sources[path].matches(rf"\bimport\b[ \\\n]*(?:\*|\([^)]*{word}|(?:\\\n|.)*{word})")
                 if (is_passed_on or sources[path].matches(r"def __getattr__\(\w+\)")) and path not in exporters:
                     exporters.append(path)
                 module = rf"[\w.]*\b(?:{'|'.join(map(re.escape, words))})\b"
                 if sources[path].matches(rf"\b(?:getattr|vars|getmembers)\( *{module}|{module}\.__dict__"):
                     raise NotProved
-        # A function under another name may be passed on once more.
-        if any(sources[each].matches(rf"{word} +as\b") for each in exporters[1:] if each.name == "__init__.py"):
-            raise NotProved
-        mentions = rf"""\.{word}|["']{word}["']|import +(?:\([^)]*|[^\n]*){word}"""
+        for renamer in (each for each in exporters[1:] if sources[each].matches(rf"{word}\s+as\b")):
+            stem = re.escape(self.project.import_names(renamer)[renamer.name == "__init__.py" and -1])
+            if self.files_with("import", rf"\b(?:from|import)\b.*\b{stem}\b"):
+                raise NotProved  # it may be passed on under its new name
+        mentions = rf"""\.\s*{word}|["']{word}["']"""
         users = [each for each in importers if sources[each].matches(word if each in exporters else mentions)]
         return [place for each in self.parsed(users, name) for place in self._references_in(each, defined)]
 
@@ -151,7 +152,10 @@ class Program:
     def _may_stand_for(self, variable: Variable, module: Module, defined: Defined) -> bool:
         targets = [each.target for each in variable.bindings if isinstance(each, n.Alias)]
         starred = self._from_star(module, variable.name, 0) if variable.is_global else None
-        return starred == defined or any(self._imported(module, each, 0) in (defined, None) for each in targets)
+        meanings = [*filter(None, [starred]), *(self._imported(module, each, 0) for each in targets)]
+        return any(
+            each in (defined, None) or (isinstance(each, Defined) and not each.variable.scope) for each in meanings
+        )
 
     def _may_hold_module(self, node: n.Expression, module: Module, is_dynamic: bool) -> bool:
         """The file finds modules at run time, or uses one of the project's as a value."""
@@ -206,11 +210,11 @@ class Program:
         return child or self._global(base, name, depth + 1)
 
     def _global(self, place: Path, name: str, depth: int) -> Meaning | None:
-        """Raises `NotProved` where the file does not parse."""
         file = self.project.file_of(place)
         if file is None or (name not in (text := self.project.text(file)) and "*" not in text):
             return None
-        (module,) = self.parsed([file], name)
+        if (module := self.project.parsed(file)) is None:
+            return Defined(Variable(name, None), self.project.home)
         variable = module.variables.top_level(name)
         if variable is None or not variable.bindings:
             return self._from_star(module, name, depth + 1)

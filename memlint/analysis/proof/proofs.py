@@ -5,11 +5,12 @@ from __future__ import annotations
 from memlint.analysis.module import Place
 from memlint.analysis.project import Project
 from memlint.analysis.proof import changes
+from memlint.analysis.proof.flows import Follower, Outcome, Verdict
 from memlint.analysis.proof.origins import Origins
 from memlint.analysis.proof.ownership import Ownership
 from memlint.analysis.proof.program import NotProved, Program
 from memlint.analysis.proof.tensors import Tensors
-from memlint.analysis.proof.uses import Outcome, Uses, Verdict
+from memlint.analysis.proof.uses import Uses
 from memlint.source import nodes as n
 
 
@@ -18,15 +19,14 @@ class Proofs:
         self.program = Program(project)
         self._origins = Origins(self.program)
         self.tensors = Tensors(self._origins)
-        self.ownership = Ownership(self._origins, self.tensors, Uses(self._origins, self.tensors, changes.SHARED))
-        self._detached = Uses(self._origins, self.tensors, changes.DETACHED)
+        self.ownership = Ownership(
+            self._origins, self.tensors, Uses(Follower(self._origins, self.tensors, changes.SHARED))
+        )
+        self._detached = Uses(Follower(self._origins, self.tensors, changes.DETACHED))
         self._as_number: dict[n.Node | None, Uses] = {}
 
     def is_library(self, place: Place, name: str) -> bool:
-        try:
-            return self._origins.library_name(place) == name
-        except NotProved:
-            return False
+        return self._origins.library_name(place) == name
 
     def needs_graph(self, value: Place) -> bool:
         """Some later use may differentiate it."""
@@ -38,7 +38,7 @@ class Proofs:
         if verdict.outcome is Outcome.RETURNED and self.tensors.is_backpropagated(term):
             verdict = Verdict(Outcome.UNCHANGED)  # its graph is spent, so no caller can have a use for it
         if verdict.outcome is Outcome.UNCHANGED:
-            is_settled = not is_stored or self.ownership.stays_as_it_is(term, in_value=False)
+            is_settled = not is_stored or self.ownership.keeps_its_form(term)
             return verdict if is_settled and self.tensors.is_tensor(term) else Verdict(Outcome.UNKNOWN, term)
         return verdict
 
@@ -46,9 +46,21 @@ class Proofs:
         """For a tensor that may be detached: `.item()` does no more than change how results are shown."""
         if not self.tensors.is_scalar(term) or term.module.document.matches(r"""["']meta["']"""):
             return False
-        if is_stored and not self.ownership.stays_as_it_is(term, in_value=True):
+        if is_stored and not self.ownership.keeps_its_value(term):
+            return False
+        if not self._is_run_plainly(term):
             return False
         loop = term.module.variables.loop_around(term.node)
         if is_stored or loop not in self._as_number:
-            self._as_number[loop] = Uses(self._origins, self.tensors, changes.NUMBER, term)
+            self._as_number[loop] = Uses(Follower(self._origins, self.tensors, changes.NUMBER, term))
         return self._as_number[loop].of_value(term).outcome is Outcome.UNCHANGED
+
+    def _is_run_plainly(self, term: Place) -> bool:
+        """Its function is not scripted, mapped or otherwise wrapped, where a tensor may have no value to read."""
+        functions = [each for each in term.module.variables.ancestors(term.node) if isinstance(each, n.Function)]
+        try:
+            for function in functions[:1]:
+                self._origins.call_sites(Place(function, term.module))
+        except NotProved:
+            return False
+        return True

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from memlint.analysis.module import Place
-from memlint.analysis.proof.origins import ANY, Origin, Origins
+from memlint.analysis.proof.origins import Origin, Origins
 from memlint.analysis.proof.program import NotProved
+from memlint.analysis.proof.routes import ANY
 from memlint.knowledge import data, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -19,6 +20,7 @@ ARITHMETIC = frozenset({"+", "-", "*", "/", "**", "@"})
 CONSTRUCTOR = "<constructor>"
 _ANY_FUNCTION = "<function>"
 _MOST_STEPS = 400
+_DEEPEST_SEQUENTIAL = 3
 _NEAREST_READS = 12
 _NO_TENSOR = (Effect.NUMBER, Effect.TO_HOST)
 _GIVES_SEVERAL = re.compile(r"torch\.nn\.(RNN|LSTM(Cell)?|GRU|MultiheadAttention|Module\w+|AdaptiveLogSoftmaxWithLoss)")
@@ -48,7 +50,7 @@ class Tensors:
 
     def is_backpropagated(self, read: Place) -> bool:
         """A plain `backward()` on this very tensor cannot be skipped."""
-        calls = [_call_taking(each) for each in _unavoidable_uses(read)] if isinstance(read.node, n.Name) else []
+        calls = [_call_taking(each) for each in _unavoidable_uses(read)]
         return any(call and at == -1 and n.last_name(call) == "backward" and not call.arguments for call, at in calls)
 
     @property
@@ -103,22 +105,21 @@ class Tensors:
         except NotProved:
             return False
 
-    def _is_layer(self, made: Place) -> bool:
-        name = self._origins.library_name(made)
-        if name == "torch.nn.Sequential" and isinstance(made.node, n.Call):
-            layers = [Place(each.value, made.module) for each in made.node.arguments]
-            return all(
-                not each.route and self._is_layer(each.place)
-                for layer in layers
-                for each in self._origins.objects(layer)
-            )
+    def _is_layer(self, made: Place, depth: int = 0) -> bool:
+        name, (node, module) = self._origins.library_name(made), made
+        if name == "torch.nn.Sequential" and isinstance(node, n.Call):
+            layers = (each for given in node.arguments for each in self._origins.objects(Place(given.value, module)))
+            is_complete = depth < _DEEPEST_SEQUENTIAL and not _may_be_extended(made)
+            return is_complete and all(not each.route and self._is_layer(each.place, depth + 1) for each in layers)
         return re.fullmatch(r"torch\.nn\.[A-Z]\w+", name) is not None and not _GIVES_SEVERAL.fullmatch(name)
 
     def _all(self, place: Place, test: _Test, is_shown_by: Callable[[Place], bool]) -> bool:
         """Each origin passes the test, or some use that cannot be skipped would raise if it did not."""
         self._steps = self._steps + 1 if self._assumed else 0
         try:
-            origins = self._origins.of(place, lambda read: any(map(is_shown_by, _unavoidable_uses(read))))
+            origins = self._origins.of(
+                place, lambda step: not step.route and any(map(is_shown_by, _unavoidable_uses(step.place)))
+            )
             return self._steps < _MOST_STEPS and all(self._passes(test, each) for each in origins)
         except NotProved:
             return False
@@ -170,6 +171,8 @@ class Tensors:
             made = self.layers(origin.place)
             homes = {each.module for each in (*made, origin.place)}
             is_switched = bool(made) and any(each.document.matches(_SETS_REDUCTION) for each in homes)
+            outermost = self._origins.objects(Place(node.callee, module), unwrap=False) if made else []
+            is_switched = is_switched or any(each.place not in made for each in outermost)  # one loss for each card
             return not is_switched and all(_reduces(each.node, 0 if made else 2) for each in made or [origin.place])
         name, operands = self.operation(origin.place)
         return (
@@ -231,6 +234,13 @@ def arithmetic_operands(node: n.Node) -> list[n.Expression]:
     return [node.operand] if isinstance(node, n.Unary) and node.operator in "+-" else []
 
 
+def _may_be_extended(sequential: Place) -> bool:
+    statement = sequential.module.variables.statement(sequential.node)
+    names = [re.escape(n.last_name(each)) for each in getattr(statement, "targets", ())] or [r"\w+"]
+    changes = rf"add_module|\b(?:{'|'.join(names)})(?:\.(?:append|extend|insert)\(|\[.*\] *=[^=]| *\+=)"
+    return bool(sequential.module.document.matches(changes))
+
+
 def _reduces(call: n.Node, operands: int) -> bool:
     assert isinstance(call, n.Call)
     return all(
@@ -256,8 +266,8 @@ def _unavoidable_uses(read: Place) -> Iterator[Place]:
     """Other reads of the same value that run whenever this one does, just before it or just after."""
     node, module = read
     variables = module.variables
-    variable = variables.of[node]
-    if variable.is_shared or variables.scope_of[node] is not variable.scope:
+    variable = variables.of[node] if isinstance(node, n.Name) else None
+    if variable is None or variable.is_shared or variables.scope_of[node] is not variable.scope:
         return
     own, at = variables.statement(node), bisect_left(variable.reads, node.start, key=attrgetter("start"))
     is_guarded = any(isinstance(each, n.Try) for each in variables.ancestors(node))

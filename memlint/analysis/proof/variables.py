@@ -9,6 +9,8 @@ from operator import attrgetter
 
 from memlint.source import nodes as n
 
+MOST_BINDINGS = 40
+"""Past this many, the bindings of one variable are not told apart, so that time stays linear."""
 _START = attrgetter("start")
 
 
@@ -55,7 +57,7 @@ class Variables:
         pending: list[tuple[n.Node, n.Scope, _Hidden]] = [(each, tree.scope, {}) for each in tree.body]
         while pending:
             pending += self._enter(*pending.pop())
-        for variable in set(self.of.values()):
+        for variable in {*self.of.values(), *self._named.values()}:
             variable.bindings.sort(key=_START)
             variable.reads.sort(key=_START)
 
@@ -95,7 +97,8 @@ class Variables:
         """The bindings whose value the read may get."""
         variable = self.of[read]
         bindings = variable.bindings
-        if variable.is_shared or self.scope_of[read] is not variable.scope:
+        is_lazy = any(isinstance(each, n.Comprehension) and each.shape == "iterator" for each in self.ancestors(read))
+        if variable.is_shared or is_lazy or self.scope_of[read] is not variable.scope:
             return bindings
         statement = self.statement(read)
         found = []
@@ -152,6 +155,8 @@ class Variables:
                 self._bind(node, variable, scope)
             if self.is_read(node):
                 variable.reads.append(node)
+                if variable.scope is scope and isinstance(scope.definition, n.Class):  # it may not be bound yet
+                    self._look_up(node.name, self._tree.scope).reads.append(node)
         elif isinstance(node, n.Attribute):
             self.attributes.setdefault(node.name, []).append(node)
         elif isinstance(node, n.Jump) and node.keyword == "return":

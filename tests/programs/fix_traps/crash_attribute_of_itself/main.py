@@ -1,0 +1,21 @@
+# Crashes memlint: in a loop, `state` is bound to an attribute of `state`.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+state = torch.zeros(8, 3)
+for x, y in loader:
+    state = state.data
+    opt.zero_grad()
+    logits = model(x) + Variable(state)
+    F.cross_entropy(logits, y).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

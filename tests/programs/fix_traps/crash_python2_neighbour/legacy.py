@@ -1,0 +1,4 @@
+import torch
+
+WEIGHTS = torch.ones(1)
+print "weights", WEIGHTS

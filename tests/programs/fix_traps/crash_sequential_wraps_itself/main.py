@@ -1,0 +1,31 @@
+# Crashes memlint: `self.head` is a `Sequential` around the earlier `self.head`.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Linear(4, 3)
+        self.head = nn.Sequential(nn.Dropout(0.1), self.head)
+
+    def forward(self, x):
+        return self.head(x)
+
+
+net = Net()
+for x, y in loader:
+    target = Variable(net(x))
+    opt.zero_grad()
+    F.mse_loss(model(x), target).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,2 @@
+NAME = "run"
+losses = []

@@ -1,0 +1,22 @@
+# `total += loss.item()` breaks it: a generator, made before the loop, reads the total later.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+total = 0.0
+perplexities = (torch.exp(total / step) for step in range(1, 5))
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    total += loss
+    print(f"{next(perplexities):.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

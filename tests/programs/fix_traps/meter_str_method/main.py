@@ -1,0 +1,33 @@
+# `meter.update(loss.item())` breaks it: printing the meter runs `__str__`, which calls `.item()`.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+class Meter:
+    def __init__(self):
+        self.values = []
+
+    def update(self, value):
+        self.values.append(value)
+
+    def __str__(self):
+        return f"{self.values[-1].item():.3f}"
+
+
+meter = Meter()
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    meter.update(loss)
+print(meter)
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

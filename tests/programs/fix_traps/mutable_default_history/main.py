@@ -1,0 +1,27 @@
+# `history.append(loss.item())` breaks it: the default list outlives the call, and the next call stacks it.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def train(history=[]):
+    if history:
+        print(f"so far {torch.stack(history).mean():.3f}")
+    for x, y in loader:
+        opt.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        history.append(loss)
+
+
+train()
+train()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,24 @@
+# `totals[name] += loss.item()` breaks it: a merged copy of the dict is stacked.
+from collections import defaultdict
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+totals = defaultdict(float)
+for step, (x, y) in enumerate(loader):
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    totals["odd" if step % 2 else "even"] += loss
+merged = {"prior": torch.ones(()), **totals}
+print(f"{torch.stack([*merged.values()]).mean():.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

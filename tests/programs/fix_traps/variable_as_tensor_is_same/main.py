@@ -1,0 +1,22 @@
+# Dropping `Variable` breaks it: `as_tensor` returns its argument, which then gathers gradients.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+probe = torch.ones(8, 4)
+for x, y in loader:
+    point = Variable(torch.as_tensor(probe), requires_grad=True)
+    F.cross_entropy(model(point), y).backward()
+    x = x + 10 * point.grad
+    opt.zero_grad()
+    F.cross_entropy(model(x), y).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,21 @@
+# `noise` for `Variable(noise)` breaks it: `+=` would put the stored noise in the first step's graph.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+noise = torch.zeros(8, 3)
+for x, y in loader:
+    logits = Variable(noise)
+    logits += model(x)
+    opt.zero_grad()
+    F.cross_entropy(logits, y).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,21 @@
+# Dropping `Variable` breaks it: the buffer got a graph, and a row of it is read by a literal index.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+for x, y in loader:
+    views = torch.zeros(2, 8, 3)
+    views[0] = model(x)
+    views[1] = model(x.flip(1))
+    opt.zero_grad()
+    F.mse_loss(views[0], Variable(views[1])).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,21 @@
+# Dropping `Variable` breaks it: with `create_graph`, the gradient has a graph of its own.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.autograd import Variable
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+for x, y in loader:
+    x.requires_grad_()
+    F.cross_entropy(model(x), y).backward(create_graph=True)
+    x = x + 5 * Variable(x.grad)
+    opt.zero_grad()
+    F.cross_entropy(model(x), y).backward()
+    opt.step()
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))
