@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from memlint.analysis.module import Module, Place
-from memlint.analysis.proof.program import Defined, NotProved, Program
+from memlint.analysis.proof.program import Answers, Defined, NotProved, Program
 from memlint.source import nodes as n
 
 _PLAIN_BASE = re.compile(r"builtins\.object|abc\.ABC|torch\.nn\.Module|lightning\.(\w+\.)*LightningModule")
@@ -15,7 +15,7 @@ _REFLECTS = r"""\b[gs]etattr\([^,]*, *(?!["']\w+["'] *[,)])|\bvars\(\w|\.__dict_
 _INTERCEPTORS = frozenset({"__getattr__", "__getattribute__", "__setattr__", "__new__"})
 
 
-@dataclass
+@dataclass(eq=False)
 class Family:
     """A class with its subclasses, and the ancestors of them all."""
 
@@ -42,30 +42,34 @@ class Family:
 class Classes:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._families: dict[n.Node, Family] = {}
+        self._families, self._mentions = Answers[Family](), Answers[list[Place]]()
 
     def family(self, of: Place) -> Family:
         """Raises `NotProved` where a base, a decorator or a special method may step in."""
-        if of.node not in self._families:
-            classes, library_bases = [of], set[str]()
-            for each in classes:
-                classes += [child for child in self._subclasses(each) if child not in classes]
-            for node, module in classes:
-                assert isinstance(node, n.Class)
-                if node.decorators or not _INTERCEPTORS.isdisjoint(node.scope.bound):
+        return self._families.answer(of.node, lambda: self._find_family(of))
+
+    def _find_family(self, of: Place) -> Family:
+        classes, library_bases = [of], set[str]()
+        for each in classes:
+            classes += [child for child in self._subclasses(each) if child not in classes]
+        for node, module in classes:
+            assert isinstance(node, n.Class)
+            if node.decorators or not _INTERCEPTORS.isdisjoint(node.scope.bound):
+                raise NotProved
+            for base in (self._class_named(Place(each, module)) for each in node.bases):
+                if isinstance(base, str) and _PLAIN_BASE.fullmatch(base):
+                    library_bases.add(base)
+                elif not isinstance(base, Place):
                     raise NotProved
-                for base in (self._class_named(Place(each, module)) for each in node.bases):
-                    if isinstance(base, str) and _PLAIN_BASE.fullmatch(base):
-                        library_bases.add(base)
-                    elif not isinstance(base, Place):
-                        raise NotProved
-                    elif base not in classes:
-                        classes.append(base)
-            self._families[of.node] = Family(classes, library_bases)
-        return self._families[of.node]
+                elif base not in classes:
+                    classes.append(base)
+        return Family(classes, library_bases)
 
     def mentions(self, family: Family, name: str, *, is_method: bool) -> list[Place]:
         """Every `.name` of the project that may be the family's. Raises `NotProved`."""
+        return self._mentions.answer((family, name, is_method), lambda: self._find_mentions(family, name, is_method))
+
+    def _find_mentions(self, family: Family, name: str, is_method: bool) -> list[Place]:
         word = re.escape(name)
         pattern = rf"(?<!\bself)\.{word}\b" + r"(?!\s*\()" * (not is_method)
         paths = [*(each.module.path for each in family.classes), *self._program.files_with(f".{name}", pattern)]

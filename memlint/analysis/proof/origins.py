@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from memlint.analysis.module import Module, Place
 from memlint.analysis.proof.classes import Classes, Family, class_of_self, is_called, only_names_class
-from memlint.analysis.proof.program import Defined, NotProved, Program
+from memlint.analysis.proof.program import Answers, Defined, NotProved, Program
 from memlint.analysis.proof.routes import ANY, Route
+from memlint.analysis.proof.variables import MOST_BINDINGS
 from memlint.knowledge import hints, libraries
 from memlint.source import nodes as n
 
@@ -55,7 +56,7 @@ class Origins:
         self.classes = Classes(program)
         self._open: set[Place] = set()
         self._steps = 0
-        self._callees: dict[n.Node, Callees | None] = {}
+        self._callees, self._known_stores = Answers[Callees](), Answers[list[Place]]()
 
     def of(self, place: Place, is_settled: Callable[[Origin], bool] = lambda step: False) -> list[Origin]:
         """A step on the way that `is_settled` is followed no further."""
@@ -104,12 +105,7 @@ class Origins:
         return [self.classes.family(each) for each in dict.fromkeys(classes)]
 
     def callees(self, call: Place) -> Callees:
-        if call.node not in self._callees:
-            self._callees[call.node] = None  # also the answer where the question leads back to itself
-            self._callees[call.node] = self._find_callees(call)
-        if (found := self._callees[call.node]) is None:
-            raise NotProved
-        return found
+        return self._callees.answer(call.node, lambda: self._find_callees(call))
 
     def call_sites(self, function: Place) -> list[Place]:
         node, module = function
@@ -283,12 +279,15 @@ class Origins:
         return [each for store in stores for each in self._given_to(store, route)]
 
     def _stores(self, family: Family, name: str) -> list[Place]:
+        return self._known_stores.answer((family, name), lambda: self._find_stores(family, name))
+
+    def _find_stores(self, family: Family, name: str) -> list[Place]:
         mentions = self.classes.mentions(family, name, is_method=False)
         stores = [each for each in mentions if each.module.variables.binder(each.node) is not None]
         is_set_by_name = not all(map(_is_getattr, self.classes.reflections(family, name))) and bool(
             self.program.matches(r"setattr\(self\b|self\.__dict__(?:\.update|\[| *=)")
         )
-        if not stores or is_set_by_name or family.methods(name):
+        if not 0 < len(stores) <= MOST_BINDINGS or is_set_by_name or family.methods(name):
             raise NotProved
         return stores
 

@@ -9,6 +9,7 @@ from memlint.analysis.proof.program import Defined, NotProved
 from memlint.analysis.proof.routes import ANY
 from memlint.analysis.proof.tensors import CONSTRUCTOR, Tensors, arithmetic_operands
 from memlint.analysis.proof.uses import Uses
+from memlint.analysis.proof.variables import MOST_BINDINGS
 from memlint.knowledge import data, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -97,6 +98,8 @@ class Ownership:
         node, module = binding
         variables = module.variables
         variable, binder = variables.of[node], variables.binder(node)
+        if len(variable.bindings) > MOST_BINDINGS:
+            return False
         others = [each for each in variable.reads if each is not taker and node in variables.reaching(each)]
         if variable.is_shared or any(
             getattr(variables.parents[each], "name", "") not in _INSPECTIONS for each in others

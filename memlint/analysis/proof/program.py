@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import builtins
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from memlint.analysis.module import Module, Place
 from memlint.analysis.project import Project
@@ -15,9 +15,10 @@ from memlint.analysis.proof.variables import Variable
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
+_T = TypeVar("_T")
 _MOST_FILES = 16
 """That are parsed to answer one question."""
-_LONGEST_IMPORT_CHAIN = 8
+_LONGEST_IMPORT_CHAIN = 24
 _PATCH = r"(?m)^[ \t]*(?:torch|F|nn|functional|autograd|builtins|np|plt)\b[\w.]*\.(\w+) *=(?!=)"
 _PATCH_BY_NAME = r"""\b(?:setattr|patch\.object)\((?:torch|F|nn)\b[\w.]*, *["'](\w+)"""
 _FINDS_MODULES = r"import_module|__import__|\brunpy\b|sys\.modules|(?:import|from) __main__|spec_from_file|%run\b"
@@ -26,6 +27,21 @@ _REFLECTION = ("eval", "exec", "globals", "locals", "vars")
 
 class NotProved(Exception):
     """The code goes out of view, or does something for which there is no rule."""
+
+
+class Answers(Generic[_T]):
+    """Remembers answers, and also that a question has none. One that leads back to itself has none."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, _T | None] = {}
+
+    def answer(self, question: Hashable, find: Callable[[], _T]) -> _T:
+        if question not in self._known:
+            self._known[question] = None
+            self._known[question] = find()
+        if (found := self._known[question]) is None:
+            raise NotProved
+        return found
 
 
 class Defined(NamedTuple):
@@ -41,7 +57,8 @@ class Program:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._matches: dict[str, list[str]] = {}
-        self._references: dict[Variable, list[Place]] = {}
+        self._references = Answers[list[Place]]()
+        self._starred: dict[tuple[Module, str], Meaning | None] = {}
 
     def matches(self, pattern: str) -> list[str]:
         """Anywhere in the project's text."""
@@ -72,14 +89,15 @@ class Program:
 
     def references(self, defined: Defined) -> list[Place]:
         """Every expression of the project that reads the variable. Raises `NotProved`."""
+        return self._references.answer(defined.variable, lambda: self._find_references(defined))
+
+    def _find_references(self, defined: Defined) -> list[Place]:
         variable, module = defined
-        if variable not in self._references:
-            scopes = variable.scope.walk() if variable.scope else ()
-            if variable.is_opaque or any(map(_reflects, scopes)) or is_in_unread_code(module, variable.name):
-                raise NotProved
-            foreign = self._foreign_references(defined) if variable.is_global else []
-            self._references[variable] = [*(Place(each, module) for each in variable.reads), *foreign]
-        return self._references[variable]
+        scopes = variable.scope.walk() if variable.scope else ()
+        if variable.is_opaque or any(map(_reflects, scopes)) or is_in_unread_code(module, variable.name):
+            raise NotProved
+        foreign = self._foreign_references(defined) if variable.is_global else []
+        return [*(Place(each, module) for each in variable.reads), *foreign]
 
     def is_rebound_elsewhere(self, defined: Defined) -> bool:
         """As by `config.criterion = ...` in another file."""
@@ -180,7 +198,15 @@ class Program:
 
     def _from_star(self, module: Module, name: str, depth: int) -> Meaning | None:
         """What the last star import that brings the name gives it."""
-        for prefix in reversed(module.tree.scope.star_imports) if depth <= _LONGEST_IMPORT_CHAIN else ():
+        if (module, name) not in self._starred:
+            self._starred[module, name] = None  # files can import one another
+            self._starred[module, name] = self._search_stars(module, name, depth)
+        return self._starred[module, name]
+
+    def _search_stars(self, module: Module, name: str, depth: int) -> Meaning | None:
+        for prefix in reversed(module.tree.scope.star_imports):
+            if depth > _LONGEST_IMPORT_CHAIN:
+                return Defined(Variable(name, None), module)
             source = self._imported(module, prefix.removesuffix(".") if prefix.strip(".") else prefix, depth + 1)
             if isinstance(source, Path) and (found := self._global(source, name, depth + 1)) is not None:
                 return found
