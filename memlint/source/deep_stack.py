@@ -11,7 +11,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _ENOUGH_STACK = 8 * 2**20
 _THREAD_STACK = 200 * 2**20
-_RECURSION_LIMIT = 60_000
+_RECURSION_LIMIT = 100_000
 _lock = threading.RLock()
 
 

@@ -16,10 +16,10 @@ SHALLOW = 500
 """Code that nests no deeper is parsed on an ordinary stack."""
 
 _ARM = re.compile(r"^([ \t]*)(el)?if\b", re.MULTILINE)
-_NESTING_KEYWORD = re.compile(r" (?:not|and|or|if|for|lambda|await)\b")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b"()[]{},\n+-*/%@&|^~.<>\\"))
+_NESTING_KEYWORD = re.compile(r"[^A-Za-z_](?:not|and|or|if|for|await|yield)\b")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b"()[]{},\n+-*/%@&|^~.<>\\$"))
 _OPENING, _CLOSING = frozenset(b"([{"), frozenset(b")]}")
-_COMMA, _NEWLINE, _BACKSLASH = b",\n\\"
+_COMMA, _NEWLINE, _BACKSLASH, _LAMBDA = b",\n\\$"
 
 
 def refuse_size(size: int, limit: int = MAX_SOURCE_BYTES) -> None:
@@ -43,25 +43,30 @@ def _longest_chain_of_arms(text: str) -> int:
 
 
 def _expression_depth(text: str) -> int:
-    code = _NESTING_KEYWORD.sub("+", COMMENT_OR_STRING.sub(_placeholder, text))
+    code = _NESTING_KEYWORD.sub(_as_operator, COMMENT_OR_STRING.sub(_placeholder, text)).replace("lambda", "$")
     skeleton = code.encode(errors="replace").replace(b"\\\n", b"\\").translate(None, _NOT_STRUCTURE)
-    depth = deepest = 0
+    depth = deepest = lambdas = 0
     outer: list[int] = []
     for index, mark in enumerate(skeleton):
         if mark == _NEWLINE:
-            depth = depth if outer else 0
+            depth, lambdas = (depth, lambdas) if outer else (0, 0)
         elif mark == _COMMA:
             depth = outer[-1] if outer else 0
         elif mark in _CLOSING:
             depth = outer.pop() if outer else 0
         elif mark != _BACKSLASH:
-            depth += 1
+            lambdas += mark == _LAMBDA  # the commas between its parameters do not end it
+            depth += mark != _LAMBDA
             if mark in _OPENING:
                 outer.append(depth)
-            if depth > deepest and (deepest := depth) > MAX_NESTING:
+            if depth + lambdas > deepest and (deepest := depth + lambdas) > MAX_NESTING:
                 line = skeleton.count(b"\n", 0, index) + skeleton.count(b"\\", 0, index) + 1
                 raise SourceError("limit", f"too deep to check: an expression nests over {MAX_NESTING:,} levels", line)
     return deepest
+
+
+def _as_operator(keyword: re.Match[str]) -> str:
+    return keyword[0][0] + "+"
 
 
 def _placeholder(match: re.Match[str]) -> str:

@@ -308,9 +308,10 @@ class Scope:
         return word in self.attributes or word in self.names
 
     def walk(self) -> Iterator[Scope]:
-        yield self
-        for child in self.children:
-            yield from child.walk()
+        pending = [self]
+        while pending:
+            yield (scope := pending.pop())
+            pending += reversed(scope.children)
 
 
 @dataclass(slots=True, eq=False)

@@ -44,6 +44,8 @@ from memlint.knowledge.operations import Effect
 from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, rule
 from memlint.source import nodes as n
 
+_TRANSFORMS_FUNCTIONS = r"torch\.func\b|\bfunctorch\b|\bvmap\b|from torch import .*\bfunc\b"
+"""Inside these, `requires_grad_()` raises."""
 _VIEWS = {name for name, effect in operations.EFFECTS.items() if effect is Effect.VIEW}
 
 
@@ -74,8 +76,6 @@ def _unwrap(facts: Facts, call: n.Call) -> Fix | None:
     node, text = tensor.value, module.document.text
     if "#" in text[call.start : node.start] + text[node.end : call.end] or isinstance(node, n.Literal | n.Display):
         return None
-    if not facts.proofs.is_library(Place(call, module), libraries.VARIABLE):
-        return None
     asks_for_grad = flag is not None and not _is(flag, False)
     suffix = "" if _needs_no_detach(facts, call, node, asks_for_grad=asks_for_grad) else ".detach()"
     if flag is not None and asks_for_grad:  # `Variable` takes a number for the flag, and the method does not
@@ -104,11 +104,15 @@ def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
     """`Variable` takes a tensor or None, and for a plain tensor it is `detach`."""
     tensors, around = facts.proofs.tensors, list(facts.module.variables.ancestors(call))
     place = Place(tensor.value, facts.module)
+    if not facts.proofs.is_library(Place(call, facts.module), libraries.VARIABLE):
+        return False
     # Other arguments would be evaluated in another order, or not at all.
     others = [each for each in call.arguments if each is not tensor]
     if any(isinstance(node, n.Call | n.Walrus) for each in others for node in n.descendants(each)):
         return False
     if any(isinstance(each, n.Template) for each in around) or not tensors.are_all_plain:
+        return False
+    if any(not _is(each, False) for each in others) and facts.proofs.program.matches(_TRANSFORMS_FUNCTIONS):
         return False
     may_test_the_type = any(isinstance(each, n.Try) and each.handlers for each in around)
     return tensors.is_tensor(place) if may_test_the_type else tensors.is_not_none(place)

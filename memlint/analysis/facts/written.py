@@ -80,16 +80,18 @@ class Written:
         return bool(self._project.search(word, pattern))
 
     def count_in_code(self, word: str) -> int:
-        """Strings count, as they may be annotations or f-strings; comments and docstrings do not."""
-        code = COMMENT_OR_STRING.sub(
-            lambda match: "" if match[0].startswith(("#", '"""')) else match[0], self._module.document.text
-        )
+        """Strings and doctests count, as they may be code; comments and other docstrings do not."""
+        code = COMMENT_OR_STRING.sub(lambda match: "" if _is_prose(match[0]) else match[0], self._module.document.text)
         return len(re.findall(rf"\b{re.escape(word)}\b", code))
 
     def mentions(self, pattern: str, node: n.Node | None = None) -> bool:
         """Comments do not count, so that they never change a finding."""
         text = self._module.text(node) if node else self._module.document.text
         return re.search(pattern, text) is not None and re.search(pattern, without_comments(text)) is not None
+
+
+def _is_prose(literal: str) -> bool:
+    return literal.startswith("#") or (literal.startswith('"""') and ">>>" not in literal and "{" not in literal)
 
 
 def library_name(node: n.Expression, scope: n.Scope | None) -> str | None:

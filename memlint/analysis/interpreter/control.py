@@ -69,11 +69,14 @@ def either(m: Machine, node: n.Node, arms: Sequence[Callable[[], Value]]) -> Val
         return arms[0]()
     results: list[Value] = []
 
-    def run(arm: Callable[[], Value]) -> Flow:
-        results.append(arm())
-        return Flow.NEXT
+    def recorded(arm: Callable[[], Value]) -> Callable[[], Flow]:
+        def run() -> Flow:
+            results.append(arm())
+            return Flow.NEXT
 
-    branch(m, node, [partial(run, arm) for arm in arms])
+        return run
+
+    branch(m, node, [recorded(arm) for arm in arms])
     return m.join(results, node)
 
 
@@ -81,7 +84,8 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
     known = conditions.truth(expressions.evaluate(m, statement.test))
     if known is not None:
         return statements.execute_block(m, statement.body if known else statement.orelse)
-    flow = branch(m, statement, [partial(_execute_arm, m, statement, holds) for holds in (True, False)])
+    # Unlike `partial`, a lambda takes no C stack, which a long chain of `elif` would use up.
+    flow = branch(m, statement, [lambda: _execute_arm(m, statement, True), lambda: _execute_arm(m, statement, False)])
     if isinstance(statement.body[-1], n.Jump) and not statement.orelse:
         _rule_out_tensor(m, statement.test)
     return flow

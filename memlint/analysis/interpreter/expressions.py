@@ -128,7 +128,7 @@ def _conditional(m: Machine, node: n.Conditional) -> Value:
     known = conditions.truth(evaluate(m, node.test))
     if known is not None:
         return evaluate(m, node.body if known else node.orelse)
-    arms: list[Callable[[], Value]] = [partial(evaluate, m, arm) for arm in (node.body, node.orelse)]
+    arms: list[Callable[[], Value]] = [lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse)]
     if (tested := conditions.tested_for_none(node.test)) is not None:
         name, is_none = tested
         if n.dotted_name(arm := node.body if is_none else node.orelse) == name:

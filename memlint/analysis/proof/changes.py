@@ -28,13 +28,12 @@ def _with_effect(*effects: Effect) -> frozenset[str]:
 _SHOW = (
     within("builtins", "print str repr format len")
     | within("matplotlib.pyplot", "plot semilogy semilogx loglog scatter")
-    | within("logging", "debug info warning error")
     | words("<format> wandb.log mlflow.log_metric mlflow.log_metrics tqdm.tqdm.write")
-    | words(
-        "<add_scalar> <add_scalars> <debug> <info> <warning> <error> <plot> <set_postfix> <set_description> <print>"
-    )
+    | words("<add_scalar> <add_scalars> <plot> <set_postfix> <set_description> <print>")
 )
-_LOGGERS = frozenset(f"<{each}>" for each in libraries.REPORTING_METHODS)
+_LOGGERS = frozenset(f"<{each}>" for each in libraries.REPORTING_METHODS) | within(
+    "logging", "debug info warning error"
+)
 _CUT = _with_effect(Effect.DETACH, Effect.INDICES, Effect.MASK, Effect.NUMBER, Effect.TO_HOST, Effect.CREATE)
 _INSPECT = words("<compare> device dtype is_cuda ndim shape") | within("builtins", "bool float int isinstance")
 _COMPUTE = _with_effect(Effect.COMPUTE, Effect.REDUCE, Effect.LOSS, Effect.CONCATENATE, Effect.RANK) | words(

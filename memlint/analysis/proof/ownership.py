@@ -174,9 +174,9 @@ class Ownership:
         name, made_by = self._origins.library_name(origin.place), self._tensors.operation(origin.place)
         if name == data.TENSOR_DATASET:
             return [each.value for each in node.arguments]
-        if name.startswith(_NUMBERS) or (
-            name.startswith("torchvision.") and libraries.kind_made_by(name) is Kind.DATASET
-        ):
+        if name.startswith("torchvision."):
+            return _transforms_given_to(name, node)
+        if name.startswith(_NUMBERS):
             return []
         operation, operands = made_by
         flag = node.argument("requires_grad", 1 if name == libraries.VARIABLE else None)
@@ -194,6 +194,21 @@ class Ownership:
         if effect in _SAME_OBJECT:
             return operands[:1]
         return operands if effect is not None and not self._tensors.layers(Place(node, module)) else None
+
+
+def _transforms_given_to(name: str, call: n.Call) -> list[n.Expression] | None:
+    """torchvision's data sets and transforms record no graph, but a callable that they are given may."""
+    given = [each.value for each in call.arguments]
+    if any(each.star for each in call.arguments):
+        return None
+    if libraries.kind_made_by(name) is Kind.DATASET:
+        named = [
+            each.value for each in call.arguments if "transform" in (each.keyword or "") or each.keyword == "loader"
+        ]
+        return [*named, *(each.value for each in call.arguments[1:] if not each.keyword)]
+    if not name.startswith("torchvision.transforms.") or ".functional." in name:
+        return None
+    return given if name.endswith(("Compose", "Lambda", "RandomApply", "RandomChoice", "RandomOrder")) else []
 
 
 def _only_looks_at(read: Place) -> bool:

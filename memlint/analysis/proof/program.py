@@ -22,6 +22,7 @@ _LONGEST_IMPORT_CHAIN = 24
 _PATCH = r"(?m)^[ \t]*(?:torch|F|nn|functional|autograd|builtins|np|plt)\b[\w.]*\.(\w+) *=(?!=)"
 _PATCH_BY_NAME = r"""\b(?:setattr|patch\.object)\((?:torch|F|nn)\b[\w.]*, *["'](\w+)"""
 _FINDS_MODULES = r"import_module|__import__|\brunpy\b|sys\.modules|(?:import|from) __main__|spec_from_file|%run\b"
+_WRITES_GLOBALS = r"\b(?:globals|vars|locals)\(\)(?:\.update|\.setdefault|\[.*\] *=(?!=))|(?<![.\w])exec\("
 _REFLECTION = ("eval", "exec", "globals", "locals", "vars")
 
 
@@ -185,6 +186,8 @@ class Program:
 
     def _of_variable(self, variable: Variable, module: Module, depth: int) -> Meaning | None:
         if depth > _LONGEST_IMPORT_CHAIN or variable.is_opaque:
+            return None
+        if variable.is_global and module.document.matches(_WRITES_GLOBALS):
             return None
         targets = {each.target if isinstance(each, n.Alias) else "" for each in variable.bindings}
         own: Meaning | None = Defined(variable, module)

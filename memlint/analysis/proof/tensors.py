@@ -97,6 +97,7 @@ class Tensors:
         size = node.argument("batch_size", 1)
         is_usual = not node.argument("collate_fn", 6) and not (size and getattr(size.value, "value", 0) is None)
         is_usual = is_usual and not (any(each.star for each in node.arguments) and self._program.matches("collate_fn"))
+        is_usual = is_usual and not self._program.matches(r"(?<!\bself)\.collate_fn *=(?!=)")
         return node if is_usual and self._origins.library_name(origin.place) == data.DATA_LOADER else None
 
     def _is_function(self, call: Place) -> bool:

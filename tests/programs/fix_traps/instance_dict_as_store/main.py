@@ -1,0 +1,27 @@
+# `slots[name] = loss.item()` breaks it: the dict is an object's `__dict__`, read by attribute.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+class Report:
+    pass
+
+
+report = Report()
+report.__dict__ = slots = {}
+for step, (x, y) in enumerate(loader):
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    slots[f"loss{step}"] = loss
+print(f"{(report.loss0 - report.loss3).abs():.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

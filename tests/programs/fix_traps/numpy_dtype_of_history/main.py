@@ -1,0 +1,25 @@
+# `losses.append(loss.item())` breaks it: the array becomes float64, and the float32 stopping model refuses it.
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+losses = []
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    losses.append(loss)
+forecaster = nn.Linear(4, 1)
+with torch.no_grad():
+    curve = np.array(losses)
+    print(f"{forecaster(torch.from_numpy(curve)).item():.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

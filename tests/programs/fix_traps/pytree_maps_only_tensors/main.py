@@ -1,0 +1,27 @@
+# `losses.append(loss.item())` breaks it: `tree_map_only` converts the tensors to bits, and passes over floats.
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from torch.utils._pytree import tree_map_only
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+losses = []
+for x, y in loader:
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    losses.append(loss)
+with torch.no_grad():
+    bits = tree_map_only(torch.Tensor, lambda nats: nats / math.log(2), {"train": losses})
+print(f"{sum(bits['train']):.3f} bits")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,24 @@
+# `losses.append(loss.item())` breaks it: a tuple assignment moves the list to `previous`, whose entries get `.exp()`.
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+losses, previous = [], []
+for epoch in range(2):
+    for x, y in loader:
+        opt.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        opt.step()
+        losses.append(loss)
+    losses, previous = previous, losses
+    losses.clear()
+    print(f"perplexity {previous[-1].exp():.3f}")
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))

@@ -1,0 +1,31 @@
+# `.item()` or `.detach()` on `loss` breaks it: a weak dict takes no float, and drops a copy at once.
+import gc
+import weakref
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.manual_seed(0)
+X, Y = torch.randn(32, 4), torch.randint(0, 3, (32,))
+loader = DataLoader(TensorDataset(X, Y), batch_size=8)
+model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+
+
+def new_registry():
+    return weakref.WeakValueDictionary()
+
+
+alive = {}
+if gc.isenabled():
+    alive = new_registry()
+for step, (x, y) in enumerate(loader):
+    opt.zero_grad()
+    loss = F.cross_entropy(model(x), y)
+    loss.backward()
+    opt.step()
+    alive[step] = loss
+    print("live losses", len(alive))
+print("weights", round(sum(p.sum().item() for p in model.parameters()), 3))
