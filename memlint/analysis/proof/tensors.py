@@ -188,7 +188,7 @@ class Tensors:
             return True
         if isinstance(node, n.Call) and not route:  # only the project's own objects answer these with None
             name = self.operation(origin.place)[0]
-            is_known = name in operations.EFFECTS or name[:-1] in operations.EFFECTS or name in operations.FILLS
+            is_known = name.removesuffix("_") in operations.EFFECTS or name in operations.FILLS
             return is_known and not self._program.files_with(f"def {name}(", rf"def {name}\(self")
         if isinstance(node, n.Attribute) and node.name == "data" and not route:
             return not self._program.matches(r"\.data *= *None|\bdata *= *None")
