@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.steps import training_flag
-from memlint.analysis.module import Module, Place
+from memlint.analysis.module import Module
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
 from memlint.source import nodes as n
@@ -37,9 +37,7 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
 
 def may_also_train(facts: Facts, at: n.Node) -> bool:
     """A branch that no caller in view takes may differentiate what is computed here."""
-    is_expression = isinstance(at, n.Expression)
-    is_needed = is_expression and facts.proofs.needs_graph(Place(at, facts.module))
-    return is_needed or facts.module.scope_at(at) in facts.scopes_with_unreached_backward
+    return facts.module.scope_at(at) in facts.scopes_with_unreached_backward
 
 
 def as_block(facts: Facts, statements: list[n.Statement], header: str | None) -> list[Edit] | None:

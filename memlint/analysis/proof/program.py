@@ -58,6 +58,7 @@ class Program:
     def __init__(self, project: Project) -> None:
         self.project = project
         self._matches: dict[str, list[str]] = {}
+        self._files: dict[tuple[str, str], list[Path]] = {}
         self._references = Answers[list[Place]]()
         self._starred: dict[tuple[Module, str], Meaning | None] = {}
 
@@ -69,7 +70,12 @@ class Program:
         return self._matches[pattern]
 
     def files_with(self, word: str, pattern: str) -> list[Path]:
-        return [path for path, each in self.project.all_sources.items() if word in each.shown and each.matches(pattern)]
+        if (word, pattern) not in self._files:
+            sources = self.project.all_sources.items()
+            self._files[word, pattern] = [
+                path for path, each in sources if word in each.shown and each.matches(pattern)
+            ]
+        return self._files[word, pattern]
 
     def parsed(self, paths: Iterable[Path], word: str) -> list[Module]:
         """Raises `NotProved` where some use of the word could not be read."""

@@ -28,10 +28,6 @@ class Proofs:
     def is_library(self, place: Place, name: str) -> bool:
         return self._origins.library_name(place) == name
 
-    def needs_graph(self, value: Place) -> bool:
-        """Some later use may differentiate it."""
-        return self._detached.of_value(value).outcome is Outcome.BROKEN
-
     def detaching(self, term: Place, *, is_stored: bool) -> Verdict:
         """What `.detach()` on the expression does to the rest of the program."""
         verdict = self._detached.of_value(term)
