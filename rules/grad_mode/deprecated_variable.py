@@ -38,14 +38,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memlint.analysis.facts.facts import Facts
+from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.program import is_in_unread_code
 from memlint.knowledge import libraries, operations
 from memlint.knowledge.operations import Effect
 from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, rule
 from memlint.source import nodes as n
 
-_TRANSFORMS_FUNCTIONS = r"torch\.func\b|\bfunctorch\b|\bvmap\b|from torch import .*\bfunc\b"
-"""Inside these, `requires_grad_()` raises."""
 _VIEWS = {name for name, effect in operations.EFFECTS.items() if effect is Effect.VIEW}
 
 
@@ -96,25 +95,25 @@ def _needs_no_detach(facts: Facts, call: n.Call, node: n.Expression, *, asks_for
         return False
     if ownership.is_unshared(tensor):
         may_be_view = any(n.last_name(each) in _VIEWS for each in n.descendants(node) if isinstance(each, n.Call))
-        return not (may_be_view and facts.proofs.program.matches(r"\.(?:detach|resize|set)_\("))
+        return not may_be_view or facts.proofs.program.upholds(Assumption.VIEWS_STAY_VIEWS)
     return not asks_for_grad and ownership.is_never_modified(Place(call, facts.module))
 
 
 def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
     """`Variable` takes a tensor or None, and for a plain tensor it is `detach`."""
     tensors, around = facts.proofs.tensors, list(facts.module.variables.ancestors(call))
-    place = Place(tensor.value, facts.module)
+    place, program = Place(tensor.value, facts.module), facts.proofs.program
     if not facts.proofs.is_library(Place(call, facts.module), libraries.VARIABLE):
         return False
     # Other arguments would be evaluated in another order, or not at all.
     others = [each for each in call.arguments if each is not tensor]
     if any(isinstance(node, n.Call | n.Walrus) for each in others for node in n.descendants(each)):
         return False
-    if any(isinstance(each, n.Template) for each in around) or not tensors.are_all_plain:
+    if any(isinstance(each, n.Template) for each in around) or not program.upholds(Assumption.TENSORS_ARE_PLAIN):
         return False
-    if any(not _is(each, False) for each in others) and facts.proofs.program.matches(_TRANSFORMS_FUNCTIONS):
+    if any(not _is(each, False) for each in others) and not program.upholds(Assumption.GRAD_CAN_BE_ASKED_FOR):
         return False
-    may_test_the_type = any(isinstance(each, n.Try) and each.handlers for each in around)
+    may_test_the_type = facts.module.variables.may_be_caught(call)
     return tensors.is_tensor(place) if may_test_the_type else tensors.is_not_none(place)
 
 

@@ -114,7 +114,7 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
         return None
     if facts.is_unit_test(kept.site.context) or (kept.way is Way.FED_BACK and has_few_passes(kept.loop)):
         return None
-    if kept.is_reset and may_be_trained_for_another_caller(facts, kept, kept.loop.context.frame):
+    if kept.is_reset and _may_be_trained_for_another_caller(facts, kept, kept.loop.context.frame):
         return None
     if not is_used:
         if kept.way is Way.FED_BACK and kept.is_reset:
@@ -131,7 +131,7 @@ def _leaks_in_training(facts: Facts, kept: Retention, origin: Value, is_used: bo
     return None
 
 
-def may_be_trained_for_another_caller(facts: Facts, kept: Retention, frame: Frame) -> bool:
+def _may_be_trained_for_another_caller(facts: Facts, kept: Retention, frame: Frame) -> bool:
     """Another caller of the same code, or a branch of `frame` that was not taken, may differentiate what it keeps."""
     is_seen = not facts.fates.differentiated_nodes.isdisjoint({kept.site.node, kept.joint.node if kept.joint else None})
     return is_seen or frame.scope in facts.scopes_with_unreached_backward

@@ -67,7 +67,7 @@ class Follower:
         return self.origins.program
 
     def apply(self, operation: str, result: Flow) -> Steps:
-        if operation in FAIL_WITH_GRAPH and _may_be_caught(result.place):
+        if operation in FAIL_WITH_GRAPH and result.module.variables.may_be_caught(result.node):
             yield Outcome.UNKNOWN
         elif operation in self.change.carried_by:
             yield result
@@ -79,12 +79,3 @@ class Follower:
             yield from self.apply("<index>", element)
         elif not is_key(element.route[0]):  # a dict gives its keys
             yield element._replace(route=element.route[1:])
-
-
-def _may_be_caught(place: Place) -> bool:
-    around = place.module.variables.ancestors(place.node)
-    return any(isinstance(each, n.Try) or "suppress" in _managers(each) for each in around)
-
-
-def _managers(node: n.Node) -> list[str]:
-    return [n.last_name(manager) for manager, _ in node.items] if isinstance(node, n.With) else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.module import Place
-from memlint.analysis.proof.variables import MOST_BINDINGS
+from memlint.analysis.proof.variables import MOST_BINDINGS, iterated_by
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
@@ -57,7 +57,7 @@ def is_never_zero(divisor: Place, term: Place) -> bool:
         measured = node.arguments[0].value
         if isinstance(measured, n.Attribute) and measured.name == "dataset":
             measured = measured.base
-        return any(_is_same(Place(measured, module), each) for each in (*map(_iterated, loops), _list_around(term)))
+        return any(_is_same(Place(measured, module), each) for each in (*map(iterated_by, loops), _list_around(term)))
     if isinstance(node, n.Binary) and node.operator == "+" and getattr(node.right, "value", None) == 1:
         bindings = module.variables.reaching(node.left) if isinstance(node.left, n.Name) else [None]
         return all(each in map(_counter, loops) for each in bindings if each is not None) and None not in bindings
@@ -69,13 +69,6 @@ def _is_same(read: Place, other: n.Node | None) -> bool:
     if not isinstance(read.node, n.Name) or not isinstance(other, n.Name):
         return False
     return variables.of[read.node] is variables.of[other] and variables.reaching(read.node) == variables.reaching(other)
-
-
-def _iterated(loop: n.Repeat) -> n.Expression:
-    subject = loop.subject
-    while isinstance(subject, n.Call) and n.last_name(subject) in ("enumerate", "tqdm") and subject.arguments:
-        subject = subject.arguments[0].value
-    return subject
 
 
 def _counter(loop: n.Repeat) -> n.Node | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memlint.analysis.module import Module, Place
+from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.classes import Classes, Family, class_of_self, is_called, only_names_class
 from memlint.analysis.proof.program import Answers, Defined, NotProved, Program
 from memlint.analysis.proof.routes import ANY, Route
@@ -193,7 +194,7 @@ class Origins:
             else:
                 own += [each for owner in self._classes_of(origin) for each in self._call_methods(owner)]
         homes = {each.module for each in (call, *objects, *own)}
-        is_hooked = any(each.document.matches(r"\.register_(?:module_)?forward(?:_pre)?_hook\b") for each in homes)
+        is_hooked = not Assumption.LAYERS_ARE_NOT_HOOKED.holds_in(*homes)
         if not (functions or objects or own) or (is_hooked and (objects or any(map(_is_forward, own)))):
             raise NotProved
         return Callees(frozenset(functions), objects, own)

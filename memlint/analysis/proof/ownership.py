@@ -9,7 +9,7 @@ from memlint.analysis.proof.program import Defined, NotProved
 from memlint.analysis.proof.routes import ANY
 from memlint.analysis.proof.tensors import CONSTRUCTOR, Tensors, arithmetic_operands
 from memlint.analysis.proof.uses import Uses
-from memlint.analysis.proof.variables import MOST_BINDINGS
+from memlint.analysis.proof.variables import MOST_BINDINGS, iterated_by
 from memlint.knowledge import data, libraries, operations
 from memlint.knowledge.libraries import Kind
 from memlint.knowledge.operations import Effect
@@ -52,12 +52,10 @@ class Ownership:
         if isinstance(node, n.Call):
             name, operands = self._tensors.operation(place)
             is_conversion = operations.EFFECTS.get(name) in _SAME_OBJECT or name in _INTEGER_CASTS or name.endswith("_")
-            if (is_conversion and name not in ("clone", "repeat")) or self._origins.library_name(
-                place
-            ) == libraries.VARIABLE:
-                return bool(operands) and (
-                    self.is_unshared(Place(operands[0], module)) or self._is_array(Place(operands[0], module))
-                )
+            is_variable = self._origins.library_name(place) == libraries.VARIABLE  # its own fix may remove it
+            if (is_conversion and name not in ("clone", "repeat")) or is_variable:
+                given = [Place(each, module) for each in operands[:1]]
+                return any(self.is_unshared(each) or self._is_array(each) for each in given)
             return name in operations.EFFECTS or name == CONSTRUCTOR
         return bool(arithmetic_operands(node)) or self._is_data_of_tensor(place)
 
@@ -116,7 +114,7 @@ class Ownership:
             elif isinstance(target, n.Display) and not self._is_batch(Place(value, module)):
                 return False  # the rows of a tensor are views that cannot be changed in place
             return value.end <= taker.start and self.is_unshared(Place(value, module))
-        return isinstance(binder, n.Repeat) and self._is_over_loader(Place(binder.subject, module))
+        return isinstance(binder, n.Repeat) and self._is_over_loader(Place(iterated_by(binder), module))
 
     def _is_read_elsewhere(self, defined: Defined) -> bool:
         try:
@@ -130,11 +128,8 @@ class Ownership:
         return bool(bindings) and all(isinstance(variables.binder(each), n.Repeat) for each in bindings)
 
     def _is_over_loader(self, subject: Place) -> bool:
-        node = subject.node
-        while isinstance(node, n.Call) and n.last_name(node) in ("enumerate", "tqdm") and node.arguments:
-            node = node.arguments[0].value
         try:
-            origins = self._origins.of(Place(node, subject.module))
+            origins = self._origins.of(subject)
         except NotProved:
             return False
         return all(not each.route and self._tensors.loader_of(each._replace(route=(ANY,))) for each in origins)
@@ -171,14 +166,14 @@ class Ownership:
             return arithmetic_operands(node) or None
         if loader := self._tensors.loader_of(origin):
             return [dataset.value] if (dataset := loader.argument("dataset", 0)) else None
-        name, made_by = self._origins.library_name(origin.place), self._tensors.operation(origin.place)
+        name = self._origins.library_name(origin.place)
         if name == data.TENSOR_DATASET:
             return [each.value for each in node.arguments]
         if name.startswith("torchvision."):
             return _transforms_given_to(name, node)
         if name.startswith(_NUMBERS):
             return []
-        operation, operands = made_by
+        operation, operands = self._tensors.operation(origin.place)
         flag = node.argument("requires_grad", 1 if name == libraries.VARIABLE else None)
         is_asked_for = any(each.star == "**" or each.keyword == "out" for each in node.arguments)
         if is_asked_for or (flag is not None and getattr(flag.value, "value", True) is not False):

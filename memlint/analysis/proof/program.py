@@ -11,6 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from memlint.analysis.module import Module, Place
 from memlint.analysis.project import Project
+from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.variables import Variable
 from memlint.knowledge import libraries
 from memlint.source import nodes as n
@@ -68,6 +69,9 @@ class Program:
             documents = self.project.all_sources.values()
             self._matches[pattern] = [found for each in documents for found in each.matches(pattern)]
         return self._matches[pattern]
+
+    def upholds(self, assumption: Assumption) -> bool:
+        return not self.matches(assumption.value)
 
     def files_with(self, word: str, pattern: str) -> list[Path]:
         if (word, pattern) not in self._files:

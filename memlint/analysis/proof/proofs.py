@@ -5,6 +5,7 @@ from __future__ import annotations
 from memlint.analysis.module import Place
 from memlint.analysis.project import Project
 from memlint.analysis.proof import changes
+from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.flows import Follower, Outcome, Verdict
 from memlint.analysis.proof.origins import Origins
 from memlint.analysis.proof.ownership import Ownership
@@ -23,7 +24,6 @@ class Proofs:
             self._origins, self.tensors, Uses(Follower(self._origins, self.tensors, changes.SHARED))
         )
         self._detached = Uses(Follower(self._origins, self.tensors, changes.DETACHED))
-        self._as_number: dict[n.Node | None, Uses] = {}
 
     def is_library(self, place: Place, name: str) -> bool:
         return self._origins.library_name(place) == name
@@ -40,16 +40,12 @@ class Proofs:
 
     def number_will_do(self, term: Place, *, is_stored: bool) -> bool:
         """For a tensor that may be detached: `.item()` does no more than change how results are shown."""
-        if not self.tensors.is_scalar(term) or term.module.document.matches(r"""["']meta["']"""):
+        if not self.tensors.is_scalar(term) or not Assumption.TENSORS_HAVE_VALUES.holds_in(term.module):
             return False
         if is_stored and not self.ownership.keeps_its_value(term):
             return False
-        if not self._is_run_plainly(term):
-            return False
-        loop = term.module.variables.loop_around(term.node)
-        if is_stored or loop not in self._as_number:
-            self._as_number[loop] = Uses(Follower(self._origins, self.tensors, changes.NUMBER, term))
-        return self._as_number[loop].of_value(term).outcome is Outcome.UNCHANGED
+        as_number = Uses(Follower(self._origins, self.tensors, changes.NUMBER, term))
+        return self._is_run_plainly(term) and as_number.of_value(term).outcome is Outcome.UNCHANGED
 
     def _is_run_plainly(self, term: Place) -> bool:
         """Its function is not scripted, mapped or otherwise wrapped, where a tensor may have no value to read."""

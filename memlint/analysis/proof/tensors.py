@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.origins import Origin, Origins
 from memlint.analysis.proof.program import NotProved
 from memlint.analysis.proof.routes import ANY
@@ -25,9 +26,6 @@ _NEAREST_READS = 12
 _NO_TENSOR = (Effect.NUMBER, Effect.TO_HOST)
 _GIVES_SEVERAL = re.compile(r"torch\.nn\.(RNN|LSTM(Cell)?|GRU|MultiheadAttention|Module\w+|AdaptiveLogSoftmaxWithLoss)")
 _LEAVE_A_SCALAR = frozenset({"weight", "pos_weight", "ignore_index", "label_smoothing", "margin", "beta", "delta"})
-_SETS_REDUCTION = r"(?<!\bself)\.reduc(?:tion|e) *=(?!=)|setattr\(.*reduction"
-_OVERLOADS = r"def __[ri]?(?:add|sub|mul|truediv|pow|matmul|neg)__\("
-_SUBCLASSES_TENSOR = r"class \w+\((?:torch\.)?Tensor\)|__torch_function__|as_subclass"
 _Test = Callable[[Origin], bool]
 
 
@@ -52,11 +50,6 @@ class Tensors:
         """A plain `backward()` on this very tensor cannot be skipped."""
         calls = [_call_taking(each) for each in _unavoidable_uses(read)]
         return any(call and at == -1 and n.last_name(call) == "backward" and not call.arguments for call, at in calls)
-
-    @property
-    def are_all_plain(self) -> bool:
-        """The project has no tensor class of its own."""
-        return not self._program.matches(_SUBCLASSES_TENSOR)
 
     def operation(self, call: Place) -> tuple[str, list[n.Expression]]:
         """The name of the torch function or tensor method that is called, and its operands. Empty for another call."""
@@ -96,8 +89,9 @@ class Tensors:
             return None
         size = node.argument("batch_size", 1)
         is_usual = not node.argument("collate_fn", 6) and not (size and getattr(size.value, "value", 0) is None)
-        is_usual = is_usual and not (any(each.star for each in node.arguments) and self._program.matches("collate_fn"))
-        is_usual = is_usual and not self._program.matches(r"(?<!\bself)\.collate_fn *=(?!=)")
+        may_hide_collate = any(each.star for each in node.arguments)
+        needed = Assumption.NOTHING_IS_COLLATED_SPECIALLY if may_hide_collate else Assumption.LOADERS_KEEP_THEIR_COLLATE
+        is_usual = is_usual and self._program.upholds(needed)
         return node if is_usual and self._origins.library_name(origin.place) == data.DATA_LOADER else None
 
     def _is_function(self, call: Place) -> bool:
@@ -142,7 +136,7 @@ class Tensors:
             return is_tensor and self.is_tensor(Place(node.base, module))
         if operands := arithmetic_operands(node):
             are_tensors = (self.is_tensor(Place(each, module)) for each in operands if not isinstance(each, n.Literal))
-            if self._program.matches(_OVERLOADS):  # the other operand may have the last word
+            if not self._program.upholds(Assumption.OPERATORS_ARE_ORDINARY):  # the other operand may have the last word
                 return not all(isinstance(each, n.Literal) for each in operands) and all(are_tensors)
             return any(are_tensors)
         if not isinstance(node, n.Call):
@@ -171,7 +165,7 @@ class Tensors:
         if self.is_loss(origin.place):
             made = self.layers(origin.place)
             homes = {each.module for each in (*made, origin.place)}
-            is_switched = bool(made) and any(each.document.matches(_SETS_REDUCTION) for each in homes)
+            is_switched = bool(made) and not Assumption.LOSSES_KEEP_THEIR_REDUCTION.holds_in(*homes)
             outermost = self._origins.objects(Place(node.callee, module), unwrap=False) if made else []
             is_switched = is_switched or any(each.place not in made for each in outermost)  # one loss for each card
             return not is_switched and all(_reduces(each.node, 0 if made else 2) for each in made or [origin.place])
@@ -191,7 +185,7 @@ class Tensors:
             is_known = name.removesuffix("_") in operations.EFFECTS or name in operations.FILLS
             return is_known and not self._program.files_with(f"def {name}(", rf"def {name}\(self")
         if isinstance(node, n.Attribute) and node.name == "data" and not route:
-            return not self._program.matches(r"\.data *= *None|\bdata *= *None")
+            return self._program.upholds(Assumption.DATA_IS_NEVER_NONE)
         is_slice = isinstance(node, n.Subscript) and any(
             isinstance(each, n.Slice) for each in n.descendants(node.index)
         )
@@ -202,7 +196,9 @@ class Tensors:
         if call is None:
             return False
         if n.last_name(call) == "backward" and position == -1:
-            return not (self._program.matches(_OVERLOADS) and self._program.matches(r"def backward\(self"))
+            # An imitation of a loss would need both.
+            either = Assumption.OPERATORS_ARE_ORDINARY, Assumption.ONLY_TENSORS_HAVE_BACKWARD
+            return any(map(self._program.upholds, either))
         return position in (0, 1) and self.is_loss(Place(call, use.module))
 
     def _shows_scalar(self, use: Place) -> bool:
@@ -271,7 +267,7 @@ def _unavoidable_uses(read: Place) -> Iterator[Place]:
     if variable is None or variable.is_shared or variables.scope_of[node] is not variable.scope:
         return
     own, at = variables.statement(node), bisect_left(variable.reads, node.start, key=attrgetter("start"))
-    is_guarded = any(isinstance(each, n.Try) for each in variables.ancestors(node))
+    is_guarded = variables.may_be_caught(node)
     for other in variable.reads[max(0, at - _NEAREST_READS) : at + _NEAREST_READS]:
         statement = variables.statement(other)
         first, last = sorted((statement, own), key=attrgetter("start"))

@@ -89,6 +89,14 @@ class Variables:
         """The innermost construct that may run it again."""
         return next((each for each in self.ancestors(node) if isinstance(each, _REPEATS)), None)
 
+    def may_be_caught(self, node: n.Node) -> bool:
+        """The program may go on after it raises."""
+        around = list(self.ancestors(node))
+        managers = [manager for each in around if isinstance(each, n.With) for manager, _ in each.items]
+        return any(isinstance(each, n.Try) and each.handlers for each in around) or "suppress" in map(
+            n.last_name, managers
+        )
+
     def always_precedes(self, earlier: n.Statement, node: n.Node) -> bool:
         block = self._blocks.get(earlier)
         return block is not None and earlier.end <= node.start < block[-1].end
@@ -188,3 +196,11 @@ class Variables:
 
 
 _REPEATS = n.Repeat | n.Comprehension | n.Function
+
+
+def iterated_by(loop: n.Repeat) -> n.Expression:
+    """Inside `enumerate` and `tqdm`."""
+    subject = loop.subject
+    while isinstance(subject, n.Call) and n.last_name(subject) in ("enumerate", "tqdm") and subject.arguments:
+        subject = subject.arguments[0].value
+    return subject
