@@ -40,7 +40,7 @@ def command(batch_size: int | None, **given: Any) -> None:
         recording = error.recording
         if options.output_format == "json" and recording.could_start:
             emit(
-                _as_json(None, {"outcome": recording.outcome, "cause": error.reason or recording.cause}),
+                _as_json(None, {"outcome": recording.outcome, "cause": error.reason or recording.ending.cause}),
                 options.destination,
             )
         raise Failure(f"no estimate: {error.reason}" if error.reason else run_text.failure(recording)) from None
@@ -53,7 +53,7 @@ def command(batch_size: int | None, **given: Any) -> None:
             html.estimate_page(launch.request.target, result) if is_html else estimate_text.render(result),
             options.destination,
         )
-    sys.exit(int(result.fits == "no"))
+    sys.exit({"no": 1, "unknown": 2}.get(result.fits or "", 0))
 
 
 def _as_json(fields: dict[str, Any] | None, failure: dict[str, str] | None) -> str:

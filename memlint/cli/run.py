@@ -40,27 +40,33 @@ def command(device: str, fail_on: str | None, **given: Any) -> None:
     options = ScriptOptions(**given)
     session = Session(Configuration(Overrides(fail_on=fail_on)), use_cache=True, owns_process=True)
     launch = options.launch().but(device=device)
-    checked = run_and_pair(session, launch, options.card, _progress())
+    checked = run_and_pair(session, launch, options.card, _tell, _progress())
     recording = checked.recording
     if not recording.could_start:
         raise Failure(run_text.failure(recording))
+    emit(recording.output, to_stderr=True)
     emit("".join(map(text.warning_line, session.warnings())) * (not rank()), to_stderr=True)
     view = View(checked.report, session.source_lines, remarks=run_text.remarks(checked))
     emit(_render(options.output_format, launch.request.target, checked, view), options.destination)
     if options.output_format != "full" or options.output_file:
         emit("".join(f"{each}\n" for each in run_text.conclusions(checked)), to_stderr=True)
     confirmed = [finding for finding, each in checked.measurements.items() if each.verdict == "confirmed"]
-    sys.exit(2 if recording.has_failed else int(checked.totals.out_of_memory or any(map(session.fails, confirmed))))
+    fails = checked.totals.out_of_memory or any(map(session.fails, confirmed))
+    sys.exit(2 if recording.has_failed or (checked.totals.unseen and not fails) else int(fails))
+
+
+def _tell(text: str) -> None:
+    emit(f"memlint: {text}\n" * (not rank()), to_stderr=True)
 
 
 def _progress() -> Callable[[Recording], None]:
-    told: set[int] = set()
+    told: set[str] = set()
 
     def tell(recording: Recording) -> None:
-        for number, current in recording.passes.items():
-            if number not in told and len(current.samples) > 1 and not rank() and len(told) < 8:
-                told.add(number)
-                emit(f"memlint: measuring {run_text.pass_title(current)}\n", to_stderr=True)
+        for current in recording.trace.passes.values():
+            if current.repeats and not current.is_outer and (title := run_text.pass_title(current)) not in told:
+                told.add(title)
+                _tell(f"measuring {title}")
 
     return tell
 
@@ -73,6 +79,7 @@ def _render(output_format: str, target: str, checked: Checked, view: View) -> st
             "\n"
             + text.full(view)
             + run_text.chart(checked.recording)
+            + run_text.peak(checked)
             + "".join(f"{each}\n" for each in run_text.conclusions(checked))
         )
     document = json_format.as_object(checked.report)

@@ -22,10 +22,6 @@ from memlint.runtime.check import rank
 from memlint.runtime.launch import Launch, find_python
 
 SETTINGS = {"allow_interspersed_args": False}
-_GUARD_NOTICE = (
-    "memlint: what the script writes or deletes goes to a scratch copy. Native writers (h5py, sqlite3, lmdb, cv2), "
-    "child processes and uploads get past this guard.\n"
-)
 
 
 class ScriptCommand(click.Command):
@@ -82,7 +78,9 @@ class ScriptOptions:
                 card.usable,
                 list(card.capability or AMPERE),
             )
-        launch = Launch(find_python(self.python), request, self.timeout)
+        launch = Launch(
+            find_python(self.python), request, self.timeout, may_mount=not os.environ.get("MEMLINT_NO_MOUNTS")
+        )
         refuse_as_report(self.destination, self.words)
         ours = {
             name for each in click.get_current_context().command.params for name in each.opts if name.startswith("--")
@@ -90,7 +88,6 @@ class ScriptOptions:
         if not rank():
             for flag in sorted(ours & {each.partition("=")[0] for each in arguments}):
                 emit(f"memlint: `{flag}` goes to the script, as it follows the script's name.\n", to_stderr=True)
-            emit(_GUARD_NOTICE * request.write_guard, to_stderr=True)
         for name in ("SIGTERM", "SIGHUP"):  # so that the script is ended, and its scratch folder removed
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as by `nohup`
                 signal.signal(getattr(signal, name), signal.default_int_handler)
@@ -125,7 +122,7 @@ def script_options(default_steps: int) -> Callable[[Any], Any]:
             type=click.IntRange(min=1),
             metavar="N",
             default=default_steps,
-            help=f"Batches from each loader in each epoch. Default: {default_steps}.",
+            help=f"The fewest steps to run of each loop. Default: {default_steps}.",
         ),
         click.option("--python", metavar="PATH", help="The Python that has torch. Default: the active environment's."),
         click.option(
@@ -134,7 +131,7 @@ def script_options(default_steps: int) -> Callable[[Any], Any]:
             metavar="SECONDS",
             help="End the script after this long.",
         ),
-        click.option("--no-write-guard", is_flag=True, help="Let the script write and delete files for real."),
+        click.option("--no-write-guard", is_flag=True, help="Let the script write, delete and upload for real."),
         click.option(
             "--output-format", type=click.Choice(["full", "json", "html"]), default="full", help="Default: full."
         ),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import importlib
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from memlint.masking import masked
 
 
 @dataclass(frozen=True)
@@ -33,28 +34,37 @@ def list_gpus() -> tuple[list[Gpu], str | None]:
         nvml: Any = importlib.import_module("pynvml")
     except ImportError:
         return [], "listing them needs `pip install nvidia-ml-py`"
+    gpus: list[Gpu] = []
+    refusals: list[str] = []
     try:
         nvml.nvmlInit()
         try:
-            gpus = [_gpu(nvml, index) for index in range(nvml.nvmlDeviceGetCount())]
+            for index in range(nvml.nvmlDeviceGetCount()):
+                try:
+                    gpus.append(_gpu(nvml, index))
+                except nvml.NVMLError as error:  # as under a Slurm cgroup, or when it has fallen off the bus
+                    refusals.append(str(error))
         finally:
             nvml.nvmlShutdown()
-    except nvml.NVMLError as error:
+    except (nvml.NVMLError, getattr(nvml, "NVMLLibraryMismatchError", nvml.NVMLError)) as error:
         return [], f"no NVIDIA driver answers ({error})"
-    return gpus, None if gpus else "the driver reports none"
+    return gpus, None if gpus else f"none of them answers ({refusals[0]})" if refusals else "the driver reports none"
 
 
 def _gpu(nvml: Any, index: int) -> Gpu:
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
-    total = used = None
-    running: dict[int, int | None] = {}
-    with suppress(nvml.NVMLError):  # cards that share the system's memory do not say
-        memory = nvml.nvmlDeviceGetMemoryInfo(handle)
-        total, used = memory.total, memory.used
-    for query in (nvml.nvmlDeviceGetGraphicsRunningProcesses, nvml.nvmlDeviceGetComputeRunningProcesses):
-        with suppress(nvml.NVMLError):
-            running |= {each.pid: each.usedGpuMemory for each in query(handle)}
-    name = nvml.nvmlDeviceGetName(handle)
+
+    def ask(query: str, default: Any) -> Any:
+        """Not every card answers every query, and older releases of the library lack some."""
+        try:
+            return getattr(nvml, f"nvmlDeviceGet{query}")(handle)
+        except (nvml.NVMLError, AttributeError):
+            return default
+
+    memory, name = ask("MemoryInfo", None), ask("Name", "unknown")
+    total, used = (memory.total, memory.used) if memory else (None, None)
+    found = [*ask("GraphicsRunningProcesses", []), *ask("ComputeRunningProcesses", [])]
+    running: dict[int, int | None] = {each.pid: each.usedGpuMemory for each in found}
     processes = [
         Process(pid, size, _command(pid)) for pid, size in sorted(running.items(), key=lambda entry: -(entry[1] or 0))
     ]
@@ -63,6 +73,7 @@ def _gpu(nvml: Any, index: int) -> Gpu:
 
 def _command(pid: int) -> str | None:
     try:
-        return Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace").strip() or None
+        words = Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
     except OSError:
         return None
+    return masked(" ".join(words), words).strip() or None

@@ -91,6 +91,12 @@ class Session:
         if (finding := self._linter.measured_finding(path, line, severity, message, help)) is not None:
             self.outcomes.setdefault(path, Outcome()).findings.append(finding)
 
+    def reweigh(self, finding: Finding, severity: str) -> None:
+        for outcome in self.outcomes.values():
+            outcome.findings[:] = [
+                replace(each, severity=severity) if each is finding else each for each in outcome.findings
+            ]
+
     def recheck(self, paths: list[Path] | None) -> bool:
         """After buffers have changed. None stands for every file that they may bear on. False if there was none."""
         inputs = self._linter.inputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from typing import Any
 
 import torch
@@ -10,51 +11,50 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from . import internals, places
 from .holders import Holding
-from .loops import Loops
+from .loops.director import Director
 from .patching import Function, wrap
-from .protocol import Channel, Request
-from .tracker import Layer, Tracker, tensors_in
+from .trace import GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
+from .tracker import tensors_in
 
 _MOST_REPORTS_OF_A_CALL = 3
 
 
 class Calls:
-    def __init__(self, request: Request, tracker: Tracker, loops: Loops, channel: Channel) -> None:
-        self._tracker, self._loops, self._channel = tracker, loops, channel
-        self._watched = {(path, line) for path, line in request.watched_lines}
+    def __init__(self, director: Director) -> None:
+        self._director, self._tracker, self._channel = director, director.tracker, director.channel
+        self._watched = {(path, line) for path, line in director.request.watched_lines}
         self._names: weakref.WeakKeyDictionary[torch.nn.Module, Layer] = weakref.WeakKeyDictionary()
         self._models: weakref.WeakSet[torch.nn.Module] = weakref.WeakSet()
-        self._reports: dict[object, int] = {}
-        self._depth = 0
-        self._has_told_batch = False
+        self._updates: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._reports: Counter[Stack] = Counter()
+        self._last_input: Input | None = None
+        self._depth_before_update = 0
 
     def install(self) -> None:
         wrap(torch.nn.Module, internals.MODULE_CALL, self._call_module)
         wrap(torch.autograd, "backward", self._backward)
+        wrap(torch.autograd, "grad", self._differentiate)
+        wrap(torch.optim.Optimizer, "__init__", self._build_optimizer)
         register_optimizer_step_pre_hook(self._before_update)
         register_optimizer_step_post_hook(self._after_update)
-        # Compiled code runs out of the tracker's sight.
-        wrap(torch, "compile", lambda original, model=None, **options: (lambda each: each) if model is None else model)
-        wrap(torch.nn.Module, "compile", lambda *args, **options: None)
 
     def _call_module(self, original: Function, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        tracker = self._tracker
-        is_outermost = not self._depth and tracker.is_active and not internals.is_in_backward()
-        is_model = is_outermost and self._meet(module)
-        stack = places.user_stack() if is_model else ()
+        context = self._tracker.context
+        is_model = self._director.is_listening and not internals.is_in_backward() and self._meet(module)
+        stack = places.user_stack() if is_model and self._watched else ()
         if is_model:
-            self._tell_batch(args, kwargs)
-            self._loops.on_forward(stack)
-        outer = tracker.layer
-        tracker.layer = self._names.get(module) or outer or (None, type(module).__name__)
-        tracker.part = "activations"
-        self._depth += 1
+            self._director.on_forward(module)
+            self._tell_input(args, kwargs)
+        outer = context.layer
+        context.layer = self._names.get(module) or outer or (None, type(module).__name__)
+        self._tracker.role = "activations"
+        context.depth += 1
         try:
             result = original(module, *args, **kwargs)
         finally:
-            self._depth -= 1
-            tracker.layer = outer
-        if not self._watched.isdisjoint(stack) and self._reports.get(stack, 0) < _MOST_REPORTS_OF_A_CALL:
+            context.depth -= 1
+            context.layer = outer
+        if not self._watched.isdisjoint(stack) and self._reports[stack] < _MOST_REPORTS_OF_A_CALL:
             self._report_graph(stack, result)
         return result
 
@@ -63,51 +63,60 @@ class Calls:
         if module not in self._models and next(module.parameters(), None) is not None:
             self._models.add(module)
             for name, each in module.named_modules():
-                label = self._names.setdefault(each, (name or None, type(each).__name__))
+                label = self._names.setdefault(each, (name.replace("_orig_mod.", "") or None, type(each).__name__))
                 self._tracker.label([*each.parameters(recurse=False), *each.buffers(recurse=False)], "weights", label)
         return module in self._models
 
-    def _tell_batch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if not self._has_told_batch:
-            self._has_told_batch = True
-            first = next((each for each in tensors_in([args, kwargs]) if each.dim()), None)
-            self._channel.send("input", shape=None if first is None else list(first.shape))
+    def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        first = next((each for each in tensors_in([args, kwargs]) if each.dim() and not each.is_nested), None)
+        if first is not None and (given := Input(tuple(first.shape))) != self._last_input:
+            self._channel.note(given)
+            self._last_input = given
 
-    def _report_graph(self, stack: tuple[places.Line, ...], result: object) -> None:
-        self._reports[stack] = self._reports.get(stack, 0) + 1
+    def _report_graph(self, stack: Stack, result: object) -> None:
+        self._reports[stack] += 1
         outputs = [each for each in tensors_in([result]) if each.grad_fn is not None]
-        graph = Holding(self._tracker)
-        with internals.untracked():
-            for output in outputs:
-                graph.add_tensor(output)
-        self._channel.send(
-            "forward", stack=stack, has_graph=bool(outputs), bytes=graph.device_bytes or graph.host_bytes
-        )
+        graph = Holding.of(outputs, self._tracker)
+        self._channel.send(GraphRecorded(stack, (graph.device_bytes or graph.host_bytes) if outputs else None))
         for output in outputs:
             assert output.grad_fn is not None
-            output.grad_fn.register_prehook(lambda gradients: self._channel.send("differentiated", stack=stack))
+            output.grad_fn.register_prehook(lambda gradients: self._channel.note(GraphUsed(stack, None)))
 
     def _backward(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        if internals.is_in_backward():  # reentrant checkpointing
+        if internals.is_in_backward() or not self._tracker.is_active:  # the first, for reentrant checkpointing
             return original(*args, **kwargs)
-        result = original(*args, **kwargs)
-        if self._tracker.history is not None:
-            for each in (each for model in self._models for each in model.modules()):
-                weights, layer = list(each.parameters(recurse=False)), self._names.get(each)
-                self._tracker.label(weights, "weights", layer)  # a lazy layer had none when it was met
-                self._tracker.label([weight.grad for weight in weights], "gradients", layer)
-        self._loops.on_backward(places.user_stack())
+        result = self._differentiate(original, *args, **kwargs)
+        for each in (each for model in self._models for each in model.modules()):
+            weights, layer = list(each.parameters(recurse=False)), self._names.get(each)
+            self._tracker.label(weights, "weights", layer)  # a lazy layer had none when it was met
+            self._tracker.label([weight.grad for weight in weights], "gradients", layer)
+        self._director.on_backward()
         return result
 
+    def _differentiate(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        context = self._tracker.context
+        context.depth += 1
+        try:
+            return original(*args, **kwargs)
+        finally:
+            context.depth -= 1
+
+    def _build_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        self._director.has_optimizer = True
+        original(*args, **kwargs)
+
     def _before_update(self, optimizer: torch.optim.Optimizer, *details: object) -> None:
-        self._tracker.part = "optimizer"
+        self._tracker.role = "optimizer"
+        self._tracker.context.depth += 1
 
     def _after_update(self, optimizer: torch.optim.Optimizer, *details: object) -> None:
         tracker = self._tracker
-        tracker.part = "other"
-        self._loops.updates += 1
-        if self._loops.updates <= 2:
-            self._channel.send("update", optimizer=type(optimizer).__name__)
+        tracker.role = "other"
+        tracker.context.depth -= 1
+        self._director.on_update()
+        self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
+        if self._updates[optimizer] <= 2:
+            self._channel.send(Updated(type(optimizer).__name__))
             for weight, state in optimizer.state.items():
                 block = tracker.block_of(weight) if isinstance(weight, torch.Tensor) else None
                 tracker.label(tensors_in([state]), "optimizer", block.layer if block else None)

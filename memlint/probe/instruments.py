@@ -1,76 +1,102 @@
-"""Puts the probe's parts in place, and sums up what they saw."""
+"""Puts the probe's parts in place once torch is imported, and takes them down at the end."""
 
 from __future__ import annotations
 
 import os
 import sys
-import warnings
+import threading
 from types import FrameType
+from typing import Any
 
-import torch
-
-from . import cuda_kernels, virtual_card
+from . import internals, places, real_cards, uncompiled, virtual
 from .calls import Calls
-from .loops import Loops
-from .protocol import Channel, Request
+from .channel import Channel
+from .loops import frameworks, rewrite
+from .loops.director import Director
+from .loops.hooks import ListeningHooks
+from .loops.library_loops import LibraryLoops
+from .loops.loaders import Loaders
+from .patching import Function, wrap
+from .protocol import Request
 from .sampler import Sampler
-from .shapes import ShapesOnly
+from .trace import Gap, RanOut
 from .tracker import Tracker
-from .write_guard import WriteGuard
 
 
 class Instruments:
-    def __init__(self, request: Request, channel: Channel, guard: WriteGuard | None) -> None:
-        device = _device(request)
-        limit = request.capacity if device == "virtual" and not request.estimate else None
+    def __init__(self, request: Request, channel: Channel) -> None:
+        is_virtual = request.device == "virtual" or (request.device == "auto" and not real_cards.are_usable())
+        major, minor = request.capability
         self._channel = channel
-        self._tracker = tracker = Tracker(device, limit=limit, keeps_history=device == "virtual")
-        self._sampler = Sampler(tracker, channel, finds_holders=request.finds_leaks)
-        self._loops = Loops(request, tracker, self._sampler, channel)
-        self._shapes = ShapesOnly(tracker) if request.shapes_only else None
-        self._guard = guard
-        self._loops.install()
-        Calls(request, tracker, self._loops, channel).install()
-        if device == "virtual":
-            virtual_card.install(tracker, request)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # torch warns that its kernels are being replaced
-                cuda_kernels.install(tracker, tuple(request.capability))
-        if self._guard is not None:
-            self._guard.guard_native_writers()
-            self._guard.overlay.changed.clear()  # what torch wrote at its import is not the script's doing
-        tracker.runner = self._shapes.run if self._shapes else None
+        self._tracker = tracker = Tracker(channel, is_virtual=is_virtual, capability=(major, minor))
+        self._cards = real_cards.RealCards(tracker, channel)
+        self._sampler = Sampler(request, tracker, channel)
+        self._director = director = Director(request, tracker, self._sampler, channel)
+        self._has_run_out = False
+        loaders = Loaders(director)
+        library = LibraryLoops(director, loaders)
+        for part in (loaders, library, Calls(director)):
+            part.install()
+        frameworks.install(director, library)
+        uncompiled.install(tracker, channel)
+        if is_virtual:
+            virtual.install(tracker, request, channel)
+        else:
+            self._cards.install()
+            director.after_step = self._cards.tell
+        tracker.on_out_of_memory = self._on_out_of_memory
+        tracker.on_operation = None if request.estimate else self._sampler.before_operation
+        wrap(threading.Thread, internals.THREAD_ENTRY, self._in_thread)
+        wrap(internals.LOADER_WORKER, "_worker_loop", self._in_loader_worker)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._stand_down)
-        channel.send("start", device=tracker.device, capability=request.capability)
+            os.register_at_fork(after_in_child=self._after_fork)
+        rewrite.use(ListeningHooks(director, loaders))
+        tracker.announce()
         tracker.__enter__()
 
     def finish(self, *, is_out_of_memory: bool, frames: list[FrameType]) -> None:
         """`frames` are those that an exception has left, whose variables are still alive."""
-        tracker = self._tracker
-        self._sampler.stop_watching()
-        self._stand_down()
-        holders = self._sampler.largest_holders(frames) if is_out_of_memory else {}
-        self._channel.send(
-            "finish",
-            history=tracker.history,
-            blocks=[[each.size, each.part, each.layer, each.line] for each in tracker.all_blocks],
-            workspaces=sorted(tracker.workspaces.values()),
-            operations=sorted(tracker.names),
-            needed_values=self._shapes.needed_values if self._shapes else None,
-            guarded=sorted(self._guard.overlay.changed) if self._guard else [],
-            largest_holders=holders,
-            **self._sampler.totals(),
-        )
+        director = self._director
+        self._sampler.stand_down()
+        if is_out_of_memory and not self._has_run_out:
+            self._sampler.weigh_peak(frames)
+        self._cards.tell()
+        if director.has_skipped and director.has_optimizer and not director.has_update:
+            missed = "no optimizer stepped" if director.has_backward else "nothing was trained"
+            self._channel.send(
+                Gap(
+                    f"The script makes an optimizer, but {missed} in the steps that were run. Raise `--steps`, or set the script's options so that it trains sooner.",
+                    "blocks",
+                )
+            )
+        self._tracker.is_active = False
 
-    def _stand_down(self) -> None:
-        """Also in a loader's worker, which inherits everything."""
-        self._tracker.is_active = self._loops.is_active = False
-        sys.settrace(None)
+    def is_at_work_in(self, thread: threading.Thread) -> bool:
+        is_waited_for = thread.is_alive() and not thread.daemon and thread is not threading.current_thread()
+        frame = sys._current_frames().get(thread.ident or 0)
+        return is_waited_for and frame is not None and bool(places.user_stack(frame))
 
+    def _on_out_of_memory(self) -> None:
+        if not self._has_run_out:
+            self._has_run_out = True
+            self._sampler.weigh_peak()
+            self._channel.send(RanOut(places.user_line()))
 
-def _device(request: Request) -> str:
-    if request.device != "auto":
-        return request.device
-    # `is_available` would start CUDA before the script can set CUDA_VISIBLE_DEVICES; counting goes through NVML.
-    return "cuda" if torch.cuda.device_count() > 0 else "virtual"
+    def _in_thread(self, original: Function, thread: threading.Thread) -> None:
+        internals.enter_in_this_thread(self._tracker)
+        try:
+            original(thread)
+        finally:
+            internals.leave_in_this_thread()
+
+    def _in_loader_worker(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        self._tracker.is_active = False
+        rewrite.use(rewrite.Hooks())
+        with internals.untracked():
+            return original(*args, **kwargs)
+
+    def _after_fork(self) -> None:
+        self._sampler.stand_down()
+        self._director.thread.stack.clear()
+        self._channel.start_over()
+        self._tracker.announce()

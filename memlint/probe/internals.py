@@ -11,25 +11,43 @@ import torch
 import torch._dynamo  # every optimizer imports it, and it indexes the functions that the probe then replaces
 import torch.utils._device
 import torch.utils._python_dispatch
+import torch.utils.data._utils.worker
 import torch.utils.data.dataloader
+import torch.utils.flop_counter  # it warns of a missing Triton if it is first imported on the virtual GPU
 
 from .patching import Function, replace, wrap
 
 DispatchMode: Any = torch.utils._python_dispatch.TorchDispatchMode
 LoaderIterator: Any = torch.utils.data.dataloader._BaseDataLoaderIter
 DeviceContext: Any = torch.utils._device.DeviceContext
+LOADER_WORKER = torch.utils.data._utils.worker
+FUNCTIONS: Any = torch._VF
+RELEASE = tuple(int(each) for each in torch.__version__.split(".")[:2])
+THREAD_ENTRY = "_bootstrap_inner"
 MODULE_CALL = "_call_impl"
-MODULE_TABLES = ("_modules", "_buffers")
+MODULE_TABLES = ("_modules", "_buffers", "_parameters")
 MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 _C: Any = torch._C
 
 
 def storage_of(tensor: torch.Tensor) -> Any:
-    """None for sparse tensors, for wrappers that own no memory, and for a lazy layer's weights before its first use."""
+    """Of a sparse tensor's values. None for wrappers that own no memory, and for a lazy layer's unused weights."""
     try:
-        return tensor.untyped_storage()
+        return dense_parts(tensor)[0].untyped_storage()
     except (RuntimeError, ValueError):
         return None
+
+
+def dense_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    layout = tensor.layout
+    if layout is torch.strided:
+        return (tensor,)
+    with untracked():
+        if layout is torch.sparse_coo:
+            return tensor._values(), tensor._indices()
+        if layout is torch.sparse_csr:
+            return tensor.detach().values(), tensor.crow_indices(), tensor.col_indices()
+    return (tensor,)
 
 
 def key_of(storage: Any) -> int:
@@ -64,6 +82,73 @@ def running_node_number() -> int | None:
 def untracked() -> AbstractContextManager[object]:
     manager: AbstractContextManager[object] = _C._DisableTorchDispatch()
     return manager
+
+
+def without_modes() -> AbstractContextManager[object]:
+    disable: Any = torch.utils._python_dispatch._disable_current_modes
+    manager: AbstractContextManager[object] = disable()
+    return manager
+
+
+def enter_in_this_thread(mode: object) -> None:
+    """A mode's own `__enter__` keeps flags for the whole process."""
+    _C._push_on_torch_dispatch_stack(mode)
+
+
+def leave_in_this_thread() -> None:
+    _C._pop_torch_dispatch_stack(None)
+
+
+def is_higher_order(operation: object) -> bool:
+    return isinstance(operation, torch._ops.HigherOrderOperator)
+
+
+@functools.cache
+def name_of(operation: Any) -> str:
+    return str(getattr(operation, "overloadpacket", operation).__name__)
+
+
+def arrives_undecomposed(operation: Any) -> bool:
+    """Under `inference_mode`, a composite operation reaches a mode whole, which would hide its temporaries."""
+    return torch.is_inference_mode_enabled() and _is_composite(operation)
+
+
+@functools.cache
+def _is_composite(operation: Any) -> bool:
+    has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, operation.name())
+    is_aten = getattr(operation, "namespace", None) == "aten" and _C._dispatch_has_kernel(operation.name())
+    return bool(is_aten and has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"))
+
+
+def decomposed(operation: Any, *args: Any, **kwargs: Any) -> Any:
+    """By torch's own kernel; `decompose` may pick one that was written for the compiler."""
+    return operation._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def has_cuda_autocast(name: str) -> bool:
+    return bool(_C._dispatch_has_kernel(f"aten::{name}")) and bool(
+        _C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", "AutocastCUDA")
+    )
+
+
+def cast_on_cpu_only() -> list[str]:
+    names = _C._dispatch_get_registrations_for_dispatch_key("AutocastCPU")
+    in_aten = [each.removeprefix("aten::") for each in names if each.startswith("aten::")]
+    return [each for each in in_aten if not has_cuda_autocast(each)]
+
+
+def softmax_to_float32(name: str, tensor: torch.Tensor, dim: int) -> Any:
+    return getattr(torch.ops.aten, f"_{name}")(tensor, dim, True)
+
+
+def as_if_compiled(model: torch.nn.Module) -> Any:
+    """The wrapper that `torch.compile` returns, around a model that runs as it is."""
+    return torch._dynamo.disable(model)  # type: ignore[no-untyped-call]
+
+
+def fetch(loader: Any, indices: list[int]) -> Any:
+    kind: Any = torch.utils.data.dataloader._DatasetKind
+    return kind.create_fetcher(kind.Map, loader.dataset, True, loader.collate_fn, False).fetch(indices)
 
 
 def without_cpu_autocast() -> AbstractContextManager[object]:
@@ -123,9 +208,10 @@ def hide_devices_from_checkpoint(wrapper: Function) -> None:
     wrap(checkpoint, "_infer_device_type", wrapper)
 
 
-def stub_cuda_start() -> None:
+def stub_cuda_start(configure_allocator: Function) -> None:
     replace(torch.cuda, _lazy_init=lambda: None, _lazy_call=lambda *args, **kwargs: None)
-    replace(_C, _cuda_clearCublasWorkspaces=lambda: None)
+    replace(torch.cuda.memory, _set_allocator_settings=configure_allocator)
+    replace(_C, _cuda_clearCublasWorkspaces=lambda: None, _accelerator_setAllocatorSettings=configure_allocator)
 
 
 def start_script_unscripted() -> None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
+
+from .imports import when_imported
 
 Function = Callable[..., Any]
 
@@ -18,7 +21,21 @@ def wrap(owner: object, name: str, wrapper: Function) -> None:
         def replacement(*args: Any, **kwargs: Any) -> Any:
             return wrapper(original, *args, **kwargs)
 
-        setattr(owner, name, replacement)
+        is_static = isinstance(inspect.getattr_static(owner, name, None), staticmethod | classmethod)
+        setattr(owner, name, staticmethod(replacement) if is_static else replacement)
+
+
+def wrap_on_import(target: str, wrapper: Function) -> None:
+    """`target` is written as `package.module:Class.method`."""
+    module, _, attribute = target.partition(":")
+    *owners, name = attribute.split(".")
+
+    def adapt(owner: Any) -> None:
+        for each in owners:
+            owner = getattr(owner, each, None)
+        wrap(owner, name, wrapper)
+
+    when_imported(module, adapt)
 
 
 def replace(owner: object, **attributes: object) -> None:

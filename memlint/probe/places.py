@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import glob
+import inspect
 import os
 import sys
 import sysconfig
 from collections.abc import Iterator
 from types import FrameType, ModuleType
+from typing import Any
 
-Line = tuple[str, int]
+from .trace import Line, Stack
+
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
-FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
+_FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
 _entry_folder: list[str] = []
 
 
@@ -60,7 +63,7 @@ def user_line() -> Line | None:
     return None
 
 
-def user_stack(frame: FrameType | None = None) -> tuple[Line, ...]:
+def user_stack(frame: FrameType | None = None) -> Stack:
     """Innermost first."""
     return tuple(
         (each.f_code.co_filename, each.f_lineno) for each in frames(frame) if is_users(each.f_code.co_filename)
@@ -70,6 +73,22 @@ def user_stack(frame: FrameType | None = None) -> tuple[Line, ...]:
 def caller() -> FrameType:
     """The nearest frame outside the probe."""
     return next(each for each in frames() if not each.f_code.co_filename.startswith(PROBE_FOLDER))
+
+
+def is_framework(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _FRAMEWORKS
+
+
+def variables_of(frame: FrameType) -> dict[str, Any]:
+    variables = frame.f_locals
+    found = dict(variables)
+    if isinstance(variables, dict) and frame.f_trace is None and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        variables.clear()  # before Python 3.13 this is a snapshot, which would keep the last batch alive
+    return found
+
+
+def variables_in_scope(frame: FrameType) -> dict[str, Any]:
+    return {**frame.f_globals, **variables_of(frame)}
 
 
 def is_users_module(name: str) -> bool:
@@ -83,4 +102,8 @@ def user_modules() -> list[ModuleType]:
 
 @functools.lru_cache(maxsize=1)
 def _user_modules(loaded: int) -> list[ModuleType]:
-    return [module for name, module in list(sys.modules.items()) if name != "__main__" and is_users_module(name)]
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if name not in ("__main__", "__mp_main__") and is_users_module(name)
+    ]

@@ -1,98 +1,102 @@
-"""Measures memory at each step's boundary, and sends it to the parent."""
+"""For `run`: weighs the script's variables after each step, and at the peak."""
 
 from __future__ import annotations
 
-from collections import Counter, deque
+import threading
+from dataclasses import dataclass, field
 from types import FrameType
+from typing import NamedTuple
 
-import torch
-
-from .holders import Holding, Walker
-from .places import Line
-from .protocol import Channel
+from . import internals
+from .channel import Channel
+from .holders import Holding, holdings
+from .protocol import Request
+from .reach import roots_in
+from .trace import GraphUsed, Held, Line, PeakHolders, Stack
 from .tracker import Tracker
-from .watch import Stack, Watch
+from .watch import Tracer, Watch
 
-_WATCHED_STEPS = range(2, 5)
 _MOST_HOLDERS_NAMED = 5
-_Weight = tuple[int, int, int]
+_NEW_PEAK = 1.1
+"""The peak's holders are weighed again when it has risen by this factor."""
+_SMALLEST_PEAK = 2**16
+
+
+class Sample(NamedTuple):
+    holders: tuple[Held, ...]
+    lines: tuple[Line, ...]
+    beside_device: int
+    """Rises with whatever is kept on the host."""
+
+
+@dataclass
+class _Memory:
+    """Of one pass."""
+
+    weights: dict[str, int] | None = None
+    grown: set[str] = field(default_factory=set)
+    watch: Watch | None = None
 
 
 class Sampler:
-    def __init__(self, tracker: Tracker, channel: Channel, *, finds_holders: bool) -> None:
-        self._tracker = tracker
-        self._channel = channel
-        self._walker = Walker(tracker) if finds_holders else None
-        self.reached: set[Line] = set()
-        self._watch: Watch | None = None
-        self._previous: dict[int, dict[str, _Weight]] = {}
+    def __init__(self, request: Request, tracker: Tracker, channel: Channel) -> None:
+        self._tracker, self._channel = tracker, channel
+        self._is_on = not request.estimate
+        self._tracer = Tracer(tracker, {(path, line) for path, line in request.watched_lines})
+        self._passes: dict[object, _Memory] = {}
+        self._weighed_at = 0.0
 
-    def sample(self, run: int, step: int, *, is_last: bool = False) -> None:
-        """`run` numbers one pass of one loop."""
-        watch, self._watch = self._watch, None
-        writers = watch.stop() if watch else {}
-        self.reached.update(watch.lines if watch else ())
-        holdings = self._walker.holdings() if self._walker else {}
-        weights = {name: (each.device_bytes, each.host_bytes, len(each.nodes)) for name, each in holdings.items()}
-        weights = {name: weight for name, weight in weights.items() if any(weight)}
-        before = self._previous.get(run, {})
-        growing = {name: holdings[name] for name, weight in weights.items() if sum(weight) > sum(before.get(name, ()))}
-        self._previous[run] = weights
-        self._channel.send(
-            "sample",
-            run=run,
-            holders=weights,
-            bounded=[name for name, each in growing.items() if _is_bounded(each)],
-            retainers={name: _retainers(name, each, watch, writers) for name, each in growing.items()} if watch else {},
-            lines=[[*line, count] for line, count in watch.lines.items()] if watch else [],
-            by_line=self._bytes_by_line() if step == 1 else [],
-            event=len(self._tracker.history or ()),
-            **self.totals(),
+    def sample(self, current: object) -> Sample | None:
+        if not self._is_on:
+            return None
+        memory = self._passes.setdefault(current, _Memory())
+        watch = self._tracer.stop(memory.watch) if memory.watch else None
+        if memory.weights is None and self._tracker.allocated * _NEW_PEAK >= self._weighed_at:
+            self.weigh_peak()  # between steps, things go by their lasting names
+        found = holdings(self._tracker)
+        weights = {name: each.device_bytes + each.host_bytes + len(each.nodes) for name, each in found.items()}
+        before, memory.weights = memory.weights, weights
+        growing = {name for name, weight in weights.items() if before is not None and weight > before.get(name, 0)}
+        memory.grown |= growing
+        for name in growing:
+            if (node := found[name].latest_graph) is not None:
+                node.register_prehook(lambda gradients, name=name: self._channel.note(GraphUsed(None, name)))
+        held = tuple(
+            _held(name, each, _retainers(name, each, watch) if watch and name in growing else ())
+            for name, each in found.items()
+            if weights[name]
         )
-        if self._walker and step in _WATCHED_STEPS and not is_last:
-            self._watch = Watch(self._tracker, growing)
-            self._watch.start()
+        memory.watch = self._tracer.start({name: found[name] for name in memory.grown if name in found})
+        lines = tuple(sorted(watch.lines)) if watch else ()
+        return Sample(held, lines, sum(each.host_bytes + each.graph_nodes for each in held))
 
-    def stop_watching(self) -> None:
-        if self._watch is not None:
-            self._watch.stop()
-            self._watch = None
+    def stop_watching(self, current: object) -> None:
+        if (memory := self._passes.pop(current, None)) is not None and memory.watch is not None:
+            self._tracer.stop(memory.watch)
 
-    def totals(self) -> dict[str, object]:
-        tracker = self._tracker
-        totals: dict[str, object] = {"device": tracker.device, "allocated": tracker.allocated, "peak": tracker.peak}
-        if tracker.device == "cuda" and torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            stats = torch.cuda.memory_stats()
-            free, capacity = torch.cuda.mem_get_info()
-            totals |= {
-                "allocated": stats["allocated_bytes.all.current"],
-                "peak": stats["allocated_bytes.all.peak"],
-                "peak_reserved": stats["reserved_bytes.all.peak"],
-                "capacity": capacity,
-                "outside": capacity - free - stats["reserved_bytes.all.current"],
-            }
-        return totals
+    def stand_down(self) -> None:
+        for each in list(self._passes):
+            self.stop_watching(each)
 
-    def _bytes_by_line(self) -> list[list[object]]:
-        totals: Counter[Line] = Counter()
-        for block in list(self._tracker.blocks.values()):
-            if block.line is not None:
-                totals[block.line] += block.size
-        return [[*line, size] for line, size in totals.items()]
+    def before_operation(self) -> None:
+        self._tracer.join_thread()
+        allocated = self._tracker.allocated
+        is_due = allocated > max(_SMALLEST_PEAK, self._weighed_at * _NEW_PEAK) and not internals.is_in_backward()
+        if is_due and threading.current_thread() is threading.main_thread():
+            self.weigh_peak()
 
-    def largest_holders(self, frames: list[FrameType]) -> dict[str, int]:
-        holdings = self._walker.holdings(frames) if self._walker else {}
-        largest = sorted(holdings.items(), key=lambda entry: -entry[1].device_bytes)[:_MOST_HOLDERS_NAMED]
-        return {name: each.device_bytes for name, each in largest if each.device_bytes}
+    def weigh_peak(self, frames: list[FrameType] | None = None) -> None:
+        if self._is_on:
+            self._weighed_at = max(self._weighed_at, self._tracker.allocated)
+            found = holdings(self._tracker, None if frames is None else roots_in(frames), counts_once=True)
+            largest = sorted(found.items(), key=lambda entry: -entry[1].device_bytes)[:_MOST_HOLDERS_NAMED]
+            self._channel.send(PeakHolders(tuple(_held(*each, ()) for each in largest if each[1].device_bytes)))
 
 
-def _is_bounded(holding: Holding) -> bool:
-    """A window of recent values, as opposed to a replay buffer."""
-    return any(
-        isinstance(each, deque) and each.maxlen is not None and each.maxlen <= 1000 for each in holding.collections[:1]
-    )
+def _held(name: str, holding: Holding, retainers: tuple[Stack, ...]) -> Held:
+    return Held(name, holding.device_bytes, holding.host_bytes, len(holding.nodes), holding.tensors, retainers)
 
 
-def _retainers(name: str, holding: Holding, watch: Watch, writers: dict[int, Stack]) -> list[Stack]:
-    written = {writers[key] for key in holding.own_storages if key in writers}
-    return sorted(watch.growers.get(name) or written)
+def _retainers(name: str, holding: Holding, watch: Watch) -> tuple[Stack, ...]:
+    written = {watch.writers[key] for key in holding.own_storages if key in watch.writers}
+    return tuple(sorted(watch.growers.get(name) or written))

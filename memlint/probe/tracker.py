@@ -1,8 +1,11 @@
-"""Follows every storage on the device, from the operation that makes it until it is freed."""
+"""Follows every storage on a device, from the operation that makes it until it is freed."""
 
 from __future__ import annotations
 
+import itertools
+import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,54 +13,68 @@ from typing import Any
 import torch
 
 from . import internals, places
+from .channel import Channel
+from .trace import HOST, Allocated, Freed, Labelled, Layer, Line, Role, Site, Stack, Started
 
-Runner = Callable[[Any, tuple[Any, ...], dict[str, Any], list[torch.Tensor], bool], Any]
-Layer = tuple[str | None, str]
-"""A module's name within its model, if it has one, and its class."""
-_MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv"})
+Runner = Callable[[Any, tuple[Any, ...], dict[str, Any], list[torch.Tensor], int], Any]
+"""Runs an operation, given its tensors and the card that it runs on."""
 
 
 class Block:
-    __slots__ = ("layer", "line", "number", "part", "size", "watcher")
+    __slots__ = ("card", "layer", "nbytes", "number", "role", "site", "size", "watcher")
 
-    def __init__(self, number: int, size: int, part: str, layer: Layer | None, line: places.Line | None) -> None:
-        self.number, self.size, self.part, self.layer, self.line = number, size, part, layer, line
+    def __init__(self, number: int, card: int, size: int, site: Site, role: Role) -> None:
+        self.number, self.card, self.size, self.site, self.role, self.layer = number, card, size, site, role, site.layer
+        self.nbytes = size
+        """Of its storage, which on the virtual GPU can differ from what a card would hold."""
         self.watcher: object = None
 
 
+class _Context(threading.local):
+    placement: int | None = None
+    """The card, or `HOST`, while a call says where its result goes."""
+    last_card = HOST
+    layer: Layer | None = None
+    depth = 0
+    """Of the forward passes and optimizer steps that are under way."""
+
+
 class _Mode(internals.DispatchMode):  # type: ignore[misc]
-    pass
+    supports_higher_order_operators = True
 
 
 internals.keep_dynamo_out(_Mode)
 
 
 class Tracker(_Mode):
-    def __init__(self, device: str, *, limit: int | None, keeps_history: bool) -> None:
-        """`device` is `virtual`, `cuda`, or `native` for whichever the script picks."""
+    def __init__(self, channel: Channel, *, is_virtual: bool, capability: tuple[int, int]) -> None:
         super().__init__()
-        self.is_virtual = device == "virtual"
-        self.device = "cpu" if device == "native" else device
+        self.is_virtual, self.capability = is_virtual, capability
+        self.device = "virtual" if is_virtual else "cpu"
+        """Natively, the CPU counts as the device until the script picks an accelerator."""
         self.blocks: dict[int, Block] = {}
-        self.allocated = self.peak = 0
-        self.limit = limit
-        self.history: list[int] | None = [] if keeps_history else None
-        """Block numbers: positive when allocated, negative when freed."""
-        self.all_blocks: list[Block] = []
-        self.workspaces: dict[bool, int] = {}
-        """Where in the history cuBLAS is first used, outside backward and in it."""
-        self.names: set[str] = set()
-        self.part = "other"
-        self.layer: Layer | None = None
-        self.placement: bool | None = None
-        """Set while a call says where its result goes."""
-        self.writers: dict[int, tuple[places.Line, ...]] | None = None
+        self.allocated = self.peak = self.recent_peak = 0
+        self.by_card: Counter[int] = Counter()
+        self.operations = self.allocations = 0
+        self.role: Role = "other"
+        self.context = _Context()
+        self.writers: dict[int, Stack] | None = None
         """While a step is watched: the stack that last wrote each storage."""
         self.runner: Runner | None = None
+        self.before_allocating: Callable[[int, int], None] | None = None
+        self.on_operation: Callable[[], None] | None = None
+        self.on_out_of_memory: Callable[[], None] = lambda: None
         self.is_active = True
-        self._was_on_device = False
-        self.allocations = 0
-        self._origins: dict[int, tuple[Layer | None, places.Line | None]] = {}
+        self.is_meant_to_compile = False
+        self._channel = channel
+        self._numbers = itertools.count(1)
+        self._sites: dict[tuple[Line | None, Layer | None, str], Site] = {}
+        self._origins: dict[int, tuple[Line | None, Layer | None]] = {}
+
+    def announce(self) -> None:
+        self._channel.send(Started(self.device, self.capability))
+        for site in self._sites.values():
+            self._channel.note(site)
 
     def __torch_dispatch__(
         self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -65,109 +82,148 @@ class Tracker(_Mode):
         kwargs = kwargs or {}
         if not self.is_active:
             return func(*args, **kwargs)
+        if internals.arrives_undecomposed(func):
+            internals.enter_in_this_thread(self)
+            try:
+                return internals.decomposed(func, *args, **kwargs)
+            finally:
+                internals.leave_in_this_thread()
+        self.operations += 1
+        if self.on_operation is not None:
+            self.on_operation()
         inputs = list(tensors_in([*args, *kwargs.values()]))
         keys = [internals.key_of(storage) for storage in map(internals.storage_of, inputs) if storage is not None]
-        on_device = self._goes_to_device(inputs, keys) if self.is_virtual else False
-        result = self.runner(func, args, kwargs, inputs, on_device) if self.runner else func(*args, **kwargs)
-        for tensor in (result,) if isinstance(result, torch.Tensor) else tensors_in([result]):
-            if (storage := internals.storage_of(tensor)) is not None:
-                self._see(tensor, storage, keys, on_device, func)
-        if self.history is not None and on_device:
-            self.names.add(name := func.overloadpacket.__name__)
-            if name in _MATRIX_PRODUCTS:
-                self.workspaces.setdefault(internals.is_in_backward(), len(self.history))
+        card = self._card_for(keys) if self.is_virtual else HOST
+        try:
+            is_plain = self.runner is None or internals.is_higher_order(func)
+            result = func(*args, **kwargs) if is_plain else self.runner(func, args, kwargs, inputs, card)  # type: ignore[misc]
+        except RuntimeError as error:
+            if not self.is_virtual and "out of memory" in str(error):
+                self.on_out_of_memory()
+            raise
+        if result is not None:
+            self.follow(result, card, internals.name_of(func), keys, is_view=getattr(func, "is_view", False))
         return result
+
+    def follow(
+        self, result: object, card: int, operation: str, input_keys: Iterable[int] = (), *, is_view: bool = False
+    ) -> None:
+        """Counts the storages in an operation's result that are new."""
+        for tensor in (part for each in tensors_in([result]) for part in internals.dense_parts(each)):
+            if (storage := internals.storage_of(tensor)) is None:
+                continue
+            key = internals.key_of(storage)
+            if self.writers is not None and not is_view:
+                self.writers[key] = places.user_stack()
+            if (block := self.blocks.get(key)) is not None:
+                if block.nbytes != storage.nbytes():
+                    self.resize(storage, storage.nbytes())
+            elif not self.is_virtual:
+                if (native := self._native_card(tensor)) is not None:
+                    self._allocate(storage, native, storage.nbytes(), operation)
+            elif card != HOST and key not in input_keys and not tensor.is_meta:
+                # On the CPU, the scalar of some losses owns the unreduced buffer.
+                self._allocate(storage, card, storage.nbytes() if tensor.dim() else tensor.element_size(), operation)
 
     def block_of(self, tensor: torch.Tensor) -> Block | None:
         storage = internals.storage_of(tensor)
         return None if storage is None else self.blocks.get(internals.key_of(storage))
 
-    def adopt(self, tensor: torch.Tensor) -> None:
-        """Count a tensor on the device that no tracked operation made."""
-        storage = internals.storage_of(tensor)
-        if storage is not None and internals.key_of(storage) not in self.blocks:
-            self._allocate(storage, storage.nbytes())
+    def card_of(self, tensor: torch.Tensor) -> int:
+        block = self.block_of(tensor)
+        return HOST if block is None else block.card
 
-    def label(self, tensors: Iterable[torch.Tensor | None], part: str, layer: Layer | None = None) -> None:
-        for tensor in tensors:
-            if tensor is not None and (block := self.block_of(tensor)) is not None:
-                block.part, block.layer = part, block.layer if layer is None else layer
+    def resize(self, storage: Any, size: int) -> None:
+        block = self.blocks[internals.key_of(storage)]
+        self._free(internals.key_of(storage))
+        self._allocate(storage, block.card, size, block.site.operation, block.role)
+
+    def label(self, tensors: Iterable[torch.Tensor | None], role: Role, layer: Layer | None = None) -> None:
+        for block in (self.block_of(each) for each in tensors if each is not None):
+            if block is not None and (block.role, block.layer) != (labels := (role, layer or block.layer)):
+                block.role, block.layer = labels
+                self._channel.note(Labelled(block.number, *labels))
+
+    def reserve(self, card: int, size: int, operation: str, role: Role | None = None) -> Block:
+        """Memory that a CUDA kernel takes from the allocator, and that no tensor shows."""
+        if self.before_allocating is not None:
+            self.before_allocating(card, size)
+        block = Block(next(self._numbers), card, size, self._site(operation), role or self.role)
+        self.allocations += 1
+        self.allocated += size
+        self.by_card[card] += size
+        if self.allocated > self.recent_peak:
+            self.recent_peak, self.peak = self.allocated, max(self.peak, self.allocated)
+        self._channel.note(Allocated(block.number, card, size, block.site.number, block.role))
+        return block
+
+    def set_aside(self, card: int, size: int, purpose: str) -> None:
+        """Memory that a library keeps for good. It is no tensor's, so only the trace hears of it."""
+        site = self._sites[None, None, f"{purpose} {len(self._sites)}"] = Site(len(self._sites), None, None, purpose)
+        self._channel.note(site)
+        self._channel.note(Allocated(next(self._numbers), card, size, site.number, "other"))
+
+    def release(self, block: Block) -> None:
+        self.allocated -= block.size
+        self.by_card[block.card] -= block.size
+        self._channel.note(Freed(block.number))
 
     @contextmanager
-    def placing(self, on_device: bool | None) -> Iterator[None]:
-        outer, self.placement = self.placement, on_device
+    def placing(self, card: int | None) -> Iterator[None]:
+        context = self.context
+        outer, context.placement = context.placement, card
         try:
             yield
         finally:
-            self.placement = outer
+            context.placement = outer
 
-    def _goes_to_device(self, inputs: list[torch.Tensor], keys: list[int]) -> bool:
-        if self.placement is not None:
-            return self.placement
-        if not inputs:  # a backward formula makes its scratch tensors beside its operands
-            return self._was_on_device and internals.is_in_backward()
-        self._was_on_device = not self.blocks.keys().isdisjoint(keys)
-        return self._was_on_device
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        was_active, self.is_active = self.is_active, False
+        try:
+            yield
+        finally:
+            self.is_active = was_active
 
-    def _see(self, tensor: torch.Tensor, storage: Any, input_keys: list[int], on_device: bool, func: Any) -> None:
-        key = internals.key_of(storage)
-        if self.writers is not None and not func.is_view:
-            self.writers[key] = places.user_stack()
-        block = self.blocks.get(key)
-        if block is not None:
-            if tensor.dim() and block.size != storage.nbytes():  # resized in place
-                self._free(key)
-                self._allocate(storage, storage.nbytes())
-        elif on_device and key not in input_keys:
-            # On the CPU, the scalar of some losses owns the unreduced buffer.
-            self._allocate(storage, storage.nbytes() if tensor.dim() else tensor.element_size())
-        elif not self.is_virtual and self._is_native_device(tensor):
-            self._allocate(storage, storage.nbytes())
+    def _card_for(self, keys: list[int]) -> int:
+        context = self.context
+        if context.placement is not None:
+            return context.placement
+        if not keys:  # a backward formula makes its scratch tensors beside its operands
+            return context.last_card if internals.is_in_backward() else HOST
+        context.last_card = next((block.card for block in map(self.blocks.get, keys) if block is not None), HOST)
+        return context.last_card
 
-    def _is_native_device(self, tensor: torch.Tensor) -> bool:
-        kind = tensor.device.type
-        if kind != self.device and self.device == "cpu" and kind != "meta":
+    def _native_card(self, tensor: torch.Tensor) -> int | None:
+        device = tensor.device
+        if device.type != self.device and self.device == "cpu" and device.type != "meta":
             # The script has picked an accelerator, so what lies on the CPU is host memory after all.
-            self.device, self.allocated, self.peak = kind, 0, 0
-            self.blocks.clear()
-        return bool(kind == self.device)
+            for key in list(self.blocks):
+                self._free(key)
+            self.device, self.peak, self.recent_peak = device.type, 0, 0
+            self._channel.send(Started(self.device, self.capability))
+        return None if device.type != self.device else HOST if self.device == "cpu" else device.index or 0
 
-    def _allocate(self, storage: Any, size: int) -> None:
-        if self.limit is not None and self.allocated + size > self.limit:
-            raise self._out_of_memory(size)
-        self.allocations += 1
+    def _allocate(self, storage: Any, card: int, size: int, operation: str, role: Role | None = None) -> None:
         key = internals.key_of(storage)
-        block = self.blocks[key] = Block(self.allocations, size, self.part, *self._origin())
-        block.watcher = weakref.ref(storage, lambda _: self._free(key))
-        self.allocated += size
-        self.peak = max(self.peak, self.allocated)
-        if self.history is not None:
-            self.history.append(block.number)
-            self.all_blocks.append(block)
+        block = self.blocks[key] = self.reserve(card, size, operation, role)
+        block.nbytes, block.watcher = storage.nbytes(), weakref.ref(storage, lambda _: self._free(key))
 
-    def _origin(self) -> tuple[Layer | None, places.Line | None]:
-        """What a backward formula allocates is put down to the layer and the line of its forward."""
-        here = self.layer, places.user_line()
-        if self.history is not None:
-            if (running := internals.running_node_number()) is not None:
-                return self._origins.get(running, here)
-            self._origins.setdefault(internals.newest_node_number(), here)
-        return here
+    def _site(self, operation: str) -> Site:
+        """What a backward formula allocates is put down to the line and the layer of its forward."""
+        if (running := internals.running_node_number()) is None or (origin := self._origins.get(running)) is None:
+            origin = places.user_line(), self.context.layer
+            if running is None:
+                self._origins.setdefault(internals.newest_node_number(), origin)
+        if (site := self._sites.get(key := (*origin, operation))) is None:
+            site = self._sites[key] = Site(len(self._sites), *key)
+            self._channel.note(site)
+        return site
 
     def _free(self, key: int) -> None:
         if (block := self.blocks.pop(key, None)) is not None:
-            self.allocated -= block.size
             block.watcher = None
-            if self.history is not None:
-                self.history.append(-block.number)
-
-    def _out_of_memory(self, size: int) -> Exception:
-        asked, total, held = (f"{each / 2**20:.2f} MiB" for each in (size, self.limit or 0, self.allocated))
-        message = (
-            f"CUDA out of memory. Tried to allocate {asked}. The virtual GPU has room for {total}, of which "
-            f"{held} is allocated."
-        )
-        return torch.cuda.OutOfMemoryError(message)
+            self.release(block)
 
 
 def tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:

@@ -1,73 +1,101 @@
-"""Watches a step line by line, to learn which line makes a holder grow."""
+"""Watches steps line by line, to learn which line makes a holder grow."""
 
 from __future__ import annotations
 
 import sys
-from collections import Counter
+import threading
 from types import FrameType
 from typing import Any
 
 from . import places
 from .holders import Holding
+from .trace import Line, Stack
 from .tracker import Tracker
-
-Stack = tuple[places.Line, ...]
 
 
 class Watch:
-    def __init__(self, tracker: Tracker, holdings: dict[str, Holding]) -> None:
-        """`holdings` are those that have been growing."""
-        self.lines: Counter[places.Line] = Counter()
-        self.growers: dict[str, set[Stack]] = {}
-        self._tracker = tracker
-        self._collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:8]]
-        self._lengths = [len(each) for _, each in self._collections]
-        self._tuples: dict[str, int | None] = {name: None for name, holding in holdings.items() if holding.is_tuple}
-        """A tuple grows by being replaced, so its variable is watched."""
-        self._stack: Stack = ()
-        self._outer = sys.gettrace()
+    """Over one step of one pass."""
 
-    def start(self) -> None:
-        self._tracker.writers = {}
+    def __init__(self, holdings: dict[str, Holding]) -> None:
+        """`holdings` are those that have been growing."""
+        self.lines: set[Line] = set()
+        self.growers: dict[str, set[Stack]] = {}
+        self.writers: dict[int, Stack] = {}
+        """The stack that last wrote each storage."""
+        self.collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:1]]
+        self.collections += [(name, each) for name, holding in holdings.items() for each in holding.collections[1:8]]
+        self.tuples: dict[str, int | None] = {name: None for name, holding in holdings.items() if holding.is_tuple}
+        """A tuple grows by being replaced, so its variable is watched."""
+        self._lengths = [len(each) for _, each in self.collections]
+
+    def compare(self, stack: Stack, frame: FrameType | None) -> None:
+        """`stack` is where the line stood that has just run."""
+        for index, (name, collection) in enumerate(self.collections):
+            if len(collection) > self._lengths[index] and stack:
+                self.growers.setdefault(name, set()).add(stack)
+            self._lengths[index] = len(collection)
+        for name, length in self.tuples.items() if frame else ():
+            function, _, variable = name.partition(":")
+            if frame and frame.f_code.co_name == (function or "<module>"):
+                if isinstance(value := frame.f_locals.get(variable), tuple):
+                    if length is not None and len(value) > length:
+                        self.growers.setdefault(name, set()).add(stack)
+                    self.tuples[name] = len(value)
+
+
+class Tracer:
+    def __init__(self, tracker: Tracker, lines: set[Line]) -> None:
+        self._tracker, self._lines = tracker, lines
+        self._watches: list[Watch] = []
+        self._stack: Stack = ()
+        self._outer: Any = None
+
+    def start(self, holdings: dict[str, Holding]) -> Watch | None:
+        if not holdings and not self._lines:
+            return None
+        if not self._watches:
+            self._outer, self._tracker.writers = sys.gettrace(), {}
+            sys.settrace(self._on_call)
+            threading.settrace(self._on_call)
+        self._watches.append(watch := Watch(holdings))
+        self._stack = ()
+        self._trace_frames(self._on_line)
+        return watch
+
+    def stop(self, watch: Watch) -> Watch:
+        watch.compare(self._stack, None)
+        watch.collections, watch.writers = [], self._tracker.writers or {}
+        self._watches.remove(watch)
+        if not self._watches:
+            self._tracker.writers = None
+            sys.settrace(self._outer)
+            threading.settrace(None)  # type: ignore[arg-type]
+            self._trace_frames(None)
+        return watch
+
+    def join_thread(self) -> None:
+        """CUDA runs backward, and so its hooks, on a thread that Python has not started."""
+        if self._watches and sys.gettrace() is None:
+            sys.settrace(self._on_call)
+            self._trace_frames(self._on_line)
+            self._stack = places.user_stack() or self._stack
+
+    def _trace_frames(self, function: Any) -> None:
         for frame in places.frames():
             if places.is_users(frame.f_code.co_filename):
-                frame.f_trace = self._on_line
-        sys.settrace(self._on_call)
-
-    def stop(self) -> dict[int, Stack]:
-        """Returns the stack that last wrote each storage."""
-        sys.settrace(self._outer)
-        self._compare()
-        for frame in places.frames():
-            if frame.f_trace == self._on_line:
-                frame.f_trace = None
-        writers, self._tracker.writers = self._tracker.writers, None
-        return writers or {}
+                frame.f_trace = function
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
-        return self._on_line if places.is_users(frame.f_code.co_filename) else None
+        return self._on_line if self._watches and places.is_users(frame.f_code.co_filename) else None
 
     def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
-        self._compare()
-        self._compare_tuples(frame)
-        if event == "line":
-            self.lines[frame.f_code.co_filename, frame.f_lineno] += 1
-        if self._collections or self._tuples:
-            self._stack = places.user_stack(frame.f_back if event == "return" else frame)
+        line = frame.f_code.co_filename, frame.f_lineno
+        needs_stack = False
+        for watch in self._watches:
+            watch.compare(self._stack, frame)
+            needs_stack |= bool(watch.collections or watch.tuples)
+            if event == "line" and line in self._lines:
+                watch.lines.add(line)
+        if needs_stack:
+            self._stack = places.user_stack(frame.f_back if event == "return" and frame.f_back else frame)
         return self._on_line
-
-    def _compare(self) -> None:
-        for index, (name, collection) in enumerate(self._collections):
-            if len(collection) > self._lengths[index] and self._stack:
-                self.growers.setdefault(name, set()).add(self._stack)
-            self._lengths[index] = len(collection)
-
-    def _compare_tuples(self, frame: FrameType) -> None:
-        for name, length in self._tuples.items():
-            function, _, variable = name.partition(":")
-            if frame.f_code.co_name == (function or "<module>") and isinstance(
-                value := frame.f_locals.get(variable), tuple
-            ):
-                if length is not None and len(value) > length:
-                    self.growers.setdefault(name, set()).add(self._stack)
-                self._tuples[name] = len(value)

@@ -17,12 +17,15 @@ _VERDICTS = {
     "yes": ("It fits in", "green"),
     "borderline": ("It may just fit in", "yellow"),
     "no": ("It does not fit in", "red"),
+    "unknown": ("It is not known whether it fits in", "yellow"),
 }
 
 
 def headline(estimate: Estimate) -> str:
     batch = "" if estimate.batch_size is None else f" with a batch of {estimate.batch_size:,}"
-    return f"Peak: {size_text(estimate.peak_allocated)}, during {estimate.peak_during}{batch}"
+    shape = "" if estimate.input_shape is None else f" (input {' x '.join(map(str, estimate.input_shape))})"
+    title = "Peak so far" if estimate.unseen else "Peak"
+    return f"{title}: {size_text(estimate.peak_allocated)}, during {estimate.peak_during}{batch}{shape}"
 
 
 def verdict(estimate: Estimate) -> list[str]:
@@ -33,7 +36,9 @@ def verdict(estimate: Estimate) -> list[str]:
             f"Memory grows by {size_text(estimate.growth_per_step)} a step, and the card is full after "
             f"{counted(estimate.steps_until_oom, 'step')}.",
         ]
-    lines = [f"The whole process needs {low} to {high}."]
+    lines = [f"The whole process needs {f'at least {low}' if estimate.unseen else f'{low} to {high}'}."]
+    if estimate.capacity is None and estimate.fits is not None:
+        return lines
     if estimate.fits is None:
         return [*lines, "Name a card with `--gpu` for a verdict and the largest batch."]
     lines.append(f"{_VERDICTS[estimate.fits][0]} {size_text(estimate.capacity or 0)}.")
@@ -55,6 +60,10 @@ def tables(estimate: Estimate) -> dict[str, list[tuple[str, int]]]:
     }
 
 
+def lists(estimate: Estimate) -> dict[str, list[str]]:
+    return {"Not seen": estimate.unseen, "To need less": estimate.advice, "Caveats": estimate.caveats}
+
+
 def render(estimate: Estimate) -> str:
     rows = tables(estimate)
     widest = max(len(name) for table in rows.values() for name, _ in table)
@@ -67,7 +76,7 @@ def render(estimate: Estimate) -> str:
                 f"  {printable(name):<{widest}} {size_text(size):>10} {size / estimate.peak_allocated:>4.0%} {bar}"
             )
     lines += ["", bold(" ".join(verdict(estimate)), _VERDICTS[estimate.fits][1] if estimate.fits else None)]
-    for title, items in (("To need less", estimate.advice), ("Caveats", estimate.caveats)):
+    for title, items in lists(estimate).items():
         lines += (
             [
                 "",

@@ -33,9 +33,8 @@ _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 860, 260, 80, 14, 28
 def run_page(target: str, checked: Checked, view: View) -> str:
     body = [f"<p>{_prose(each)}</p>" for each in run_text.conclusions(checked)]
     findings = [_finding(view, each) for each in checked.report.findings]
-    return _page(
-        f"memlint run {target}", [*body, _chart(checked.recording), "<h2>Findings</h2>" * bool(findings), *findings]
-    )
+    body += [_chart(checked.recording), *_tables(run_text.peak_tables(checked), checked.totals.peak_allocated or 1)]
+    return _page(f"memlint run {target}", [*body, "<h2>Findings</h2>" * bool(findings), *findings])
 
 
 def estimate_page(target: str, estimate: Estimate) -> str:
@@ -43,18 +42,22 @@ def estimate_page(target: str, estimate: Estimate) -> str:
         f"<p><b>{_prose(estimate_text.headline(estimate))}</b></p>",
         f"<p>{_prose(' '.join(estimate_text.verdict(estimate)))}</p>",
     ]
-    for title, table in estimate_text.tables(estimate).items():
-        rows = [
-            (
-                f'<tr><td>{_text(name)}<td>{size_text(size)}<td><div class="bar" '
-                f'style="width:{size / estimate.peak_allocated:.1%}"></div>'
-            )
-            for name, size in table
-        ]
-        body += [f"<h2>{title}</h2><table>{''.join(rows)}</table>"] * bool(rows)
-    for title, items in (("To need less", estimate.advice), ("Caveats", estimate.caveats)):
+    body += _tables(estimate_text.tables(estimate), estimate.peak_allocated)
+    for title, items in estimate_text.lists(estimate).items():
         body += [f"<h2>{title}</h2><ul>{''.join(f'<li>{_prose(each)}' for each in items)}</ul>"] * bool(items)
     return _page(f"memlint estimate {target}", body)
+
+
+def _tables(tables: dict[str, list[tuple[str, int]]], whole: int) -> list[str]:
+    def row(name: str, size: int) -> str:
+        bar = f'<div class="bar" style="width:{min(1, size / whole):.1%}"></div>'
+        return f"<tr><td>{_text(name)}<td>{size_text(size)}<td>{bar}"
+
+    return [
+        f"<h2>{title}</h2><table>{''.join(row(*each) for each in rows)}</table>"
+        for title, rows in tables.items()
+        if rows
+    ]
 
 
 def _page(title: str, body: list[str]) -> str:
@@ -87,7 +90,7 @@ def _finding(view: View, finding: Finding) -> str:
 
 def _chart(recording: Recording) -> str:
     passes = run_text.charted(recording)
-    series = [[each.allocated for each in current.samples[1:]] for current in passes]
+    series = [each.levels for each in passes]
     if not any(map(any, series)):
         return ""
     highest, stride = max(map(max, series)), (_WIDTH - _LEFT) / sum(map(len, series))
@@ -105,7 +108,9 @@ def _chart(recording: Recording) -> str:
         points = " ".join(
             f"{left + (index + 0.5) * stride:.0f},{height(size):.0f}" for index, size in enumerate(values)
         )
-        colour, name = ("note", "training") if current.trains else ("warning", "evaluation")
+        colour, name = (
+            ("note", "rounds" if current.is_outer else "training") if current.trains else ("warning", "evaluation")
+        )
         shapes.append(
             f'<polyline style="--level:var(--{colour})" '
             f'points="{points}"><title>{_text(run_text.pass_title(current))}</title></polyline>'

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterator
 
-from memlint.engine.session import relative
 from memlint.findings import Finding
+from memlint.probe.trace import RanOut, Skipped, place_text
 from memlint.report.terminal import bold, counted, printable
 from memlint.runtime.check import Checked
-from memlint.runtime.recording import Pass, Recording
-from memlint.runtime.slopes import FEWEST_SAMPLES
+from memlint.runtime.recording import Recording
+from memlint.runtime.traces import Pass
 from memlint.sizes import size_text
 
 _DEVICES = {"virtual": "a virtual GPU", "cuda": "the GPU", "mps": "the Apple GPU", "cpu": "the CPU"}
@@ -45,24 +46,55 @@ def _remark(checked: Checked, finding: Finding) -> str:
     ]
     amounts += [f"+{counted(measured.graph_nodes_per_step, 'graph node')}"] if measured.graph_nodes_per_step else []
     holder = f", in `{measured.holder}`" if measured.holder else ""
-    steps = checked.steps_until_full.get(finding)
+    cause = checked.causes[finding]
+    steps = cause.steps_until_full
     outlook = f"; {size_text(checked.totals.capacity or 0)} is full after {counted(steps, 'step')}" if steps else ""
-    return f"confirmed: {' and '.join(amounts)} a step{holder}{outlook}"
+    step = "round" if cause.slope.during.is_outer else "step"
+    return f"confirmed: {' and '.join(amounts)} a {step}{holder}{cause.bound * cause.is_bounded}{outlook}"
 
 
 def pass_title(current: Pass) -> str:
-    place = f"{relative(current.line[0])}:{current.line[1]}" if current.line else "a library"
-    return printable(f"{'training' if current.trains else 'evaluation'} at {place}")
+    kind = "rounds" if current.is_outer else "training" if current.trains else "evaluation"
+    return printable(f"{kind} at {place_text(current.line)}")
 
 
 def charted(recording: Recording) -> list[Pass]:
-    """The first sample of a pass is taken before any step has run."""
-    return [each for each in recording.passes.values() if len(each.samples) > 2][:_MOST_CHARTS]
+    """The first pass of each loop, and the last as well where it ends higher."""
+    passes = [each for each in recording.trace.passes.values() if each.repeats and len(each.levels) > 1]
+    first = {each.loop: each for each in reversed(passes)}
+    last = {each.loop: each for each in passes if each.levels[-1] > 1.05 * first[each.loop].levels[-1]}
+    return [each for each in passes if each in (first[each.loop], last.get(each.loop))][:_MOST_CHARTS]
+
+
+def peak_tables(checked: Checked) -> dict[str, list[tuple[str, int]]]:
+    """Shown where no leak explains the memory."""
+    totals = checked.totals
+    if _has_leak(checked) and not totals.out_of_memory:
+        return {}
+    return {
+        "Lines that hold most at the peak": [
+            (f"{each['path']}:{each['line']}", int(str(each["bytes"]))) for each in totals.lines
+        ],
+        "Variables that hold most": [(str(each["name"]), int(str(each["bytes"]))) for each in totals.holders],
+    }
+
+
+def peak(checked: Checked) -> str:
+    tables = {title: rows for title, rows in peak_tables(checked).items() if rows}
+    widest = max((len(name) for rows in tables.values() for name, _ in rows), default=0)
+    return "".join(
+        bold(title) + "".join(f"\n  {printable(name):<{widest}} {size_text(size):>10}" for name, size in rows) + "\n\n"
+        for title, rows in tables.items()
+    )
+
+
+def _has_leak(checked: Checked) -> bool:
+    return bool(checked.hidden_leaks) or any(each.severity != "note" for each in checked.causes)
 
 
 def chart(recording: Recording) -> str:
     passes = charted(recording)
-    series = [[each.allocated for each in current.samples[1:]] for current in passes]
+    series = [each.levels for each in passes]
     if not any(map(any, series)):
         return ""
     lines, widest = [bold("Memory between steps")], max(len(pass_title(each)) for each in passes)
@@ -81,56 +113,84 @@ def chart(recording: Recording) -> str:
 
 def conclusions(checked: Checked) -> Iterator[str]:
     totals, recording = checked.totals, checked.recording
-    steps = sum(max(0, len(each.samples) - 1) for each in recording.passes.values())
+    passes = [each for each in recording.trace.passes.values() if each.repeats]
+    steps = sum(len(each.steps) for each in passes if not each.is_outer)
     rank = "" if totals.rank is None else f"Rank {totals.rank}: "
     of_card = f" of {size_text(totals.capacity)}" if totals.capacity else ""
     if totals.device is None:
         yield f"{rank}Nothing was measured. {failure(recording)}"
         return
+    processes = sum(bool(each.passes) for each in recording.traces.values())
     yield (
-        f"{rank}Measured {counted(steps, 'step')} on {_DEVICES.get(totals.device, totals.device)}. Peak: "
-        f"{size_text(totals.peak_allocated or 0)}{of_card}."
+        f"{rank}Measured {counted(steps, 'step')} on {_DEVICES.get(totals.device, totals.device)}"
+        f"{f', in each of {processes} processes' * (processes > 1)}. Peak: {size_text(totals.peak_allocated or 0)}{of_card}."
     )
-    if totals.device in ("virtual", "cuda") and not totals.peak_allocated and not recording.has_failed:
+    is_whole = not (recording.has_failed or totals.out_of_memory or totals.unseen)
+    if totals.device in ("virtual", "cuda") and not totals.peak_allocated and is_whole:
         yield "Nothing reached the GPU, so all growth is counted as host memory. Does the script call `.to(device)`?"
-    elif not steps and not recording.has_failed and not totals.out_of_memory:
+    elif not steps and is_whole:
         yield "No loop was seen, so no growth could be measured."
     if totals.out_of_memory:
-        held = [
-            f"`{name.partition(':')[2]}` {size_text(size)}"
-            for name, size in recording.facts.get("largest_holders", {}).items()
-        ]
-        yield "The script ran out of memory." + (f" The largest holders were {', '.join(held)}." if held else "")
+        yield _out_of_memory(checked)
     elif totals.steps_until_oom:
         yield f"At this rate the card is full after {counted(totals.steps_until_oom, 'step')}."
-    if changed := recording.facts.get("guarded"):
-        yield f"The write guard kept {counted(len(changed), 'change')} off the disk."
-    confirmed = sum(each.verdict == "confirmed" for each in checked.measurements.values())
+    yield from _guarded(recording)
+    yield from (printable(each.text) for each in recording.gaps if each.weight != "blocks")
     if checked.hidden_leaks:
-        places = ", ".join(printable(f"{relative(path)}:{line}") for path, line in checked.hidden_leaks)
         yield (
             "The configuration, a baseline or an ignore comment hides "
-            f"{counted(len(checked.hidden_leaks), 'measured leak')}, at {places}."
+            f"{counted(len(checked.hidden_leaks), 'measured leak')}, at "
+            f"{printable(', '.join(map(place_text, checked.hidden_leaks)))}."
         )
     if checked.measurements:
+        confirmed = sum(each.verdict == "confirmed" for each in checked.measurements.values())
         yield f"{confirmed} of {counted(len(checked.measurements), 'finding')} confirmed."
-    elif steps and not checked.hidden_leaks and not recording.has_failed and not totals.out_of_memory:
-        if any(len(each.samples) >= FEWEST_SAMPLES for each in recording.passes.values()):
-            yield "No findings, and no leak."
+    elif steps and is_whole and not checked.hidden_leaks:
+        if max(len(each.steps) for each in passes) < 4 and not recording.trace.all(Skipped):
+            yield "No findings, but no loop ran for the 4 steps that it takes to see a leak."
         else:
-            yield f"No findings, but no loop ran for the {FEWEST_SAMPLES - 1} steps that it takes to see a leak."
+            yield (
+                "No findings, and no leak."
+                if recording.trace.trains
+                else "No findings. Nothing was trained, and evaluation keeps nothing."
+            )
+    yield from (f"The report is incomplete. {printable(each)}" for each in totals.unseen)
     if recording.has_failed:
         yield f"The report is incomplete. {failure(recording)}"
 
 
+def _out_of_memory(checked: Checked) -> str:
+    lines = [each.line for trace in checked.recording.traces.values() for each in trace.all(RanOut) if each.line]
+    where = printable(f" at {place_text(lines[0])}") if lines else ""
+    held = [printable(f"`{each['name']}` {size_text(int(str(each['bytes'])))}") for each in checked.totals.holders]
+    caught = ", and caught the error" * (checked.recording.outcome != "out-of-memory")
+    return f"The script ran out of memory{where}{caught}." + f" The largest holders were {', '.join(held)}." * bool(
+        held
+    )
+
+
+def _guarded(recording: Recording) -> Iterator[str]:
+    if recording.changes:
+        yield f"The write guard kept {counted(recording.changes, 'change')} off the disk."
+    if hosts := sorted(set(recording.withheld)):
+        yield f"The write guard kept back {counted(len(recording.withheld), 'upload')}, to {printable(', '.join(hosts))}."
+    if recording.guard == "python":
+        yield "This system allows no overlay mount, so programs other than Python got past the write guard."
+
+
 def failure(recording: Recording) -> str:
+    cause = printable(recording.ending.cause)
     if recording.outcome == "no-torch":
         return (
             f"{recording.python} has no torch. Install it with `{shlex.quote(recording.python)} -m pip install "
             "torch`, or name your training environment with `--python`."
         )
-    return (
-        recording.cause
-        if recording.outcome == "unusable"
-        else f"The script did not finish: {printable(recording.cause)}"
-    )
+    if recording.outcome == "unusable":
+        return cause
+    is_denied = recording.guard == "python and landlock" and re.search("denied|CalledProcessError|read.?only", cause)
+    hints = [
+        "This system allows no overlay mount, so the write guard denies the writes that it cannot redirect."
+        * bool(is_denied),
+        "The write guard gave an empty answer to an upload, which may be the cause." * bool(recording.withheld),
+    ]
+    return " ".join([f"The script did not finish: {cause}{'.' * any(hints)}", *filter(None, hints)])

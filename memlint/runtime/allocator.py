@@ -1,8 +1,10 @@
-"""A model of torch's CUDA caching allocator, with its default settings and one stream."""
+"""A model of torch's CUDA caching allocator, with one stream."""
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -15,6 +17,30 @@ _LARGEST_MEDIUM = 10 * MIB
 _MEDIUM_SEGMENT = 20 * MIB
 Requests = list[tuple[int, int]]
 """A block's number with its size, or with 0 where it is freed."""
+EMPTY_CACHE = 0
+"""In place of a block's number."""
+_ADDRESS_SPACE = 2**80
+
+
+@dataclass(frozen=True)
+class Settings:
+    is_expandable: bool = False
+    largest_split: int = _ADDRESS_SPACE
+    divisions: int = 0
+    """Sizes are rounded up to one of this many steps between two powers of two."""
+    fraction: float = 1.0
+
+    @classmethod
+    def parse(cls, options: str, fraction: float) -> Settings:
+        """CUDA's own pool, `cudaMallocAsync`, also maps pages as it needs them."""
+        given = dict(re.findall(r"(\w+):(\w+)", options.replace(" ", "")))
+        split, divisions = (given.get(each, "") for each in ("max_split_size_mb", "roundup_power2_divisions"))
+        return cls(
+            given.get("expandable_segments") == "True" or given.get("backend") == "cudaMallocAsync",
+            int(split) * MIB if split.isdecimal() else _ADDRESS_SPACE,
+            int(divisions) if divisions.isdecimal() else 0,
+            fraction,
+        )
 
 
 def rounded(size: int, unit: int = _GRANULE) -> int:
@@ -32,7 +58,8 @@ class _Span:
 
 
 class Allocator:
-    def __init__(self, capacity: int | None = None) -> None:
+    def __init__(self, settings: Settings, capacity: int | None = None) -> None:
+        self._settings = settings
         self.allocated = self.reserved = self.peak_allocated = self.peak_reserved = 0
         self.in_use: dict[int, _Span] = {}
         self._capacity = capacity
@@ -42,20 +69,20 @@ class Allocator:
     def replay(self, requests: Iterable[tuple[int, int]]) -> bool:
         """False if it runs out of memory."""
         for number, size in requests:
-            if not size:
+            if number == EMPTY_CACHE:
+                self._release_free_segments()
+            elif not size:
                 self.free(number)
             elif not self.allocate(number, size):
                 return False
         return True
 
     def allocate(self, number: int, size: int) -> bool:
-        size = rounded(size)
-        pool = self._pools[is_small := size <= _LARGEST_SMALL]
-        index = bisect_left(pool, (size,))
-        span = pool.pop(index)[2] if index < len(pool) else self._new_segment(size, is_small)
+        size = self._rounded(size)
+        span = self._take_span(size, is_small := size <= _LARGEST_SMALL)
         if span is None:
             return False
-        if (rest := span.size - size) >= _GRANULE if is_small else (rest := span.size - size) > _LARGEST_SMALL:
+        if self._should_split(size, rest := span.size - size, is_small):
             remainder = _Span(span.address + size, rest, is_small, True, span, span.after)
             if span.after is not None:
                 span.after.before = remainder
@@ -79,6 +106,22 @@ class Allocator:
             _merge(before, span)
             span = before
         self._offer(span)
+
+    def _rounded(self, size: int) -> int:
+        divisions = self._settings.divisions
+        if divisions > 1 and size > _GRANULE * divisions:
+            return rounded(size, (1 << size.bit_length() - 1) // divisions)
+        return rounded(size)
+
+    def _take_span(self, size: int, is_small: bool) -> _Span | None:
+        pool, limit = self._pools[is_small], self._settings.largest_split
+        index = bisect_left(pool, (size,))
+        if index < len(pool) and pool[index][0] < (limit if size < limit else size + _MEDIUM_SEGMENT):
+            return pool.pop(index)[2]
+        return self._new_segment(size, is_small)
+
+    def _should_split(self, size: int, rest: int, is_small: bool) -> bool:
+        return rest >= _GRANULE if is_small else size < self._settings.largest_split and rest > _LARGEST_SMALL
 
     def _new_segment(self, size: int, is_small: bool) -> _Span | None:
         size = _SMALL_SEGMENT if is_small else _MEDIUM_SEGMENT if size < _LARGEST_MEDIUM else rounded(size, 2 * MIB)
@@ -104,28 +147,84 @@ class Allocator:
         del pool[bisect_left(pool, (span.size, span.address))]
 
 
+class _ExpandableAllocator(Allocator):
+    """Each pool is one segment without an end. Its pages are mapped when they are used, and unmapped in need."""
+
+    def __init__(self, settings: Settings, capacity: int | None = None) -> None:
+        super().__init__(settings, capacity)
+        self._edges: Counter[tuple[int, int]] = Counter()
+        """How many blocks begin or end in each page."""
+        self._in_use = 0
+        self._ends = {True: 0, False: 0}
+        for is_small in (True, False):
+            self._offer(_Span(0, _ADDRESS_SPACE, is_small))
+
+    def allocate(self, number: int, size: int) -> bool:
+        super().allocate(number, size)
+        span = self.in_use[number]
+        page = self._count_pages(span, 1)
+        self._ends[span.is_small] = max(self._ends[span.is_small], rounded(span.address + span.size, page))
+        self.reserved = min(sum(self._ends.values()), self._capacity or _ADDRESS_SPACE)
+        self.peak_reserved = max(self.peak_reserved, self.reserved)
+        return self._capacity is None or self._in_use <= self._capacity
+
+    def free(self, number: int) -> None:
+        if number in self.in_use:
+            self._count_pages(self.in_use[number], -1)
+        super().free(number)
+
+    def _count_pages(self, span: _Span, change: int) -> int:
+        page = _SMALL_SEGMENT if span.is_small else _MEDIUM_SEGMENT
+        first, last = span.address // page, (span.address + span.size - 1) // page
+        self._in_use += change * max(0, last - first - 1) * page
+        for edge in {(page, first), (page, last)}:
+            self._in_use += change * page * (self._edges[edge] == (change < 0))
+            self._edges[edge] += change
+        return page
+
+    def _take_span(self, size: int, is_small: bool) -> _Span:
+        return self._pools[is_small].pop(bisect_left(self._pools[is_small], (size,)))[2]
+
+    def _should_split(self, size: int, rest: int, is_small: bool) -> bool:
+        return rest >= _GRANULE
+
+    def _release_free_segments(self) -> None:
+        pass
+
+
+def allocator_for(settings: Settings, capacity: int | None = None) -> Allocator:
+    return (_ExpandableAllocator if settings.is_expandable else Allocator)(settings, capacity)
+
+
 def _merge(first: _Span, second: _Span) -> None:
     first.size, first.after = first.size + second.size, second.after
     if second.after is not None:
         second.after.before = first
 
 
-def fits(requests: Requests, capacity: int) -> bool:
-    return Allocator(capacity).replay(requests)
+class Replay:
+    """Answers questions about one history, and replays it only where the answer is not plain."""
 
+    def __init__(self, requests: Requests, settings: Settings) -> None:
+        self._requests, self._settings = requests, settings
+        self._unlimited = allocator_for(settings)
+        self._unlimited.replay(requests)
 
-def peak_reserved(requests: Requests, capacity: int | None = None) -> int:
-    """On a card of this capacity, or, if it does not fit there, on one without limit."""
-    allocator = Allocator(capacity)
-    return allocator.peak_reserved if allocator.replay(requests) else peak_reserved(requests)
+    def fits(self, capacity: int) -> bool:
+        if not self._unlimited.peak_allocated <= capacity < self._unlimited.peak_reserved:
+            return capacity >= self._unlimited.peak_reserved
+        return allocator_for(self._settings, capacity).replay(self._requests)
 
+    def peak_reserved(self, capacity: int | None = None) -> int:
+        """On a card of this capacity, or, if it does not fit there, on one without limit."""
+        limited = allocator_for(self._settings, capacity)
+        is_tight = capacity is not None and self._unlimited.peak_allocated <= capacity < self._unlimited.peak_reserved
+        return (limited if is_tight and limited.replay(self._requests) else self._unlimited).peak_reserved
 
-def least_capacity(requests: Requests) -> int:
-    """To within half a percent. The allocator gives cached segments back, so it needs less than it takes."""
-    unlimited = Allocator()
-    unlimited.replay(requests)
-    low, high = unlimited.peak_allocated, unlimited.peak_reserved
-    while high - low > max(MIB, high // 200):
-        middle = (low + high) // 2
-        low, high = (low, middle) if fits(requests, middle) else (middle, high)
-    return high
+    def least_capacity(self) -> int:
+        """To within half a percent. The allocator gives cached segments back, so it needs less than it takes."""
+        low, high = self._unlimited.peak_allocated, self._unlimited.peak_reserved
+        while high - low > max(MIB, high // 200):
+            middle = (low + high) // 2
+            low, high = (low, middle) if self.fits(middle) else (middle, high)
+        return high

@@ -1,81 +1,97 @@
-"""Traces the script at the batch sizes that the search for the largest one asks for."""
+"""Finds the largest batch that fits. Every size that it names was traced, and got the verdict `yes`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from memlint.runtime.allocator import fits
-from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
-from memlint.runtime.growth import Growth, worst_growth
-from memlint.runtime.history import History
-from memlint.runtime.largest_batch import largest_batch
 from memlint.runtime.launch import Launch, record
-from memlint.runtime.loaders import training_loader
-from memlint.runtime.recording import Recording
-from memlint.sizes import GIB
+from memlint.runtime.trials import LARGEST_REAL_RUN
+from memlint.runtime.verdict import Assessment
 
-LARGEST_REAL_RUN = 8 * GIB
-"""Host memory that a run with real values may take."""
 _LARGEST_BATCH_SOUGHT = 2**16
+_MOST_TRACES = 8
+_LONGEST_STRIDE = 64
+"""A guess from a small batch, whose share of the peak is slight, is not trusted further than this factor."""
 
 
 @dataclass(frozen=True)
 class Search:
     size: int | None
-    obstacle: Literal["no-loader", "no-trace", "growth"] | None = None
+    obstacle: Literal["no-loader", "no-trace", "growth", "borderline"] | None = None
     """Why there is no size."""
-    smallest: Recording | None = None
-    """The trace of a batch of one, where that does not fit."""
+    smallest: Assessment | None = None
+    """Of a batch of one, where that does not fit."""
+    accumulation: tuple[int, int] | None = None
+    """Steps, and a batch that fits, which together make up the script's own."""
 
 
-class _Leaks(Exception):
-    pass
+class Point(NamedTuple):
+    needed: int
+    fits: bool
 
 
-def search_batches(
-    launch: Launch, recording: Recording, card: Card, growth: Growth | None, tell: Callable[[str], None]
-) -> Search:
-    training, history = training_loader(recording), History.of(recording)
-    if training is None or training.batch_size is None or history is None:
+def search_batches(launch: Launch, first: Assessment, tell: Callable[[str], None]) -> Search:
+    training, card = first.recording.trace.training_loader, first.card
+    if training is None or training.batch_size is None or card is None:
         return Search(None, "no-loader")
-    if growth is not None and growth.fills_card:
+    if _is_filled_by_growth(first):
         return Search(None, "growth")
-    room = card.usable - CONTEXT_HIGH - (growth.in_whole_job if growth else 0)
-    if not launch.request.shapes_only and room > LARGEST_REAL_RUN:
+    if first.fits == "unknown" or (not launch.request.shapes_only and card.usable > LARGEST_REAL_RUN):
         return Search(None, "no-trace")
-    known = {training.batch_size: recording}
+    own, known = training.batch_size, {training.batch_size: first}
 
-    def trace(size: int) -> History | None:
+    def measure(size: int) -> Point | None:
         if size not in known:
             tell(f"Tracing a batch of {size}")
             other = record(launch.but(batch_size=size))
             if other.outcome == "interrupted":
                 raise KeyboardInterrupt
-            loader = training_loader(other)
-            if loader is None or loader.batch_size != size or other.outcome not in ("finished", "stopped"):
+            loader = other.trace.training_loader
+            is_whole = other.outcome in ("finished", "stopped") or not other.ending.has_work_left
+            if loader is None or loader.batch_size != size or not is_whole:
                 return None
-            known[size] = other
-            if growth is None and fills_card(size):  # at the script's own size, the loop was too short to show it
-                raise _Leaks
-        return History.of(known[size])
+            known[size] = Assessment(other, card)
+        return Point(known[size].needed["high"], known[size].fits == "yes")
 
-    def fills_card(size: int) -> bool:
-        found = worst_growth(known[size], card)
-        return found is not None and found.fills_card
-
+    parts = first.peak.parts()
     ceiling = min(training.samples or _LARGEST_BATCH_SOUGHT, _LARGEST_BATCH_SOUGHT)
-    try:
-        size = largest_batch(trace, training.batch_size, room, ceiling)
-    except _Leaks:
-        return Search(None, "growth")
+    per_sample = (parts["activations"] + parts["inputs"] + first.allowance) / own
+    size = largest_batch(measure, own, per_sample, first.room(0), max(ceiling, own))
     if size is None:
         return Search(None, "no-trace")
-    if size > 0:
-        return Search(None, "growth") if fills_card(size) else Search(size)
-    # One sample may still fit where the context is small, and then the verdict must not say otherwise.
-    one = History.of(known[1]) if 1 in known else None
-    if one is None or not fits(one.requests(), card.usable - CONTEXT_LOW):
-        return Search(0, smallest=known.get(1))
-    return Search(1) if fits(one.requests(), room + CONTEXT_HIGH - CONTEXT_LOW) else Search(None, "growth")
+    if size == 0:
+        if _is_filled_by_growth(known[1]):
+            return Search(None, "growth")
+        return Search(0, smallest=known[1]) if known[1].fits == "no" else Search(None, "borderline")
+    fewest = -(-own // size)
+    for steps in (fewest, fewest + 1) if size < own else ():
+        if (point := measure(-(-own // steps))) is not None and point.fits:
+            return Search(size, accumulation=(steps, -(-own // steps)))
+    return Search(size)
+
+
+def largest_batch(
+    measure: Callable[[int], Point | None], size: int, slope: float, room: int, ceiling: int
+) -> int | None:
+    """To within 2%, by secants from `size` and `slope`. 0 if one sample does not fit, and None if that is not known."""
+    points: dict[int, Point] = {}
+    low, high = 0, ceiling + 1
+    while len(points) <= _MOST_TRACES and (point := measure(size)) is not None:
+        if points:
+            nearest = min(points, key=lambda each: abs(each - size))
+            slope = (point.needed - points[nearest].needed) / (size - nearest)
+        points[size] = point
+        low, high = (size, high) if point.fits else (low, size)
+        guess = int(size + (room - point.needed) / slope) if slope > 0 else ceiling if point.fits else 1
+        if high - low <= max(1, low // 50) or (point.fits and len(points) > 1 and guess <= low + low // 50):
+            return low
+        if low and not low < guess < high and len(points) > 3:
+            guess = (low + high) // 2
+        size = max(low + 1, min(guess, high - max(1, high // 100), _LONGEST_STRIDE * size))
+    return low or None
+
+
+def _is_filled_by_growth(assessment: Assessment) -> bool:
+    return assessment.outlook is not None and assessment.outlook.steps_until_full is not None

@@ -12,8 +12,8 @@ from memlint.sizes import GIB, MIB, parse_size, size_text
 AMPERE = (8, 0)
 _DRIVER_ALLOWANCE = 640 * MIB
 """Taken off a card's total, where no figure from torch itself is at hand."""
-CONTEXT_LOW, CONTEXT_HIGH = 141_000_000, 512 * MIB
-"""The CUDA context, outside the allocator: as measured on a T4, and an allowance for other cards and drivers."""
+CONTEXT_LOW, CONTEXT_HIGH = 141_000_000, 768 * MIB
+"""The CUDA context, outside the allocator: as measured on a T4, and above the most seen on an H100 or RTX 5090."""
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,21 @@ CARDS = {
     each.name: each
     for each in [
         Card("t4", int(14.56 * GIB), (7, 5)),
-        Card("rtx-4090", int(23.64 * GIB), (8, 9)),
+        Card("rtx-4090", int(23.52 * GIB), (8, 9)),
         Card("a10", _less_driver(23028), (8, 6)),
         Card("a100-40gb", _less_driver(40960), (8, 0)),
-        Card("a100-80gb", _less_driver(81920), (8, 0)),
+        Card("a100-80gb", int(79.25 * GIB), (8, 0)),
         Card("h100", _less_driver(81559), (9, 0)),
         Card("l4", _less_driver(23034), (8, 9)),
         Card("l40s", _less_driver(46068), (8, 9)),
         Card("p100", _less_driver(16 * 1024), (6, 0)),
         Card("v100-16gb", _less_driver(16 * 1024), (7, 0)),
-        Card("v100-32gb", _less_driver(32 * 1024), (7, 0)),
+        Card("v100-32gb", int(31.74 * GIB), (7, 0)),
         Card("gtx-1080-ti", _less_driver(11 * 1024), (6, 1)),
-        Card("rtx-2080-ti", _less_driver(11 * 1024), (7, 5)),
+        Card("rtx-2080-ti", int(10.76 * GIB), (7, 5)),
         Card("rtx-3060", _less_driver(12 * 1024), (8, 6)),
-        Card("rtx-3070", _less_driver(8 * 1024), (8, 6)),
-        Card("rtx-3080", _less_driver(10 * 1024), (8, 6)),
+        Card("rtx-3070", int(7.78 * GIB), (8, 6)),
+        Card("rtx-3080", int(9.78 * GIB), (8, 6)),
         Card("rtx-3090", _less_driver(24 * 1024), (8, 6)),
         Card("rtx-4070", _less_driver(12 * 1024), (8, 9)),
         Card("rtx-4080", _less_driver(16 * 1024), (8, 9)),

@@ -7,19 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memlint.engine.imports import files_reached_from
-from memlint.engine.session import Session
+from memlint.engine.session import Session, relative
 from memlint.findings import Finding, Report
 from memlint.probe.protocol import launcher_number
+from memlint.probe.trace import CardTotals, Line, PeakHolders
 from memlint.rulekit import Severity
 from memlint.runtime import pairing
-from memlint.runtime.allocator import peak_reserved
+from memlint.runtime.allocator import Replay
 from memlint.runtime.cards import CONTEXT_LOW, Card
-from memlint.runtime.history import History
-from memlint.runtime.launch import Launch, record
+from memlint.runtime.launch import Launch
 from memlint.runtime.pairing import Measurement
-from memlint.runtime.recording import Line, Recording
-from memlint.runtime.slopes import Slope, of_whole_loop, slopes, steps_until_full
-from memlint.sizes import size_text
+from memlint.runtime.peak import Peak
+from memlint.runtime.projection import project
+from memlint.runtime.recording import Recording
+from memlint.runtime.slopes import Slope, slopes
+from memlint.runtime.traces import Trace
+from memlint.runtime.trials import record_patiently
+from memlint.runtime.weighing import Weighed, weigh
+
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -36,17 +42,31 @@ class Totals:
     outcome: str
     cause: str | None
     hidden_leaks: int
+    unseen: list[str]
+    lines: list[dict[str, object]]
+    holders: list[dict[str, object]]
 
 
 @dataclass(frozen=True)
 class Checked:
     report: Report
     measurements: dict[Finding, Measurement]
-    steps_until_full: dict[Finding, int]
+    causes: dict[Finding, Weighed]
     totals: Totals
     recording: Recording
     hidden_leaks: list[Line]
     """Where growth was measured, and the finding for it is not shown."""
+
+
+@dataclass(frozen=True)
+class _Card:
+    """The fullest one that a process used."""
+
+    peak: Peak | None
+    peak_allocated: int
+    peak_reserved: int | None
+    capacity: int | None
+    spare: int | None
 
 
 def rank() -> int | None:
@@ -55,7 +75,11 @@ def rank() -> int | None:
 
 
 def run_and_pair(
-    session: Session, launch: Launch, card: Card | None, on_progress: Callable[[Recording], None]
+    session: Session,
+    launch: Launch,
+    card: Card | None,
+    tell: Callable[[str], None],
+    on_progress: Callable[[Recording], None],
 ) -> Checked:
     request = launch.request
     session.check_paths(files_reached_from(session.workspace, request.target, is_module=request.is_module))
@@ -63,31 +87,39 @@ def run_and_pair(
     watched = [
         list(line) for each in static if each.code in pairing.MEASURABLE_RULES for line in pairing.lines_of(each)
     ]
-    recording = record(launch.but(watched_lines=watched), on_progress)
-    capacity = card.usable if card else recording.facts.get("capacity")
-    room = None if capacity is None else capacity - recording.facts.get("outside", CONTEXT_LOW)
-    found = slopes(recording)
-    leaks: dict[Line, Slope] = {}
-    for slope in pairing.unexplained(found, static):
-        if (line := _retaining_line(slope)) is not None and leaks.setdefault(line, slope) is slope:
-            _report_leak(session, line, slope, room)
+    _, recording = record_patiently(launch.but(watched_lines=watched), tell, on_progress)
+    used = _fullest_card(recording.trace, card)
+    found = [
+        weigh(slope, used.spare) for each in recording.traces.values() for slope in slopes(each, project(each).growths)
+    ]
+    found.sort(key=lambda each: (each.severity is not None, each.slope.per_step), reverse=True)
+    leaks: dict[Line, Weighed] = {}
+    for each in _unexplained(found, static):
+        line = _retaining_line(each.slope)
+        if line is not None and each.severity is not None and leaks.setdefault(line, each) is each:
+            session.add_measured(Path(line[0]), line[1], each.severity, each.message, each.advice)
+    for finding in static:
+        if (cause := _cause_of(finding, found, leaks)) is not None:
+            session.reweigh(finding, _weighed_severity(finding, cause))
     report = session.report()
-    causes = {each: _slope_of(each, found, leaks) for each in report.findings}
+    causes = {each: cause for each in report.findings if (cause := _cause_of(each, found, leaks)) is not None}
+    measured = [each.slope for each in found]
     measurements = {
-        each: pairing.confirmed_by(slope) if slope else pairing.measure(each, recording, found)
-        for each, slope in causes.items()
-    }
-    until_full = {
-        each: steps for each, slope in causes.items() if slope and room and (steps := steps_until_full(slope, room))
+        each: pairing.confirmed_by(causes[each]) if each in causes else pairing.measure(each, recording, measured)
+        for each in report.findings
     }
     hidden = _hidden_leaks(found, report.findings)
-    totals = _totals(recording, capacity, None if room is None else _first_to_fill(found, room), len(hidden))
-    return Checked(report, measurements, until_full, totals, recording, hidden)
+    return Checked(report, measurements, causes, _totals(recording, used, found, len(hidden)), recording, hidden)
 
 
-def _hidden_leaks(found: list[Slope], shown: Sequence[Finding]) -> list[Line]:
+def _unexplained(found: list[Weighed], findings: Sequence[Finding]) -> list[Weighed]:
+    return [each for each in found if not any(pairing.explains(finding, each.slope) for finding in findings)]
+
+
+def _hidden_leaks(found: list[Weighed], shown: Sequence[Finding]) -> list[Line]:
     reported = {line for each in shown if each.code == "MEM901" for line in pairing.lines_of(each)}
-    return sorted(set(filter(None, map(_retaining_line, pairing.unexplained(found, shown)))) - reported)
+    heavy = (each.slope for each in _unexplained(found, shown) if each.severity is not None)
+    return sorted(set(filter(None, map(_retaining_line, heavy))) - reported)
 
 
 def _retaining_line(slope: Slope) -> Line | None:
@@ -95,48 +127,57 @@ def _retaining_line(slope: Slope) -> Line | None:
     return min((stack[0] for stack in slope.stacks if stack), default=slope.during.line)
 
 
-def _slope_of(finding: Finding, found: list[Slope], leaks: dict[Line, Slope]) -> Slope | None:
+def _cause_of(finding: Finding, found: list[Weighed], leaks: dict[Line, Weighed]) -> Weighed | None:
     if finding.code == "MEM901":
         return next((leaks[line] for line in sorted(pairing.lines_of(finding)) if line in leaks), None)
-    return next((each for each in found if pairing.explains(finding, each)), None)
+    return next((each for each in found if pairing.explains(finding, each.slope)), None)
 
 
-def _report_leak(session: Session, line: Line, slope: Slope, room: int | None) -> None:
-    device, host, nodes = slope.per_step
-    fills_card = room is not None and steps_until_full(slope, room) is not None
-    amount = (
-        f"{size_text(device)} on the device" if device else f"{size_text(host)} on the host" if host else "its graph"
-    )
-    advice = (
-        "keep it without its graph: `.item()` or `.detach()`"
-        if nodes
-        else "keep a summary or only the latest few, or write them to disk"
-    )
-    severity = Severity.ERROR if slope.survives_epoch or fills_card else Severity.WARNING
-    holder = f"`{slope.holder}`" if slope.holder else "something in this loop, out of reach of its variables,"
-    lasting = ", also from one epoch to the next" * slope.survives_epoch
-    session.add_measured(Path(line[0]), line[1], severity, f"{holder} keeps {amount} for every step{lasting}", advice)
+def _weighed_severity(finding: Finding, cause: Weighed) -> str:
+    """What was measured outranks what the analysis guessed."""
+    measured = cause.severity or Severity.NOTE
+    return measured.value if measured is Severity.NOTE or finding.severity != "error" else finding.severity
 
 
-def _first_to_fill(found: list[Slope], room: int) -> int | None:
-    counts = [steps_until_full(of_whole_loop(each), room) for each in found if each.per_step.device_bytes]
-    return min(filter(None, counts), default=None)
+def _fullest_card(trace: Trace, card: Card | None) -> _Card:
+    cards = project(trace, with_skipped=False).cards
+    number, peak = Peak.of_fullest(cards) if cards else (0, None)
+    real = {each.card: each for each in trace.all(CardTotals)}
+    totals = max(real.values(), key=lambda each: each.peak_allocated, default=None)
+    capacity = card.usable if card else totals.capacity if totals else None
+    allocated, reserved, room = trace.peak, None, None if capacity is None else capacity - CONTEXT_LOW
+    if totals is not None:
+        allocated, reserved = totals.peak_allocated, totals.peak_reserved
+        room = (
+            None if capacity is None else capacity - (CONTEXT_LOW if totals.outside is None or card else totals.outside)
+        )
+    elif trace.device == "virtual" and peak is not None:
+        history = cards[number]
+        allocated, reserved = peak.size, Replay(history.requests(), history.settings).peak_reserved(capacity)
+        room = None if capacity is None or room is None else min(room, int(capacity * history.settings.fraction))
+    return _Card(peak, allocated, reserved, capacity, None if room is None else room - allocated)
 
 
-def _totals(recording: Recording, capacity: int | None, steps_until_oom: int | None, hidden_leaks: int) -> Totals:
-    facts = recording.facts
-    history = History.of(recording)
-    reserved = peak_reserved(history.requests(), capacity) if history else facts.get("peak_reserved")
-    is_out_of_memory = recording.outcome == "out-of-memory"
+def _totals(recording: Recording, used: _Card, found: list[Weighed], hidden_leaks: int) -> Totals:
+    trace = recording.trace
+    holders = [each.holders for each in trace.all(PeakHolders)][-1:]
     return Totals(
-        facts.get("device"),
-        rank(),
-        facts.get("peak"),
-        reserved,
-        capacity,
-        is_out_of_memory,
-        steps_until_oom,
-        recording.outcome,
-        recording.cause or None,
-        hidden_leaks,
+        device=trace.device,
+        rank=rank(),
+        peak_allocated=used.peak_allocated if trace.device else None,
+        peak_reserved=used.peak_reserved,
+        capacity=used.capacity,
+        out_of_memory=recording.has_run_out,
+        steps_until_oom=min(filter(None, (each.steps_until_full for each in found)), default=None),
+        outcome=recording.outcome,
+        cause=recording.ending.cause or None,
+        hidden_leaks=hidden_leaks,
+        unseen=[each.text for each in recording.gaps if each.weight == "blocks"],
+        lines=[
+            {"path": relative(path), "line": line, "bytes": size}
+            for (path, line), size in (used.peak.largest("line", _MOST_NAMED) if used.peak else ())
+        ],
+        holders=[
+            {"name": each.name.partition(":")[2], "bytes": each.device_bytes} for held in holders for each in held
+        ],
     )

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from memlint.probe.trace import Gap, Input, Resized, Scanned
 from memlint.runtime import advice
-from memlint.runtime.allocator import fits, least_capacity, peak_reserved
-from memlint.runtime.batch_search import LARGEST_REAL_RUN, search_batches
-from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
-from memlint.runtime.growth import Growth, may_grow, worst_growth
-from memlint.runtime.history import History
-from memlint.runtime.launch import Launch, record
-from memlint.runtime.loaders import training_loader
-from memlint.runtime.peak import Peak, pass_at
+from memlint.runtime.batch_search import search_batches
+from memlint.runtime.cards import CONTEXT_LOW, Card
+from memlint.runtime.launch import Launch
 from memlint.runtime.recording import Recording
+from memlint.runtime.trials import record_patiently
+from memlint.runtime.verdict import Assessment
 
-_STEPS_TO_JUDGE_GROWTH = 8
 _MOST_NAMED = 5
 
 
@@ -36,7 +33,9 @@ class Estimate:
     parts: dict[str, int]
     capacity: int | None
     fits: str | None
+    unseen: list[str]
     batch_size: int | None
+    input_shape: list[int] | None
     max_batch_size: int | None
     growth_per_step: int | None
     steps_until_oom: int | None
@@ -50,94 +49,62 @@ class Estimate:
 def estimate(launch: Launch, card: Card | None, tell: Callable[[str], None]) -> Estimate:
     """Raises `NoEstimate`."""
     launch, recording = _trace(launch, tell)
-    history = History.of(recording)
-    if history is None or not recording.facts["peak"]:
-        raise NoEstimate(recording, "the script put nothing on the GPU; does it call `.to(device)` or `.cuda()`?")
-    requests, peak = history.requests(), Peak.of(history)
-    training = training_loader(recording)
-    batch_size = training.batch_size if training else None
+    assessment = _assess(recording, card)
+    trace, peak, outlook = recording.trace, assessment.peak, assessment.outlook
+    batch_size = trace.training_loader.batch_size if trace.training_loader else None
     if launch.request.batch_size is not None and batch_size != launch.request.batch_size:
         raise NoEstimate(
             recording, "`--batch-size` found no training `DataLoader` to change; use the script's own option"
         )
-    growth = worst_growth(recording, card)
-    later, unseen = growth.in_one_pass if growth else 0, advice.unseen_bytes(recording, peak)
-    search = search_batches(launch, recording, card, growth, tell) if card else None
-    least = least_capacity(requests) + later
-    result = Estimate(
+    search = search_batches(launch, assessment, tell) if card and not recording.has_failed else None
+    shape = peak.moment.shape or next((each.shape for each in trace.all(Input)), None)
+    is_training = trace.trains if peak.moment.during is None else peak.moment.during.trains
+    return Estimate(
         peak_allocated=peak.size,
-        peak_reserved=peak_reserved(requests, card.usable - CONTEXT_LOW if card else None),
-        needed={"low": least + CONTEXT_LOW, "high": least + CONTEXT_HIGH + unseen},
+        peak_reserved=assessment.replay.peak_reserved(assessment.room(CONTEXT_LOW) if card else None),
+        needed=assessment.needed,
         parts=peak.parts(),
         capacity=card.usable if card else None,
-        fits=_verdict(history, card, unseen, growth) if card else None,
-        batch_size=batch_size or next(iter(recording.facts.get("shape") or ()), None),
+        fits=assessment.fits,
+        unseen=assessment.unseen,
+        batch_size=batch_size or (shape[0] if shape else None),
+        input_shape=list(shape) if shape else None,
         max_batch_size=search.size if search else None,
-        growth_per_step=growth.per_step if growth else None,
-        steps_until_oom=growth.steps_until_oom if growth else None,
-        caveats=advice.caveats(launch.request, recording, card, growth, search),
-        peak_during=_phase_at(recording, peak.event),
+        growth_per_step=outlook.growth.per_step if outlook else None,
+        steps_until_oom=outlook.steps_until_full if outlook else None,
+        caveats=advice.caveats(launch.request, assessment, search),
+        peak_during="training" if is_training else "evaluation",
         lines=[{"path": path, "line": line, "bytes": size} for (path, line), size in peak.largest("line", _MOST_NAMED)],
         layers=[
             {"name": name, "type": kind, "bytes": size} for (name, kind), size in peak.largest("layer", _MOST_NAMED)
         ],
-        advice=[],
+        advice=advice.remedies(assessment, search, is_training=is_training),
     )
-    return replace(result, advice=advice.remedies(result, recording, growth, search))
 
 
 def _trace(launch: Launch, tell: Callable[[str], None]) -> tuple[Launch, Recording]:
-    """Also gives the launch that made the recording, for traces at other batch sizes."""
-    launch, recording = _trace_or_fall_back(launch.but(finds_leaks=False), tell)
-    training = training_loader(recording)
-    own = training.own_batch_size if training else None
-    launch = launch.but(replaced_batch_size=own)
-    if own is not None and recording.facts.get("replaced_batch_size", own) != own:
+    """Also gives a launch for traces at other batch sizes, which need not learn anything again."""
+    tell("Tracing the script with shapes only")
+    launch, recording = record_patiently(launch, tell)
+    trace = recording.trace
+    own = trace.training_loader.own_batch_size if trace.training_loader else None
+    largest = {each.key: list(each.largest) for each in trace.all(Scanned)}
+    launch = launch.but(replaced_batch_size=own, largest_samples=largest)
+    if own is not None and any(each.own_batch_size != own for each in trace.all(Resized)):
         tell("Another loader was taken for the training loader; tracing again")
-        recording = _completed(record(launch))
-    if may_grow(recording):
-        tell("Memory grows from step to step; tracing more steps")
-        launch = launch.but(finds_leaks=True, steps=max(launch.request.steps, _STEPS_TO_JUDGE_GROWTH))
-        recording = _completed(record(launch))
+        launch, recording = record_patiently(launch.but(largest_samples={}), tell)
     return launch, recording
 
 
-def _trace_or_fall_back(launch: Launch, tell: Callable[[str], None]) -> tuple[Launch, Recording]:
-    tell("Tracing the script with shapes only")
-    recording = record(launch)
-    operation = recording.facts.get("needed_values")
-    may_need_values = operation is not None or (recording.outcome == "failed" and bool(recording.facts.get("history")))
-    if may_need_values and recording.facts["peak"] <= LARGEST_REAL_RUN:
-        tell(
-            f"It needs real values{f' for `{operation}`' if operation else ''}; running it again with them, "
-            "which is slower"
-        )
-        launch = launch.but(shapes_only=False)
-        recording = record(launch)
-    elif may_need_values:
-        cause = (
-            f"the result of `{operation}` depends on values"
-            if operation
-            else f"it failed without real values ({recording.cause})"
-        )
-        raise NoEstimate(recording, f"{cause}, and the job is too large to run with them; try a small `--batch-size`")
-    return launch, _completed(recording)
-
-
-def _completed(recording: Recording) -> Recording:
-    if recording.has_failed or recording.outcome == "out-of-memory":
+def _assess(recording: Recording, card: Card | None) -> Assessment:
+    is_whole = recording.outcome in ("finished", "stopped")
+    if not recording.trace.peak or recording.outcome == "interrupted":
+        nothing = "the script put nothing on the GPU; does it call `.to(device)` or `.cuda()`?"
+        raise NoEstimate(recording, nothing if is_whole else None)
+    if not is_whole:
+        hint = " Raise `--timeout`." * (recording.outcome == "timeout")
+        recording.own_gaps.append(Gap(f"The script did not finish: {recording.ending.cause}.{hint}", "blocks"))
+    assessment = Assessment(recording, card)
+    if not is_whole and recording.outcome != "timeout" and assessment.fits != "no":
         raise NoEstimate(recording)
-    return recording
-
-
-def _verdict(history: History, card: Card, unseen: int, growth: Growth | None) -> str:
-    room = card.usable - (growth.in_one_pass if growth else 0)
-    if (growth and growth.fills_card) or not fits(history.requests(), room - CONTEXT_LOW):
-        return "no"
-    return "yes" if fits(history.requests(), room - CONTEXT_HIGH - unseen) else "borderline"
-
-
-def _phase_at(recording: Recording, event: int) -> str:
-    current = pass_at(recording, event)
-    is_training = current.trains if current else any(each.trains for each in recording.passes.values())
-    return "training" if is_training else "evaluation"
+    return assessment

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from memlint.engine.config import ConfigError
-from memlint.probe import protocol
+from memlint.masking import masked
+from memlint.probe import channel, protocol
+from memlint.probe.trace import Ended
+from memlint.runtime import leftovers
 from memlint.runtime.recording import Recording
 
 _SECONDS_TO_WIND_UP = 5
@@ -32,6 +36,7 @@ class Launch:
     timeout: float | None = None
     is_quiet: bool = False
     """The script's output is held back, and kept in the recording."""
+    may_mount: bool = True
 
     def but(self, **changes: object) -> Launch:
         return replace(self, request=replace(self.request, **changes))  # type: ignore[arg-type]
@@ -48,80 +53,120 @@ def find_python(given: str | None) -> str:
 
 
 def record(launch: Launch, on_progress: Callable[[Recording], None] | None = None) -> Recording:
-    with tempfile.TemporaryDirectory(prefix="memlint-", ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch)
-        (folder / "request").write_text(json.dumps(asdict(replace(launch.request, scratch=scratch))))
-        (folder / "tmp").mkdir()
-        with (folder / "events").open("w+b") as events, (folder / "output").open("w+b") as output:
-            recording = Recording(launch.python)
-            process = _start(launch, folder, output)
-            try:
-                _supervise(process, events, recording, launch.timeout, on_progress)
-            finally:
-                _kill_with_workers(process)
-                process.wait()
-            recording.read(events)
-            recording.close(process.returncode)
+    recording = Recording(launch.python)
+    with tempfile.TemporaryDirectory(prefix="memlint-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        (scratch / "request").write_text(json.dumps(asdict(replace(launch.request, scratch=str(scratch)))))
+        for folder in ("tmp", channel.FOLDER):
+            (scratch / folder).mkdir()
+
+        def look() -> None:
+            if recording.read(scratch / channel.FOLDER) and on_progress is not None:
+                on_progress(recording)
+
+        with (
+            leftovers.download_folders(scratch),
+            (scratch / "output").open("w+b") as output,
+            _Script(launch, scratch, output) as script,
+        ):
+            ended_by = _supervise(script, recording, launch.timeout, look)
+            status = script.end()
+            recording.read(scratch / channel.FOLDER)
+            recording.close(status, ended_by)
+            if launch.request.write_guard:
+                leftovers.settle(scratch, recording)
             output.seek(0)
             recording.output = output.read().decode(errors="replace")
+    ending, arguments = recording.ending, launch.request.arguments
+    recording.output = masked(recording.output + ending.traceback, arguments)
+    recording.ending = replace(ending, cause=masked(ending.cause, arguments), traceback="")
     return recording
 
 
-def _start(launch: Launch, scratch: Path, output: BinaryIO) -> subprocess.Popen[bytes]:
-    command = [launch.python, str(Path(protocol.__file__).with_name("start.py")), str(scratch / "request")]
-    destination = output.fileno() if launch.is_quiet else _STANDARD_ERROR
-    try:
-        return subprocess.Popen(
-            command,
-            # In a session of its own, so that its workers can be ended with it. It cannot read a terminal from there.
-            start_new_session=True,
-            stdin=subprocess.DEVNULL if launch.is_quiet or os.isatty(0) else None,
-            stdout=destination,
-            stderr=destination,
-            env={**os.environ, "TMPDIR": str(scratch / "tmp"), "PYTHONUNBUFFERED": "1"},
-        )
-    except OSError as error:
-        raise ConfigError(f"cannot start {launch.python}: {error.strerror}") from None
+class _Script:
+    """The script's processes. Where there is a keeper, they end when its lifeline closes, however memlint ends."""
+
+    def __init__(self, launch: Launch, scratch: Path, output: BinaryIO) -> None:
+        command = [launch.python, str(Path(protocol.__file__).with_name("start.py")), str(scratch / "request")]
+        self._python = launch.python
+        self._has_keeper = os.name == "posix"
+        (lifeline, self._lifeline), (self._answers, answers) = os.pipe(), os.pipe()
+        if self._has_keeper:
+            guard = "off" if not launch.request.write_guard else "mounts" if launch.may_mount else "python"
+            keeper = Path(__file__).with_name("keeper")
+            command = [sys.executable, "-IB", *map(str, (keeper, scratch, guard, lifeline, answers)), *command]
+        destination = output.fileno() if launch.is_quiet else _STANDARD_ERROR
+        try:
+            self._process = subprocess.Popen(
+                command,
+                # In a session of its own, so that Ctrl-C reaches it only through memlint. It cannot read a terminal.
+                start_new_session=True,
+                pass_fds=(lifeline, answers) if self._has_keeper else (),
+                stdin=subprocess.DEVNULL if launch.is_quiet or os.isatty(0) else None,
+                stdout=destination,
+                stderr=destination,
+                env={**os.environ, "TMPDIR": str(scratch / "tmp"), "PYTHONUNBUFFERED": "1"},
+            )
+        except OSError as error:
+            raise ConfigError(f"cannot start {launch.python}: {error.strerror}") from None
+        finally:
+            os.close(lifeline)
+            os.close(answers)
+
+    def __enter__(self) -> _Script:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        os.close(self._lifeline)
+        os.close(self._answers)
+        if not self._has_keeper:
+            self._process.kill()
+        self._process.wait()
+
+    def has_ended(self) -> bool:
+        if not self._has_keeper:
+            return self._process.poll() is not None
+        return bool(select.select([self._answers], [], [], 0)[0])
+
+    def signal(self, name: str) -> None:
+        self._process.send_signal(getattr(signal, name) if self._has_keeper else signal.SIGTERM)
+
+    def end(self) -> int:
+        """Gives its exit status."""
+        if not self._has_keeper:
+            self._process.kill()
+            return self._process.wait()
+        if not self.has_ended():
+            os.write(self._lifeline, b"!")
+        answer = os.read(self._answers, 1000).decode().strip()
+        if not answer.lstrip("-").isdecimal():
+            raise ConfigError(f"cannot start {self._python}: {answer or 'its supervisor was killed'}")
+        return int(answer)
 
 
-def _supervise(
-    process: subprocess.Popen[bytes],
-    events: BinaryIO,
-    recording: Recording,
-    timeout: float | None,
-    on_progress: Callable[[Recording], None] | None,
-) -> None:
+def _supervise(script: _Script, recording: Recording, timeout: float | None, look: Callable[[], None]) -> Ended | None:
+    """Gives the reason, if the script did not end by itself."""
+
     def wait(seconds: float | None) -> bool:
         deadline = None if seconds is None else time.monotonic() + seconds
-        while process.poll() is None:
+        while not script.has_ended():
+            time.sleep(_POLL_SECONDS)
+            look()
             if deadline is not None and time.monotonic() > deadline:
                 return False
-            if recording.read(events) and on_progress is not None:
-                on_progress(recording)
-            time.sleep(_POLL_SECONDS)
         return True
 
     try:
         if wait(timeout):
-            return
-        recording.ended_by = "timeout", f"it was still running after {timeout:g} s"
+            return None
+        ended = Ended("timeout", f"it was still running after {timeout:g} s")
     except KeyboardInterrupt:
-        recording.ended_by = "interrupted", "it was interrupted"
-    recording.read(events)
-    if not recording.facts:  # there is nothing to wind up, and a traceback would show only the probe
-        outcome, cause = recording.ended_by
-        recording.ended_by = outcome, f"{cause}, while torch was being imported"
-        return
-    process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+        ended = Ended("interrupted", "it was interrupted")
+    if not recording.traces:  # there is nothing to wind up, and a traceback would show only the probe
+        return replace(ended, cause=f"{ended.cause}, while torch was being imported")
+    script.signal("SIGINT")
     with suppress(KeyboardInterrupt):
-        if not wait(_SECONDS_TO_WIND_UP) and hasattr(signal, "SIGUSR1"):
-            process.send_signal(signal.SIGUSR1)  # it prints where it is
+        if not wait(_SECONDS_TO_WIND_UP):
+            script.signal("SIGUSR1")  # it prints where it is
             wait(0.5)
-
-
-def _kill_with_workers(process: subprocess.Popen[bytes]) -> None:
-    with suppress(OSError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, signal.SIGKILL)
-        else:
-            process.kill()
+    return ended

@@ -3,42 +3,44 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
-from memlint.runtime.allocator import Allocator
-from memlint.runtime.history import Block, History
-from memlint.runtime.recording import Pass, Recording
-
-PARTS = ("weights", "gradients", "optimizer", "activations", "inputs", "other")
+from memlint.probe.trace import Role
+from memlint.runtime.allocator import allocator_for
+from memlint.runtime.history import Block, History, Moment
 
 
 @dataclass(frozen=True)
 class Peak:
-    event: int
+    moment: Moment
     blocks: list[Block]
     """With the sizes that the allocator gave them."""
 
     @classmethod
     def of(cls, history: History) -> Peak:
-        requests, allocator = history.requests(), Allocator()
+        requests, allocator = history.requests(), allocator_for(history.settings)
         highest = event = 0
         for index, request in enumerate(requests, 1):
             allocator.replay([request])
             if allocator.allocated > highest:
                 highest, event = allocator.allocated, index
-        allocator = Allocator()
+        allocator = allocator_for(history.settings)
         allocator.replay(requests[:event])
-        return cls(
-            event, [history.blocks[number - 1]._replace(size=span.size) for number, span in allocator.in_use.items()]
-        )
+        blocks = [replace(history.blocks[number - 1], size=span.size) for number, span in allocator.in_use.items()]
+        return cls(history.moment_at(event), blocks)
+
+    @classmethod
+    def of_fullest(cls, cards: dict[int, History]) -> tuple[int, Peak]:
+        peaks = {card: cls.of(history) for card, history in cards.items()}
+        return max(peaks.items(), key=lambda each: each[1].size)
 
     @property
     def size(self) -> int:
         return sum(each.size for each in self.blocks)
 
     def parts(self) -> dict[str, int]:
-        return {part: sum(each.size for each in self.blocks if each.part == part) for part in PARTS}
+        return {role: sum(each.size for each in self.blocks if each.role == role) for role in get_args(Role)}
 
     def largest(self, field: str, count: int) -> list[tuple[Any, int]]:
         """By `line` or by `layer`."""
@@ -47,11 +49,3 @@ class Peak:
             if key := getattr(block, field):
                 totals[key] += block.size
         return totals.most_common(count)
-
-
-def pass_at(recording: Recording, event: int) -> Pass | None:
-    """The innermost one that was running at this event of the history."""
-    event -= len(recording.facts["workspaces"])
-    around = [each for each in recording.passes.values() if each.samples and each.samples[0].event < event]
-    around = [each for each in around if event <= each.samples[-1].event or each.counted_by != "loader"]
-    return around[-1] if around else None

@@ -1,155 +1,90 @@
-"""What the probe has told so far."""
+"""What one launch of a script has told: a trace from each of its processes, and how it ended."""
 
 from __future__ import annotations
 
-import json
 import signal
-from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from pathlib import Path
+from typing import Literal
 
-Line = tuple[str, int]
-Stack = tuple[Line, ...]
+from memlint.probe import trace as events
+from memlint.probe.trace import Ended, Gap, Outcome, decode, place_text
+from memlint.runtime.traces import Trace
+
 _SUCCESSES = ("finished", "stopped")
 
 
-class Weight(NamedTuple):
-    device_bytes: float = 0
-    host_bytes: float = 0
-    graph_nodes: float = 0
-
-
-class Loader(NamedTuple):
-    line: Line | None
-    """Where batches are taken from it."""
-    batch_size: int | None
-    own_batch_size: int | None
-    """As the script set it."""
-    samples: int | None
-
-
 @dataclass
-class Sample:
-    allocated: int
-    peak: int
-    event: int
-    """How long the allocation history was."""
-    holders: dict[str, Weight]
-
-
-@dataclass(eq=False)
-class Pass:
-    """One pass of one loop, such as an epoch of validation."""
-
-    loop: int
-    counted_by: str
-    line: Line | None
-    length: int | None
-    """The real number of steps."""
-    trains: bool
-    samples: list[Sample] = field(default_factory=list)
-    retainers: dict[str, set[Stack]] = field(default_factory=dict)
-    bounded: set[str] = field(default_factory=set)
-    lines: Counter[Line] = field(default_factory=Counter)
-    """In how many watched steps each line ran."""
-    loader: Loader | None = None
-
-
 class Recording:
-    def __init__(self, python: str) -> None:
-        self.python = python
-        self.passes: dict[int, Pass] = {}
-        self.drawn_from: list[Loader] = []
-        """The loaders on which the script calls `next`, the latest last."""
-        self.drawn_to_train: list[Loader] = []
-        self.facts: dict[str, Any] = {}
-        """The latest value of each total and of each closing figure."""
-        self.bytes_by_line: dict[Line, int] = {}
-        self.graphs: dict[Stack, int | None] = {}
-        """The bytes that each watched forward recorded; None where it recorded no graph."""
-        self.differentiated: set[Stack] = set()
-        self.outcome = self.cause = self.output = ""
-        self.ended_by: tuple[str, str] | None = None
-        self._unfinished = b""
+    python: str
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """The oldest process first."""
+    ending: Ended = Ended("unusable")
+    output: str = ""
+    guard: Literal["mounts", "python", "python and landlock"] | None = None
+    changes: int = 0
+    """That the guard kept off the disk."""
+    withheld: list[str] = field(default_factory=list)
+    """The host of each upload that the guard kept back."""
+    own_gaps: list[Gap] = field(default_factory=list)
+    _positions: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def trace(self) -> Trace:
+        """Of the process that does the work: the fullest of those that train."""
+        return max(self.traces.values(), key=lambda each: (each.trains, each.peak, len(each.passes)), default=Trace())
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.ending.outcome
 
     @property
     def has_failed(self) -> bool:
         return self.outcome not in (*_SUCCESSES, "out-of-memory")
 
     @property
+    def has_run_out(self) -> bool:
+        return self.outcome == "out-of-memory" or any(each.all(events.RanOut) for each in self.traces.values())
+
+    @property
     def could_start(self) -> bool:
         return self.outcome not in ("no-torch", "unusable")
 
-    def read(self, events: BinaryIO) -> bool:
-        *lines, self._unfinished = (self._unfinished + events.read()).split(b"\n")
-        for line in lines:
-            self._take(json.loads(line))
-        return bool(lines)
+    @property
+    def gaps(self) -> list[Gap]:
+        found = [gap for each in self.traces.values() for gap in each.all(Gap)]
+        if self.outcome == "stopped" and self.ending.has_work_left:
+            text = (
+                f"The loop inside the call at {place_text(self.ending.line)} belongs to a library and cannot be cut "
+                "short, so the code after it was not reached. Set the script's options so that it ends sooner."
+            )
+            found.append(Gap(text, "blocks"))
+        return list(dict.fromkeys([*found, *self.own_gaps]))
 
-    def close(self, exit_status: int) -> None:
-        if self.ended_by is not None:
-            self.outcome, self.cause = self.ended_by
-        elif self.outcome:
-            return
-        elif exit_status == 0 and self.facts:
-            self.outcome = "finished"
+    def read(self, folder: Path) -> bool:
+        """True if there was anything new."""
+        before = sum(self._positions.values())
+        for path in sorted(folder.iterdir()):
+            with path.open("rb") as stream:
+                stream.seek(position := self._positions.get(path.name, 0))
+                complete = stream.read().rpartition(b"\n")[0]
+            self._positions[path.name] = position + len(complete) + bool(complete)
+            for event in (each for line in complete.splitlines() for each in decode(line)):
+                self.traces.setdefault(path.name, Trace()).take(event)
+        return sum(self._positions.values()) > before
+
+    def close(self, exit_status: int, ended_by: Ended | None) -> None:
+        told = [ended for each in self.traces.values() for ended in each.all(Ended)]
+        if ended_by is not None:
+            self.ending = Ended(ended_by.outcome, ended_by.cause, told[0].traceback if told else "", None, True)
+        elif told:
+            self.ending = told[0]
+        elif exit_status == 0 and self.traces:
+            self.ending = Ended("finished")
         elif exit_status < 0:
             hint = ", which is how the system ends a process when host memory runs out" * (exit_status == -9)
-            self.outcome, self.cause = "failed", f"it was ended by a signal ({signal.strsignal(-exit_status)}){hint}"
+            cause = f"it was ended by a signal ({signal.strsignal(-exit_status)}){hint}"
+            self.ending = Ended("failed", cause, has_work_left=True)
         else:
-            self.outcome, self.cause = (
-                "failed" if self.facts else "unusable",
-                f"{self.python} exited with status {exit_status}",
-            )
-
-    def _take(self, event: dict[str, Any]) -> None:
-        kind = event.pop("kind")
-        if kind == "run":
-            begun = Pass(
-                event["loop"],
-                event["counted_by"],
-                _line(event["line"]),
-                event.get("length"),
-                event["counted_by"] == "backward",
-            )
-            begun.loader = _loader(event) if begun.counted_by == "loader" else None
-            self.passes[event["run"]] = begun
-            self.drawn_to_train += self.drawn_from[-1:] if begun.trains else []
-        elif kind == "batch":
-            drawn = _loader(event)
-            self.drawn_from = [*(each for each in self.drawn_from if each != drawn), drawn]
-        elif kind == "trains":
-            self.passes[event["run"]].trains = True
-        elif kind == "sample":
-            self._take_sample(self.passes[event.pop("run")], event)
-        elif kind == "forward":
-            self.graphs[_stack(event["stack"])] = event["bytes"] if event["has_graph"] else None
-        elif kind == "differentiated":
-            self.differentiated.add(_stack(event["stack"]))
-        elif kind == "end":
-            self.outcome, self.cause = event["outcome"], event["cause"]
-        else:
-            self.facts |= event
-
-    def _take_sample(self, current: Pass, event: dict[str, Any]) -> None:
-        holders = {name: Weight(*each) for name, each in event.pop("holders").items()}
-        current.samples.append(Sample(event["allocated"], event["peak"], event.pop("event"), holders))
-        current.bounded.update(event.pop("bounded"))
-        current.lines.update((path, line) for path, line, _ in event.pop("lines"))
-        for name, stacks in event.pop("retainers").items():
-            current.retainers.setdefault(name, set()).update(map(_stack, stacks))
-        for path, line, size in event.pop("by_line"):
-            self.bytes_by_line[path, line] = max(size, self.bytes_by_line.get((path, line), 0))
-        self.facts |= event
-
-
-def _line(given: list[Any] | None) -> Line | None:
-    return (given[0], given[1]) if given else None
-
-
-def _loader(event: dict[str, Any]) -> Loader:
-    return Loader(_line(event["line"]), event["batch_size"], event["own_batch_size"], event["samples"])
-
-
-def _stack(lines: list[list[Any]]) -> Stack:
-    return tuple((path, line) for path, line in lines)
+            cause = f"{self.python} exited with status {exit_status}"
+            self.ending = Ended("failed" if self.traces else "unusable", cause, has_work_left=True)

@@ -1,16 +1,27 @@
-"""Finds steady growth in the samples, and works out when it fills the card."""
+"""Finds the holders that grow steadily, and how far each will go in the real job."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
-from memlint.runtime.recording import Pass, Recording, Stack, Weight
+from memlint.probe.trace import Bound, GraphUsed, Held, Stack
+from memlint.runtime.projection import Growth
+from memlint.runtime.rates import Change, Rate, rate_of
+from memlint.runtime.traces import Pass, Trace
 
-WARM_UP = 2
-FEWEST_RISES = 3
-FEWEST_SAMPLES = WARM_UP + FEWEST_RISES + 1
+_NOTHING = Held("", 0, 0, 0, 0)
+_RISES_TO_TRUST_SIZES = 5
+"""A variable that holds one batch can grow a few times in a row by chance."""
+
+
+class Weight(NamedTuple):
+    device_bytes: float = 0
+    host_bytes: float = 0
+    graph_nodes: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,87 +32,103 @@ class Slope:
     stacks: frozenset[Stack]
     """Where it is added to."""
     during: Pass
-    survives_epoch: bool
-    is_bounded: bool
+    steps: int | None
+    """For how many steps of the real job it goes on growing, if that is known."""
+    survives_epoch: bool = False
+    is_emptied: bool = False
+    """After those steps, to be filled again."""
+    most_items: int | None = None
+    items_a_step: int = 1
+    is_differentiated: bool = False
+    is_collection: bool = False
+    """It holds more tensors with each step, and not one that gets larger."""
 
 
-def slopes(recording: Recording) -> list[Slope]:
+def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
     """The steepest of each holder in each loop, the costliest first."""
     found: dict[tuple[str | None, int], Slope] = {}
-    for each in sorted(_all_slopes(recording), key=lambda each: (each.per_step, each.survives_epoch)):
+    for each in sorted(_all_slopes(trace), key=lambda each: (each.per_step, each.survives_epoch)):
         found[each.holder, each.during.loop] = each
-    explained = {each.during.loop for each in found.values() if each.per_step.device_bytes}
-    for current in recording.passes.values():
-        series = [each.allocated for each in current.samples[WARM_UP:]]
-        if current.loop not in explained and current.counted_by != "forward" and _rises_steadily(series):
-            rate = (series[-1] - series[0]) / (len(series) - 1)
-            found["", current.loop] = Slope(None, Weight(rate), frozenset(), current, False, False)
+    explained = set()
+    for each in list(found.values()):
+        outer = [] if each.is_emptied else each.during.outer_passes
+        for around in outer:  # that is the same growth, seen once an epoch
+            found.pop((each.holder, around.loop), None)
+        explained |= {around.loop for around in (each.during, *outer) if each.per_step.device_bytes}
+    for growth in growths:
+        during = growth.during
+        if during.loop not in explained and (during.trains or during.is_outer or _outlasts(during, trace)):
+            explained.update(each.loop for each in (during, *during.outer_passes))
+            found["", during.loop] = Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
 
 
-def _all_slopes(recording: Recording) -> Iterator[Slope]:
-    for current in recording.passes.values():
-        for name in current.samples[-1].holders if current.samples else ():
-            series = [each.holders.get(name, Weight()) for each in current.samples[WARM_UP:]]
-            if not _rises_steadily([sum(each) for each in series]) or (
-                current.counted_by == "forward" and _shrinks_later(recording, current, name)
-            ):
+def _outlasts(during: Pass, trace: Trace) -> bool:
+    """A cache of keys and values is gone by the time its loop runs again, and needs no loader."""
+    later = [each for each in trace.passes.values() if each.loop == during.loop and each.number > during.number]
+    return later[0].levels[:1] > during.levels[-1:] if later else any(each.drew_batch for each in during.steps)
+
+
+def _all_slopes(trace: Trace) -> Iterator[Slope]:
+    differentiated = {each.holder for each in trace.all(GraphUsed)}
+    bounds = {each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)}  # the innermost loop's
+    samples = {each: _samples(each) for each in trace.passes.values() if each.repeats}
+    for during, sampled in samples.items():
+        for name in {name for _, held in sampled[1:] for name in held}:
+            series = [(periods, held.get(name, _NOTHING)) for periods, held in sampled]
+            if (rates := _rates(series)) is None:
                 continue
-            per_step = Weight(
-                *((last - first) / (len(series) - 1) for first, last in zip(series[0], series[-1], strict=True))
+            period = min(
+                (period for period, excess in rates[0].by_period.items() if excess < -rates[0].base), default=None
             )
-            carried = [
-                _weight(later, 0, name) >= _weight(earlier, -1, name) > 0
-                for earlier, later in _epochs(recording, current)
+            per_step = Weight(*(max(0, each.per_step if period is None else each.base) for each in rates[1:]))
+            passes = [each for other, each in samples.items() if other.loop == during.loop and each]
+            kept = [
+                _total(after[0][1].get(name, _NOTHING)) > _total(before[-1][1].get(name, _NOTHING))
+                for before, after in pairwise(passes)
             ]
+            lengths = [each.length for each in (during, *(during.outer_passes if any(kept) else ()))]
+            steps = period or (None if None in lengths else math.prod(filter(None, lengths)))
             yield Slope(
-                _shown(name),
+                name.partition(":")[2],
                 per_step,
-                frozenset(current.retainers.get(name, ())),
-                current,
-                any(carried),
-                name in current.bounded,
+                frozenset(stack for _, each in series for stack in each.retainers),
+                during,
+                steps,
+                survives_epoch=any(kept) and period is None,
+                is_emptied=period is not None or (bool(kept) and not any(kept)),
+                most_items=bounds[name].items if name in bounds else None,
+                items_a_step=bounds[name].items_a_step if name in bounds else 1,
+                is_collection=max(each.tensors for _, each in series) > series[0][1].tensors,
+                is_differentiated=name in differentiated,
             )
 
 
-def _rises_steadily(series: Sequence[float]) -> bool:
-    changes = [after - before for before, after in pairwise(series)]
-    rises = sum(each > 0 for each in changes)
-    return rises >= max(FEWEST_RISES, len(changes) / 2) and min(changes) >= 0 and any(changes[-2:])
+def _samples(during: Pass) -> list[tuple[tuple[int, ...], dict[str, Held]]]:
+    return [
+        (each.periods, {held.name: held for held in each.holders}) for each in during.steps if each.holders is not None
+    ]
 
 
-def _shrinks_later(recording: Recording, current: Pass, name: str) -> bool:
-    """A rollout, or time unrolled inside one step."""
-    passes = list(recording.passes.values())
-    later = [each for each in passes[passes.index(current) + 1 :] if each.samples and each.counted_by != "loader"]
-    return any(
-        _weight(each, 0, name) < _weight(current, -1, name) for each in later if each.loop == current.loop
-    ) and any(each.trains for each in passes)
+def _rates(series: list[tuple[tuple[int, ...], Held]]) -> list[Rate] | None:
+    """Of the whole, and then of each part of a `Weight`. None unless it grows."""
+    steps = [(periods, before, after) for (_, before), (periods, after) in pairwise(series)]
+    rises = [_total(after) - _total(before) for _, before, after in steps]
+    counts = [after.tensors + after.graph_nodes - before.tensors - before.graph_nodes for _, before, after in steps]
+    is_by_size = not any(counts) and (len(set(rises)) == 1 or sum(each > 0 for each in rises) >= _RISES_TO_TRUST_SIZES)
+    signs = rises if is_by_size else counts
 
+    def rate(amounts: list[int]) -> Rate:
+        return rate_of(
+            [Change(step[0], sign, amount) for step, sign, amount in zip(steps, signs, amounts, strict=True)]
+        )
 
-def _weight(current: Pass, index: int, name: str) -> float:
-    return sum(current.samples[index].holders.get(name, Weight()))
-
-
-def _epochs(recording: Recording, current: Pass) -> Iterator[tuple[Pass, Pass]]:
-    return pairwise(each for each in recording.passes.values() if each.loop == current.loop and each.samples)
-
-
-def _shown(name: str) -> str:
-    return name.partition(":")[2]
-
-
-def of_whole_loop(slope: Slope) -> Slope:
-    """Holders in one loop grow together, and may share tensors, so the rate that fills a card is the whole loop's."""
-    samples = slope.during.samples[-4:]
-    rate = (samples[-1].allocated - samples[0].allocated) / (len(samples) - 1)
-    return replace(slope, per_step=slope.per_step._replace(device_bytes=max(rate, slope.per_step.device_bytes)))
-
-
-def steps_until_full(slope: Slope, room: int) -> int | None:
-    """`room` is what the card offers to tensors. None if the loop ends, and lets go, before that."""
-    current, rate = slope.during, slope.per_step.device_bytes
-    if rate <= 0 or slope.is_bounded:
+    whole = rate(rises)
+    if not whole.base and whole.per_step <= 0:
         return None
-    steps = max(1, len(current.samples) + int((room - current.samples[-1].peak) / rate))
-    return steps if slope.survives_epoch or current.length is None or steps <= current.length else None
+    parts = ([getattr(after, part) - getattr(before, part) for _, before, after in steps] for part in Weight._fields)
+    return [whole, *map(rate, parts)]
+
+
+def _total(held: Held) -> int:
+    return held.device_bytes + held.host_bytes + held.graph_nodes

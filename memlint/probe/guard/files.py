@@ -1,10 +1,9 @@
-"""Sends what the script writes, renames or deletes to an overlay. It guards against accidents, and is no sandbox."""
+"""Where mounts are refused, sends what Python's own functions write, rename or delete to an overlay."""
 
 from __future__ import annotations
 
 import builtins
 import errno
-import importlib
 import io
 import os
 import pathlib
@@ -13,14 +12,13 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from ..patching import Function, replace, wrap
 from .overlay import Overlay
-from .patching import Function, replace, wrap
 
-_OFFLINE = {"WANDB_MODE": "disabled", "COMET_MODE": "offline", "NEPTUNE_MODE": "debug", "CLEARML_OFFLINE_MODE": "1"}
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _REPLACING = os.O_CREAT | os.O_TRUNC
 _ANSWERS_IN_KIND = ("listdir", "scandir", "readlink")
@@ -32,23 +30,37 @@ class _State(threading.local):
     is_inside = False
 
 
-class WriteGuard:
-    def __init__(self, scratch: str) -> None:
-        self.overlay = Overlay(scratch)
+class FileGuard:
+    def __init__(self, overlay: Overlay) -> None:
+        self.overlay = overlay
         self._state = _State()
-        os.environ.update(_OFFLINE, MLFLOW_TRACKING_URI=pathlib.Path(scratch, "mlruns").as_uri())
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        was_inside, self._state.is_inside = self._state.is_inside, True
+        try:
+            yield
+        finally:
+            self._state.is_inside = was_inside
+
+    def redirected(self, path: str, *, writes: bool, keeps_content: bool) -> str:
+        if self._state.is_inside:
+            return path
+        with self.lifted():
+            if writes:
+                return self.overlay.for_writing(path, keeps_content=keeps_content)
+            return self.overlay.for_reading(path)
 
     def install(self) -> None:
-        """Call this before torch is imported: NumPy and others keep the `open` that they find at their import."""
         handlers: dict[str, Function] = {
-            **dict.fromkeys(("stat", "access", "chdir"), self._read),
-            **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr"), self._change),
+            **dict.fromkeys(("stat", "statvfs", "access", "chdir", "getxattr", "listxattr"), self._read),
+            **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"), self._change),
             **dict.fromkeys(("remove", "unlink"), self._delete),
             **dict.fromkeys(("rename", "replace"), self._move),
+            **dict.fromkeys(("mkdir", "mkfifo", "mknod"), self._make),
             "lstat": partial(self._read, follow=False),
             "readlink": self._read_link,
             "open": self._open_descriptor,
-            "mkdir": self._make_folder,
             "rmdir": self._remove_folder,
             "listdir": self._list,
             "scandir": self._scan,
@@ -60,22 +72,10 @@ class WriteGuard:
         self._guard(io, "open", self._open)
         self._guard(shutil, "rmtree", self._remove_tree)
         _rebind(builtins.open, io.open)
+        replace(io, FileIO=_raw_file_class(self))
         if accessor := getattr(pathlib, "_NormalAccessor", None):  # Python 3.10 binds these when it is imported
             replace(accessor, **{name: staticmethod(getattr(os, name)) for name in handlers if hasattr(accessor, name)})
             replace(accessor, open=staticmethod(io.open))
-
-    def guard_native_writers(self) -> None:
-        import torch
-
-        for owner in (torch, torch.serialization, torch.jit):
-            wrap(owner, "save", partial(self._with_path, 1, True))
-            wrap(owner, "load", partial(self._with_path, 0, False))
-        for name in ("ScriptModule", "RecursiveScriptModule"):
-            wrap(getattr(torch.jit, name), "save", partial(self._with_path, 1, True))
-        with suppress(ImportError):
-            safetensors = importlib.import_module("safetensors")
-            wrap(safetensors, "serialize_file", partial(self._with_path, 1, True))
-            wrap(safetensors, "safe_open", partial(self._with_path, 0, False))
 
     def _guard(self, owner: object, name: str, handler: Function, paths: int = 1) -> None:
         def guarded(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -91,33 +91,14 @@ class WriteGuard:
             ]
             if name in _ANSWERS_IN_KIND:
                 named = [_in_kind(args[0], named[0])]
-            self._state.is_inside = True
-            try:
+            with self.lifted():
                 return handler(original, *named, *args[paths:], **kwargs)
-            finally:
-                self._state.is_inside = False
 
         original = getattr(owner, name, None)
         wrap(owner, name, guarded)
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             if original in supported:
                 supported.add(getattr(owner, name))
-
-    def _with_path(self, position: int, writes: bool, original: Function, *args: Any, **kwargs: Any) -> Any:
-        def redirected(path: Any) -> Any:
-            if not isinstance(path, str | os.PathLike) or self._state.is_inside:
-                return path
-            self._state.is_inside = True
-            try:
-                name = os.fsdecode(path)
-                return self.overlay.for_writing(name, keeps_content=False) if writes else self.overlay.for_reading(name)
-            finally:
-                self._state.is_inside = False
-
-        arguments = [redirected(each) if index == position else each for index, each in enumerate(args)]
-        return original(
-            *arguments, **{name: redirected(each) if name in _PATH_KEYWORDS else each for name, each in kwargs.items()}
-        )
 
     def _read(self, original: Function, path: str, *args: Any, follow: bool = True, **kwargs: Any) -> Any:
         return original(
@@ -145,7 +126,7 @@ class WriteGuard:
             )
         return original(self.overlay.for_reading(path), flags, *args, **kwargs)
 
-    def _make_folder(self, original: Function, path: str, *args: Any, **kwargs: Any) -> Any:
+    def _make(self, original: Function, path: str, *args: Any, **kwargs: Any) -> Any:
         return original(self._new(path), *args, **kwargs)
 
     def _link(self, original: Function, source: str, path: str, *args: Any, **kwargs: Any) -> Any:
@@ -198,6 +179,23 @@ class WriteGuard:
         if not self.overlay.has_changes_in(folder):
             return None
         return [_in_kind(path, each) for each in self.overlay.names_in(folder)]
+
+
+def _raw_file_class(guard: FileGuard) -> type:
+    original = io.FileIO
+
+    class Kind(type):
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, original) if cls is FileIO else super().__instancecheck__(value)
+
+    class FileIO(original, metaclass=Kind):  # type: ignore[misc, valid-type]
+        def __init__(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> None:
+            if not isinstance(file, int):
+                writes = not set(mode).isdisjoint("wax+")
+                file = guard.redirected(os.fsdecode(file), writes=writes, keeps_content="w" not in mode)
+            super().__init__(file, mode, *args, **kwargs)
+
+    return FileIO
 
 
 def _in_kind(given: Any, name: str) -> Any:

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import internals
-from .tracker import Tracker, tensors_in
+from .. import internals
+from ..channel import Channel
+from ..trace import NeededValues
+from ..tracker import Tracker, tensors_in
 
 _LARGE = 2**13
 """Elements. Smaller tensors are computed, so that losses, counters and masks keep their meaning."""
+_LARGE_WHOLE_NUMBERS = 2**25
+"""Tokens, indices and masks decide shapes more often, so more of them are computed."""
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
 _SHAPE_FROM_VALUES = frozenset(
@@ -28,21 +32,24 @@ class _Layout(NamedTuple):
 
 
 class ShapesOnly:
-    def __init__(self, tracker: Tracker) -> None:
-        self._tracker = tracker
+    def __init__(self, tracker: Tracker, channel: Channel) -> None:
+        self._tracker, self._channel = tracker, channel
         self._known: dict[object, Any] = {}
         self._blank: set[int] = set()
         """Keys of storages whose values were never computed."""
-        self.needed_values: str | None = None
-        """The first operation whose shape hung on such values."""
+
+    def like(self, tensor: torch.Tensor, dtype: torch.dtype) -> Any:
+        return self._marked(_zeros(tensor.numel(), dtype).view(tensor.shape).detach(), is_blank=True)
 
     def run(
         self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[torch.Tensor], on_device: bool
     ) -> Any:
-        name = func.overloadpacket.__name__
-        is_large = any(each.is_floating_point() and each.numel() >= _LARGE for each in inputs)
+        name = internals.name_of(func)
+        is_large = any(map(_is_large, inputs)) or len(inputs) >= _LARGE
         if is_large and name in _INITIALIZERS and isinstance(args[0], torch.nn.Parameter):
             return args[0]
+        if name == "resize_" and not args[0].untyped_storage().resizable():
+            return args[0].set_(_zeros(torch.Size(args[1]).numel(), args[0].dtype).view(args[1]))
         is_copy_to_host = name == "_to_copy" and is_large and self._tracker.block_of(inputs[0]) is not None
         if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host):
             return func(*args, **kwargs)
@@ -52,7 +59,7 @@ class ShapesOnly:
         is_tainted = self._any_blank(inputs[1:] if name == "index" else inputs)
         has_mask = name != "index" or any(each.dtype == torch.bool for each in inputs[1:])
         if is_tainted and name in _SHAPE_FROM_VALUES and has_mask:
-            self.needed_values = self.needed_values or name
+            self._channel.note(NeededValues(name))
         return self._marked(func(*args, **kwargs), is_blank=self._any_blank(inputs))
 
     def _skip(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -92,11 +99,14 @@ class ShapesOnly:
         return result
 
 
+def _is_large(tensor: torch.Tensor) -> bool:
+    return tensor.numel() >= (_LARGE if tensor.is_floating_point() else _LARGE_WHOLE_NUMBERS)
+
+
 def _is_large_factory(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     dtype = kwargs.get("dtype") or torch.float32
-    return (
-        bool(args) and isinstance(args[0], list) and dtype.is_floating_point and torch.Size(args[0]).numel() >= _LARGE
-    )
+    least = _LARGE if dtype.is_floating_point else _LARGE_WHOLE_NUMBERS
+    return any(isinstance(each, list) and torch.Size(each).numel() >= least for each in args[:3])
 
 
 def _described(value: Any) -> Any:

@@ -3,41 +3,25 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import os
 import shutil
+from pathlib import PurePath
 
 _SYSTEM = ("/dev", "/proc", "/sys")
 _MOST_LINKS = 40
-_CACHE_VARIABLES = (
-    "HF_HOME",
-    "HF_HUB_CACHE",
-    "HF_DATASETS_CACHE",
-    "TRANSFORMERS_CACHE",
-    "TORCH_HOME",
-    "TRITON_CACHE_DIR",
-)
-_CACHES = ("huggingface", "torch", "matplotlib")
+DELETIONS = "deletions"
+"""A folder with an empty file for each deleted path, named by its hash."""
 
 
 class Overlay:
-    """Its methods must be called with the guard's patches lifted. The script's temporary folder is in `scratch`."""
+    """Its methods must be called with the guard lifted. The script's temporary folder is in `scratch`."""
 
-    def __init__(self, scratch: str) -> None:
-        self._root = os.path.join(os.path.realpath(scratch), "overlay")
-        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        passed = [scratch, *(os.path.join(cache, each) for each in _CACHES)]
-        passed += [os.environ[each] for each in _CACHE_VARIABLES if os.environ.get(each)]
-        # A cache that is set to the project's own folder must not switch the guard off.
-        passed = [
-            each
-            for each in map(os.path.realpath, passed)
-            if not (os.getcwd() + os.sep).startswith(each.rstrip(os.sep) + os.sep)
-        ]
-        self._passed = tuple(each + os.sep for each in (*passed, *_SYSTEM))
-        self._deleted: set[str] = set()
-        self._has_changes = False
-        self.changed: set[str] = set()
-        """For the report, so it may be cleared."""
+    def __init__(self, scratch: str, *, within: str | None = None) -> None:
+        """`within` is the one folder to guard. The overlay lies on disk, so that the script's processes share it."""
+        scratch = os.path.realpath(scratch)
+        self._root, self._deletions = os.path.join(scratch, "overlay"), os.path.join(scratch, DELETIONS)
+        self._scratch, self._within = scratch + os.sep, within
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """The one name of a file, which may be given as a path inside the overlay."""
@@ -51,9 +35,9 @@ class Overlay:
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
 
     def is_guarded(self, path: str) -> bool:
-        return not (path + os.sep).startswith(self._passed) or (
-            path.startswith("/dev/shm/") and os.getcwd().startswith("/dev/shm/")
-        )
+        if (path + os.sep).startswith(self._scratch) or _is_stream(path + os.sep):
+            return False
+        return self._within is None or path.startswith(self._within + os.sep)
 
     def for_reading(self, given: str, *, follow: bool = True) -> str:
         if not self._has_changes:
@@ -68,13 +52,12 @@ class Overlay:
             return path + _slash(given)
         if not os.path.isdir(self._existing(os.path.dirname(path))):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), given)
-        shadow, current = self._shadow(path), self._existing(path)
+        shadow, current = self.shadow(path), self._existing(path)
         os.makedirs(
             shadow if os.path.isdir(current) and not os.path.islink(current) else os.path.dirname(shadow), exist_ok=True
         )
         if keeps_content and current != shadow and os.path.isfile(current):
             shutil.copy2(current, shadow, follow_symlinks=False)
-        self._note(path)
         return shadow + _slash(given)
 
     def exists(self, given: str) -> bool:
@@ -87,9 +70,11 @@ class Overlay:
         if not self.is_guarded(path):
             _remove(path)
             return
-        _remove(self._shadow(path))
-        self._deleted.add(path)
-        self._note(path)
+        _remove(self.shadow(path))
+        for folder in (os.path.dirname(self.shadow(path)), self._deletions):
+            os.makedirs(folder, exist_ok=True)
+        if os.path.lexists(path):
+            open(self._deletion_of(path), "w").close()
 
     def move(self, source: str, destination: str) -> None:
         origin = self.resolve(source, follow=False)
@@ -115,7 +100,7 @@ class Overlay:
         path = self.resolve(given)
         layers = [
             each
-            for each in (self._shadow(path), path)
+            for each in (self.shadow(path), path)
             if os.path.isdir(each) and (each != path or not self._is_deleted(path))
         ]
         names = {name for each in layers or [self._existing(path)] for name in os.listdir(each)}
@@ -123,25 +108,26 @@ class Overlay:
 
     def has_changes_in(self, given: str) -> bool:
         path = self.resolve(given) if self._has_changes else ""
-        return bool(path) and (
-            os.path.lexists(self._shadow(path))
-            or self._is_deleted(path)
-            or any(os.path.dirname(each) == path for each in self._deleted)
-        )
+        return bool(path) and (os.path.lexists(self.shadow(path)) or self._is_deleted(path))
 
-    def _note(self, path: str) -> None:
-        self._has_changes = True
-        self.changed.add(path)
+    @property
+    def _has_changes(self) -> bool:
+        return os.path.isdir(self._root)
 
     def _existing(self, path: str) -> str:
-        shadow = self._shadow(path)
+        shadow = self.shadow(path)
         is_merged_folder = os.path.isdir(shadow) and os.path.isdir(path)
         return shadow if self._is_deleted(path) or (os.path.lexists(shadow) and not is_merged_folder) else path
 
     def _is_deleted(self, path: str) -> bool:
-        return self.is_guarded(path) and any(path == each or path.startswith(each + os.sep) for each in self._deleted)
+        if not (self.is_guarded(path) and os.path.isdir(self._deletions)):
+            return False
+        return any(os.path.exists(self._deletion_of(str(each))) for each in (path, *PurePath(path).parents))
 
-    def _shadow(self, path: str) -> str:
+    def _deletion_of(self, path: str) -> str:
+        return os.path.join(self._deletions, hashlib.sha256(os.fsencode(path)).hexdigest())
+
+    def shadow(self, path: str) -> str:
         return os.path.join(self._root, path.replace(":", "", os.name == "nt").lstrip(os.sep))
 
     def _outside(self, path: str) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
-from . import internals
-from .patching import Function, replace, wrap
-from .protocol import launcher_number
-from .tracker import Tracker, tensors_in
+from .. import internals
+from ..patching import Function, replace, wrap
+from ..protocol import launcher_number
+from ..trace import HOST
+from ..tracker import Tracker
 
 _MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
     normal ones_like rand_like randint_like randn_like zeros_like"""
@@ -32,19 +33,10 @@ _TYPES = {
 }
 
 
-def is_cuda(device: object) -> bool | None:
-    """None where it names no device."""
-    if isinstance(device, torch.device):
-        return device.type == "cuda"
-    if isinstance(device, str):
-        return device.startswith("cuda")
-    return True if type(device) is int else None
-
-
 class VirtualTensors:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self.device = torch.device("cuda", launcher_number("LOCAL_RANK", 0))
+        self.current_card = launcher_number("LOCAL_RANK", 0)
         self._default_on_device = False
         self._factories = internals.factory_names()
         self._to: Function = torch.Tensor.to
@@ -59,18 +51,21 @@ class VirtualTensors:
         wrap(torch.Tensor, "type_as", self._type_as)
         replace(
             torch.Tensor,
-            cuda=lambda tensor, device=None, non_blocking=False, **kwargs: self.moved(tensor, True, **kwargs),
-            cpu=lambda tensor, **kwargs: self.moved(tensor, False, **kwargs),
-            device=property(lambda tensor: self.device if self.holds(tensor) else internals.real_device(tensor)),
+            cuda=lambda tensor, device=None, non_blocking=False, **kwargs: self.moved(
+                tensor, self.current_card if device is None else self.card_named(device) or 0, **kwargs
+            ),
+            cpu=lambda tensor, **kwargs: self.moved(tensor, HOST, **kwargs),
+            device=property(self._device_of),
             is_cuda=property(self.holds),
             is_cpu=property(lambda tensor: tensor.device.type == "cpu"),
-            get_device=lambda tensor: self.device.index if self.holds(tensor) else -1,
+            get_device=lambda tensor: self._tracker.card_of(tensor),
             pin_memory=lambda tensor, *args, **kwargs: tensor,
             record_stream=lambda tensor, stream: None,
         )
         internals.allow_on_lazy_weights(torch.Tensor.to)
         replace(torch.cuda, **{f"{name}Tensor": self._tensor_type(name, dtype) for name, dtype in _TYPES.items()})
         wrap(torch, "set_default_tensor_type", self._set_default_type)
+        wrap(torch.UntypedStorage, "resize_", self._resize)
         wrap(torch, "load", self._load)
         wrap(torch.jit, "load", self._load)
         wrap(internals.DeviceContext, "__torch_function__", self._in_device_context)
@@ -78,29 +73,73 @@ class VirtualTensors:
     def holds(self, tensor: torch.Tensor) -> bool:
         return self._tracker.block_of(tensor) is not None
 
-    def moved(self, tensor: torch.Tensor, on_device: bool, dtype: torch.dtype | None = None, **options: Any) -> Any:
-        tracker, changes_side = self._tracker, on_device != self.holds(tensor)
+    def card_named(self, device: object) -> int | None:
+        """`HOST` for any other device, and None where it names none."""
+        if type(device) is int:
+            return device
+        if not isinstance(device, torch.device | str):
+            return None
+        kind, _, index = str(device).partition(":")
+        return HOST if kind != "cuda" else int(index) if index else self.current_card
+
+    def choose_card(self, device: object) -> None:
+        if (card := self.card_named(device)) is not None and card >= 0:
+            self.current_card = card
+
+    def card_context(self) -> type:
+        """`torch.cuda.device`."""
+        tensors = self
+
+        class Context:
+            def __init__(self, device: object) -> None:
+                self._device = device
+
+            def __enter__(self) -> None:
+                self._outer = tensors.current_card
+                tensors.choose_card(self._device)
+
+            def __exit__(self, *details: object) -> None:
+                tensors.current_card = self._outer
+
+        return Context
+
+    def moved(self, tensor: torch.Tensor, card: int, dtype: torch.dtype | None = None, **options: Any) -> Any:
+        tracker, changes_side = self._tracker, card != self._tracker.card_of(tensor)
         options = {**options, "copy": options.get("copy", False) or changes_side, "non_blocking": False}
         # A subclass or a function mode sends this call back through `to`, where "cpu" would mean leaving the device.
         device = "cpu" if tensor.is_meta else None
-        with tracker.placing(on_device):
+        with tracker.placing(card):
             result = self._to(tensor, device, dtype or tensor.dtype, **options)
-        if changes_side and on_device and not tracker.layer:
+        if changes_side and card != HOST and not tracker.context.layer:
             tracker.label([result], "weights" if isinstance(tensor, torch.nn.Parameter) else "inputs")
         return result
+
+    def _device_of(self, tensor: torch.Tensor) -> torch.device:
+        card = self._tracker.card_of(tensor)
+        return internals.real_device(tensor) if card == HOST else torch.device("cuda", card)
+
+    def _resize(self, original: Function, storage: Any, size: int) -> Any:
+        """Blank pages cannot be resized, and need not be."""
+        if storage.resizable():
+            original(storage, size)
+        if internals.key_of(storage) in self._tracker.blocks:
+            self._tracker.resize(storage, size)
+        return storage
 
     def _to_anything(self, original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         target = args[0] if args else kwargs.get("device", kwargs.get("other"))
         if isinstance(target, torch.Tensor):
             return self._type_as(original, tensor, target)
-        on_device = is_cuda(target)
-        if on_device is None or not (on_device or (self.holds(tensor) and str(target) != "meta")):
+        card = self.card_named(target)
+        if card is None or not (card != HOST or (self.holds(tensor) and str(target) != "meta")):
             return original(tensor, *args, **kwargs)
         options = {name: kwargs[name] for name in ("copy", "memory_format") if name in kwargs}
-        return self.moved(tensor, on_device, args[1] if len(args) > 1 else kwargs.get("dtype"), **options)
+        return self.moved(tensor, card, args[1] if len(args) > 1 else kwargs.get("dtype"), **options)
 
     def _type_as(self, original: Function, tensor: torch.Tensor, other: torch.Tensor) -> Any:
-        return original(tensor, other) if other.is_meta else self.moved(tensor, self.holds(other), other.dtype)
+        if other.is_meta:
+            return original(tensor, other)
+        return self.moved(tensor, self._tracker.card_of(other), other.dtype)
 
     def _type(self, original: Function, tensor: torch.Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if dtype is None:
@@ -108,36 +147,33 @@ class VirtualTensors:
         if isinstance(dtype, str) and dtype.startswith("torch.cuda."):
             dtype = getattr(torch.cuda, dtype.rpartition(".")[2])
         if getattr(dtype, "is_cuda", False):
-            return self.moved(tensor, True, dtype.dtype)
-        return original(tensor if isinstance(dtype, torch.dtype) else self.moved(tensor, False), dtype)
+            return self.moved(tensor, self.current_card, dtype.dtype)
+        return original(tensor if isinstance(dtype, torch.dtype) else self.moved(tensor, HOST), dtype)
 
     def _make(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        on_device = is_cuda(kwargs.get("device"))
+        tracker, card = self._tracker, self.card_named(kwargs.get("device"))
         kwargs.pop("pin_memory", None)
-        if on_device:
+        if card not in (None, HOST):
             kwargs["device"] = "cpu"
-        elif (
-            on_device is None
-            and not original.__name__.endswith(("_like", "normal"))
-            and not original.__name__.startswith("new")
-        ):
-            on_device = self._default_on_device or self._tracker.placement or False
-        with self._tracker.placing(on_device):
+        elif card is None and not original.__name__.endswith(("_like", "normal")) and original.__name__[:3] != "new":
+            placed = tracker.context.placement
+            card = self.current_card if self._default_on_device else HOST if placed is None else placed
+        with tracker.placing(card):
             result = original(*args, **kwargs)
-        if on_device and not result.is_meta:
-            self._tracker.adopt(result)  # `torch.tensor` fills its result outside the dispatcher
-            self._tracker.label([result] if self._tracker.part == "other" else [], "inputs")
+        if card is not None and card != HOST and tracker.is_active:
+            tracker.follow(result, card, original.__name__)  # `torch.tensor` fills its result outside the dispatcher
+            tracker.label([result] if tracker.role == "other" else [], "inputs")
         return result
 
     def _make_like(self, original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("device") is None and self.holds(tensor):
-            kwargs["device"] = self.device
+            kwargs["device"] = tensor.device
         return self._make(original, tensor, *args, **kwargs)
 
     def _convert(self, original: Function, data: Any, dtype: Any = None, device: Any = None, **kwargs: Any) -> Any:
-        on_device = is_cuda(device)
-        result = original(data, dtype=dtype, device=None if on_device else device, **kwargs)
-        return result if on_device is None or result.is_meta else self.moved(result, on_device)
+        card = self.card_named(device)
+        result = original(data, dtype=dtype, device=device if card in (None, HOST) else None, **kwargs)
+        return result if card is None or result.is_meta else self.moved(result, card)
 
     def _tensor_type(self, name: str, dtype: torch.dtype) -> type:
         """`torch.cuda.FloatTensor` and its like."""
@@ -145,7 +181,7 @@ class VirtualTensors:
 
         class Maker(type):
             def __call__(cls, *args: Any, device: object = None) -> Any:
-                return tensors.moved(on_host(*args), True)
+                return tensors.moved(on_host(*args), tensors.current_card)
 
             def __instancecheck__(cls, value: object) -> bool:
                 return isinstance(value, torch.Tensor) and value.dtype == dtype and tensors.holds(value)
@@ -162,14 +198,15 @@ class VirtualTensors:
     ) -> Any:
         if context.device.type != "cuda":
             return original(context, func, types, args, kwargs)
-        result = func(*args, **(kwargs or {}))
-        if func.__name__ in self._factories and (kwargs or {}).get("device") is None:
-            self._tracker.adopt(result)
+        if func.__name__ not in self._factories or (kwargs or {}).get("device") is not None:
+            return func(*args, **(kwargs or {}))
+        with self._tracker.placing(card := self.card_named(context.device) or 0):
+            result = func(*args, **(kwargs or {}))
+        self._tracker.follow(result, card, func.__name__)
         return result
 
     def _load(self, original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
         loaded = original(f, "cpu" if str(map_location) != "meta" else map_location, *args, **kwargs)
-        if is_cuda(map_location):
-            for tensor in tensors_in([loaded.state_dict() if isinstance(loaded, torch.nn.Module) else loaded]):
-                self._tracker.adopt(tensor)
+        if (card := self.card_named(map_location)) is not None:
+            self._tracker.follow(loaded.state_dict() if isinstance(loaded, torch.nn.Module) else loaded, card, "load")
         return loaded

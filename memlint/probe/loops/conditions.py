@@ -1,0 +1,119 @@
+"""Predicts the step at which a comparison such as `step % 500 == 0` or `epoch >= 10` comes out the other way."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from .rewrite import Place, TestSource
+
+
+@dataclass(eq=False)
+class Condition:
+    """One comparison in the user's code, brought to the form `value <test> 0`, or `value % modulus == 0`."""
+
+    place: Place
+    source: TestSource
+    test: str
+    modulus: int = 0
+    marks: tuple[int, ...] = (0,)
+    """The values that it asks for: several for `in`."""
+    operands: tuple[int, int] = (0, 0)
+    offset: int = 0
+    """Makes up for skipped steps that the script's own counter has not followed."""
+    forced: bool | None = None
+    """The outcome of its next evaluation."""
+    first_outcome: bool | None = None
+    is_by_chance: bool = False
+    """It compares a value that the loop computes, such as an accuracy."""
+    has_been_true: bool = False
+    is_quiet: bool = False
+    """Its rare branch has been seen to keep nothing."""
+    is_counter: bool = False
+    _raw: int = 0
+    _missed: int = 0
+
+    def value_of(self, raw: int) -> int:
+        moved, self._raw = raw - self._raw, raw
+        if self._missed and 0 <= moved / self._missed < 0.5:
+            self.offset += self._missed
+        elif self.offset and moved * self.offset < 0:  # it has started over
+            self.offset = 0
+        self._missed = 0
+        return raw + self.offset
+
+    def skip(self, distance: int) -> None:
+        self._missed += distance
+
+    @property
+    def is_momentary(self) -> bool:
+        """It comes out the other way for one step only."""
+        return self.test in ("Eq", "NotEq", "In", "NotIn")
+
+    @property
+    def rare_outcome(self) -> bool:
+        return self.test in ("Eq", "In")
+
+
+@dataclass
+class Trend:
+    """How a condition's value moves with the steps of one pass."""
+
+    condition: Condition
+    points: list[tuple[int, int]] = field(default_factory=list)
+    """The last three steps that evaluated it, each with its last value."""
+    is_nested: bool = False
+    """It moves within a step too, in an inner loop."""
+    visits: int = 0
+    turns: int = 0
+    has_kept: bool = False
+
+    def add(self, step: int, value: int) -> None:
+        if self.points and self.points[-1][0] == step:
+            self.is_nested |= self.points.pop()[1] != value
+        self.points = [*self.points[-2:], (step, value)]
+
+    @property
+    def slope(self) -> float:
+        """0 unless it moves in a straight line."""
+        pairs = zip(self.points, self.points[1:], strict=False)
+        slopes = {(value - earlier) / (step - before) for (before, earlier), (step, value) in pairs}
+        if len(slopes) != 1:
+            return 0
+        (slope,) = slopes
+        self.condition.is_counter |= len(self.points) == 3 and slope != 0
+        return slope if abs(slope) == 1 or self.condition.is_counter else 0
+
+    @property
+    def period(self) -> int:
+        slope, modulus = self.slope, self.condition.modulus
+        if self.is_nested or slope % 1:
+            return max(1, round(modulus / abs(slope))) if slope else 1
+        return modulus // math.gcd(modulus, int(slope))
+
+    def next_change(self, first: int) -> int | None:
+        """The earliest step from `first` on at which the outcome is another."""
+        if not (slope := self.slope):
+            return None
+        (step, value), condition = self.points[-1], self.condition
+        if condition.modulus:
+            return self._next_multiple(first, slope)
+        if condition.is_momentary:
+            distances = [(mark - value) / slope for mark in condition.marks]
+            hits = [step + math.ceil(each) for each in distances if self.is_nested or not each % 1]
+            return min((each for each in hits if each >= first), default=None)
+        distance = -value / slope
+        changes_at_zero = (condition.test in ("GtE", "Lt")) == (slope > 0)
+        change = step + (math.ceil(distance) if changes_at_zero else math.floor(distance) + 1)
+        return change if change >= first else None
+
+    def _next_multiple(self, first: int, slope: float) -> int | None:
+        (step, value), modulus = self.points[-1], self.condition.modulus
+        before = value + slope * (first - 1 - step)
+        if self.is_nested or slope % 1:
+            return first - 1 + math.ceil((modulus - (before * math.copysign(1, slope)) % modulus) / abs(slope))
+        divisor = math.gcd(modulus, int(slope))
+        if int(before) % divisor:
+            return None
+        period = modulus // divisor
+        return first - 1 + (-int(before) // divisor * pow(int(slope) // divisor, -1, period) % period or period)

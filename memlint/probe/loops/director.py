@@ -1,0 +1,195 @@
+"""Keeps the stack of passes that are under way, hears what happens in them, and tells the trace."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..channel import Channel
+from ..protocol import Request
+from ..sampler import Sampler
+from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped
+from ..tracker import Tracker
+from .conditions import Condition, Trend
+from .passes import Loop, Pass, Step
+from .progress import Progress
+from .rewrite import Place
+
+_MOST_STEPS_SAMPLED = 40
+"""In a row. A loop that is run on beyond that is not looked into at every step."""
+_OPERATIONS_TO_RUN_WHOLE = 1_000_000
+
+
+class Enough(BaseException):
+    """Ends a script whose loop cannot be cut. It is no `Exception`, so that the script's own handlers let it pass."""
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Pass] = []
+        self.pulling: Any = None
+        """The items of the loop that is asking for its next one."""
+        self.is_loading = False
+
+
+class Director:
+    def __init__(self, request: Request, tracker: Tracker, sampler: Sampler, channel: Channel) -> None:
+        self.request, self.tracker, self.channel, self.sampler = request, tracker, channel, sampler
+        self.thread = _Thread()
+        self.conditions: dict[Place, Condition] = {}
+        self.has_optimizer = self.has_backward = self.has_update = self.has_skipped = False
+        self.work = 0
+        """Counts forward and backward passes."""
+        self.before_work: Callable[[object], None] = lambda model: None
+        self.after_step: Callable[[], None] = lambda: None
+        self._loops: dict[object, Loop] = {}
+        self._numbers = itertools.count(1)
+        self._progress: dict[Pass, Progress] = {}
+        self._sampled_until: dict[Pass, int] = {}
+
+    @property
+    def is_listening(self) -> bool:
+        """Loops inside a forward pass, an optimizer's step or a data set are part of one step, and are left alone."""
+        return self.tracker.is_active and not self.tracker.context.depth and not self.thread.is_loading
+
+    @property
+    def has_ranks(self) -> bool:
+        """Ranks wait for each other, so each must run the same steps, whatever its own memory does."""
+        distributed = torch.distributed
+        return bool(distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1)
+
+    def loop(self, key: object, line: Line | None) -> Loop:
+        if (loop := self._loops.get(key)) is None:
+            given, request = list(line or ()), self.request
+            may_cut = given not in request.uncut_loops
+            loop = self._loops[key] = Loop(len(self._loops), line, given not in request.unadvanced_loops, may_cut)
+        return loop
+
+    def begin(self, loop: Loop) -> Pass:
+        self.thread.stack.append(begun := Pass(loop, self._new_step()))
+        return begun
+
+    def end(self, ending: Pass, *, is_early: bool = False) -> None:
+        stack = self.thread.stack
+        while ending in stack:
+            if (current := stack.pop()).number:
+                self.sampler.stop_watching(current)
+                progress = self._progress.pop(current, None)
+                if progress is not None and current.is_rising and not self.request.estimate and self.tracker.is_active:
+                    progress.tell_bounds(current.limits())
+                self._sampled_until.pop(current, None)
+                if self.tracker.is_active:
+                    self.channel.send(LoopEnded(current.number, is_early))
+                if current.repeats and stack:
+                    stack[-1].step.repeats = True
+                    stack[-1].step.inner_steps += current.steps_run * (current.loop.trains or not self.has_ranks)
+
+    def end_those_inside(self, outer: Pass) -> None:
+        stack = self.thread.stack
+        if outer in stack[:-1]:
+            self.end(stack[stack.index(outer) + 1])
+
+    def announce(self) -> None:
+        for each in self.thread.stack:
+            if not each.number:
+                each.number = next(self._numbers)
+                self.channel.note(LoopBegan(each.number, each.loop.number, each.loop.line))
+
+    def end_step(self, current: Pass) -> None:
+        self.end_those_inside(current)
+        self._share_peak()
+        step, tracker = current.step, self.tracker
+        is_sampled = current.steps_run < self._sampled_until.get(current, _MOST_STEPS_SAMPLED + self.request.steps)
+        is_sampled &= current.repeats or step.repeats or step.drew_batch or step.has_work
+        sample = self.sampler.sample(current) if is_sampled else self.sampler.stop_watching(current)
+        current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
+        if is_sampled:
+            self._progress.setdefault(current, Progress(tracker, self.channel)).look()
+        self.after_step()
+        holders, lines = (sample.holders, sample.lines) if sample else (None, ())
+        periods = tuple(sorted(set(step.periods)))
+        self.channel.send(
+            Stepped(current.number, current.index - 1, current.repeats, periods, step.drew_batch, holders, lines)
+        )
+        current.step = self._new_step()
+
+    def skip(self, current: Pass, count: int | None, *, is_certain: bool = True, is_to_end: bool = True) -> None:
+        """Tells the trace, and moves the script's counters and lists on as those steps would have."""
+        if count is not None and count <= 0:
+            return
+        self.has_skipped = True
+        current.loop.is_flat = not (current.is_rising or current.is_widening or current.is_varied)
+        can_be_run = count is not None and current.loop.may_cut and count * current.cost <= _OPERATIONS_TO_RUN_WHOLE
+        progress = self._progress.get(current)
+        if progress is not None:
+            progress.tell_bounds(current.limits())
+        self.channel.send(Skipped(current.number, count, is_certain, can_be_run))
+        self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
+        if count is None:
+            return
+        current.index += count
+        if current.loop.may_advance:
+            self.channel.send(Advanced(current.loop.line))
+            for trend in current.trends.values():
+                trend.condition.skip(round(trend.slope * count))
+            if progress is not None:
+                progress.advance(count, min(count, current.shortest_clearing or count), is_to_end=is_to_end)
+
+    def look_closely(self, current: Pass) -> None:
+        self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
+
+    def on_change(self, current: Pass) -> None:
+        """A branch has turned for good, which may open others."""
+        current.start_over()
+        self.look_closely(current)
+        for condition in self.conditions.values():
+            condition.is_quiet = False
+
+    def on_condition(self, condition: Condition, value: int, is_rare: bool) -> None:
+        for current in self.thread.stack:
+            if not current.is_heard:
+                continue
+            if (trend := current.trends.get(condition.place)) is None:
+                trend = current.trends[condition.place] = Trend(condition)
+            trend.add(current.index, value)
+            if is_rare and trend not in current.step.visited:
+                current.step.visited.append(trend)
+                if trend.period > 1:
+                    current.step.periods.append(trend.period)
+
+    def on_forward(self, model: object) -> None:
+        self.before_work(model)
+        self.work += 1
+        self.announce()
+        for each in self.thread.stack:
+            each.step.models.add(id(model))
+
+    def on_backward(self) -> None:
+        """Called once the backward pass is over."""
+        self.work += 1
+        self.has_backward = True
+        self.announce()
+        self.channel.send(Backward())
+        for each in self.thread.stack:
+            each.step.has_backward = each.loop.trains = True
+        self.before_work(None)
+
+    def on_update(self) -> None:
+        if not self.has_update:  # from here on, the optimizer's state lies under every step
+            self.has_update = True
+            for each in self.thread.stack:
+                if each.steps_run:
+                    each.start_over()
+
+    def _new_step(self) -> Step:
+        return Step(self.tracker.operations, self.tracker.allocated)
+
+    def _share_peak(self) -> None:
+        tracker = self.tracker
+        for each in self.thread.stack:
+            each.step.peak = max(each.step.peak, tracker.recent_peak)
+        tracker.recent_peak = tracker.allocated

@@ -1,0 +1,117 @@
+"""Adapters that learn a framework's real schedule, and end its run early in the framework's own way."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from .. import places
+from ..patching import Function, wrap_on_import
+from .director import Director
+from .library_loops import LibraryLoops, Schedule
+from .passes import Pass
+
+_TOKENS_RUN = 8
+
+
+def install(director: Director, library: LibraryLoops) -> None:
+    lightning, trainer, generation = _Lightning(library), _Trainer(library), _Generation(director)
+    for package in ("lightning.pytorch", "pytorch_lightning"):
+        wrap_on_import(f"{package}.trainer.trainer:Trainer.fit", lightning.fit)
+        wrap_on_import(f"{package}.loops.fit_loop:_FitLoop.on_advance_end", lightning.end_epoch)
+    wrap_on_import("transformers.trainer:Trainer.train", trainer.train)
+    wrap_on_import("transformers.trainer_callback:DefaultFlowCallback.on_epoch_end", trainer.end_epoch)
+    wrap_on_import("transformers.generation.utils:GenerationMixin.generate", generation.generate)
+    wrap_on_import("transformers.generation.stopping_criteria:StoppingCriteriaList.__call__", generation.is_done)
+
+
+class _Lightning:
+    def __init__(self, library: LibraryLoops) -> None:
+        self._library, self._schedule = library, Schedule()
+
+    def fit(self, original: Function, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        limit, has_steps = trainer.limit_train_batches, trainer.max_steps > 0
+        epochs = trainer.max_epochs if trainer.max_epochs is not None else -1 if has_steps else 1000
+        self._schedule = Schedule(
+            math.inf if epochs < 0 else epochs,
+            trainer.max_steps * trainer.accumulate_grad_batches if has_steps else math.inf,
+            lambda length: min(length, limit) if isinstance(limit, int) else max(1, length * limit),
+        )
+        # Intervals and fractions of the real length would never come round in the shortened one.
+        trainer.val_check_interval, trainer.check_val_every_n_epoch = 1.0, 1
+        for name in ("limit_train_batches", "limit_val_batches", "limit_test_batches"):
+            if isinstance(getattr(trainer, name), float) and getattr(trainer, name):
+                setattr(trainer, name, 1.0)
+        with self._library.scheduled(self._schedule):
+            return original(trainer, *args, **kwargs)
+
+    def end_epoch(self, original: Function, loop: Any) -> None:
+        original(loop)
+        loop.trainer.should_stop = self._schedule.is_over  # early stopping on a trial's losses means nothing
+        loop.min_epochs, loop.epoch_loop.min_steps = 0, None
+
+
+class _Trainer:
+    def __init__(self, library: LibraryLoops) -> None:
+        self._library, self._schedule = library, Schedule()
+
+    def train(self, original: Function, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        given = trainer.args
+        has_steps = given.max_steps > 0
+        self._schedule = Schedule(
+            math.inf if has_steps else given.num_train_epochs,
+            given.max_steps * given.gradient_accumulation_steps if has_steps else math.inf,
+        )
+        with self._library.scheduled(self._schedule):
+            return original(trainer, *args, **kwargs)
+
+    def end_epoch(self, original: Function, flow: Any, given: Any, state: Any, control: Any, **kwargs: Any) -> Any:
+        control = original(flow, given, state, control, **kwargs)
+        control.should_evaluate |= getattr(given, "eval_strategy", None) == "steps"
+        control.should_training_stop |= self._schedule.is_over
+        return control
+
+
+class _Generation:
+    """`generate` is run for a few tokens, and its growth is carried on to the most that it may write."""
+
+    def __init__(self, director: Director) -> None:
+        self._director = director
+        self._pass: Pass | None = None
+        self._window: int | None = None
+        self._skipped = 0
+
+    def generate(self, original: Function, model: Any, *args: Any, **kwargs: Any) -> Any:
+        director, line = self._director, places.user_line()
+        loop = director.loop(("generate", line), line)
+        if self._pass is not None or not director.is_listening or not loop.may_cut:
+            return original(model, *args, **kwargs)
+        self._pass, self._skipped = director.begin(loop), 0
+        self._window = getattr(model.config, "sliding_window", None)
+        try:
+            output = original(model, *args, **kwargs)
+            tokens = getattr(output, "sequences", output)
+            if self._skipped and isinstance(tokens, torch.Tensor):  # what is done with them next costs by their length
+                tokens = torch.cat([tokens, tokens[..., -1:].expand(*tokens.shape[:-1], self._skipped)], -1)
+                if isinstance(output, torch.Tensor):
+                    return tokens
+                output.sequences = tokens
+            return output
+        finally:
+            director.end(self._pass)
+            self._pass = None
+
+    def is_done(self, original: Function, criteria: Any, tokens: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        done, current, director = original(criteria, tokens, *args, **kwargs), self._pass, self._director
+        if current is None or not current.number or criteria.max_length is None:
+            return done
+        left = criteria.max_length - tokens.shape[-1] - self._skipped
+        if left <= 0:
+            return torch.ones_like(done)
+        director.end_step(current)
+        if current.steps_run == _TOKENS_RUN and left > 2:
+            self._skipped = left - 2
+            director.skip(current, self._skipped, is_certain=(self._window or math.inf) >= criteria.max_length)
+        return torch.zeros_like(done) if director.request.estimate else done

@@ -1,0 +1,139 @@
+"""What the rewritten code of the user calls while the probe listens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import torch
+
+from ..trace import Bound
+from ..tracker import tensors_in
+from .conditions import Condition
+from .director import Director
+from .items import Items
+from .loaders import Loaders
+from .progress import fill
+from .rewrite import SOURCES, TESTS, Hooks, Place
+from .user_loops import UserLoop
+
+_MOST_MARKS = 100
+
+
+class ListeningHooks(Hooks):
+    def __init__(self, director: Director, loaders: Loaders) -> None:
+        self._director, self._loaders = director, loaders
+        self._skipped: dict[Place, tuple[int, int]] = {}
+        """Of each comprehension that was cut: the steps that were run, and those that were not."""
+
+    def over(self, place: Place, iterable: Any) -> Any:
+        if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
+            return iterable
+        return self._drive(place, iterable, is_while=False)
+
+    def rounds(self, place: Place) -> Iterator[None]:
+        if not self._director.is_listening or place not in SOURCES.loops:
+            return repeat(None)
+        return self._drive(place, repeat(None), is_while=True)
+
+    def gathered(self, place: Place, items: Any) -> Any:
+        run, skipped = self._skipped.pop(place, (0, 0))
+        if skipped and len(items) >= run:
+            fill(items, len(items) // run, skipped, self._director.tracker)
+        return items
+
+    def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
+        if not self._director.thread.stack:
+            return TESTS[test](left, right)
+        if type(left) is int and type(right) is int and test not in ("In", "NotIn"):
+            outcome = self._decide(place, test, left - right, 0, None)
+            if (known := self._director.conditions.get(place)) is not None:
+                known.operands = left, right
+            return outcome
+        if type(left) is int and test in ("In", "NotIn") and _are_marks(right):
+            return self._decide(place, test, left, 0, tuple(right))
+        outcome = TESTS[test](left, right)
+        source = SOURCES.tests.get(place)
+        if source is None or not source.is_chance or not (isinstance(left, float) or _is_scalar(left)):
+            return outcome
+        condition = self._condition(place, test, 0)
+        condition.is_by_chance = True
+        outcome, condition.forced = bool(outcome) or bool(condition.forced), None
+        condition.has_been_true |= outcome
+        return outcome
+
+    def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
+        are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
+        if not are_whole or not self._director.thread.stack:
+            return TESTS[test](value % modulus, wanted)
+        return self._decide(place, test, value - wanted, modulus, None)
+
+    def window(self, value: Any) -> Any:
+        return _Window(value, self._director) if type(value) is torch.Tensor and self._director.thread.stack else value
+
+    def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
+        director, source = self._director, SOURCES.loops[place]
+        current = director.begin(director.loop(place, source.line))
+        try:
+            items = Items(director, self._loaders, current, iterable, is_while=is_while)
+        except BaseException:
+            director.end(current)
+            raise
+        del iterable
+        driver = UserLoop(director, self._loaders, current, source, items)
+        with items.in_reach():
+            yield from driver.steps()
+        if driver.skipped:
+            self._skipped[place] = current.steps_run, driver.skipped
+
+    def _decide(self, place: Place, test: str, raw: int, modulus: int, marks: tuple[int, ...] | None) -> bool:
+        director = self._director
+        is_heard = place in SOURCES.tests and not director.thread.is_loading and director.thread.stack[0].is_heard
+        condition = self._condition(place, test, modulus) if is_heard else None
+        value = raw if condition is None else condition.value_of(raw)
+        outcome: bool = TESTS[test](value % modulus if modulus else value, 0 if marks is None else marks)
+        if condition is None:
+            return outcome
+        if condition.source.is_streak:  # a trial's losses do not fall, which must not end its loop
+            condition.first_outcome = outcome if condition.first_outcome is None else condition.first_outcome
+            return condition.first_outcome
+        outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
+        condition.modulus, condition.marks = modulus, marks or (0,)
+        director.on_condition(condition, value, is_rare=bool(modulus) and outcome == condition.rare_outcome)
+        return outcome
+
+    def _condition(self, place: Place, test: str, modulus: int) -> Condition:
+        conditions = self._director.conditions
+        if place not in conditions:
+            conditions[place] = Condition(place, SOURCES.tests[place], test, modulus)
+        return conditions[place]
+
+
+class _Window:
+    """Stands for a tensor that is about to be cut to its latest part, to learn how large that part gets."""
+
+    def __init__(self, tensor: torch.Tensor, director: Director) -> None:
+        self._tensor, self._director = tensor, director
+
+    def __getitem__(self, index: Any) -> Any:
+        tensor, director = self._tensor, self._director
+        block = director.tracker.block_of(tensor)
+        for size, part in zip(tensor.shape, index if isinstance(index, tuple) else (index,), strict=False):
+            if block is not None and isinstance(part, slice) and block.site.operation == "cat":
+                limit = -part.start if type(part.start) is int and part.stop is None else part.stop
+                if type(limit) is int and limit > size > 0:
+                    director.channel.note(Bound(None, limit, ((block.site.number, block.size * limit // size),)))
+        return tensor[index]
+
+
+def _are_marks(group: object) -> bool:
+    return (
+        isinstance(group, list | tuple | set | frozenset | dict)
+        and 0 < len(group) <= _MOST_MARKS
+        and all(type(each) is int for each in group)
+    )
+
+
+def _is_scalar(value: object) -> bool:
+    return any(each.dim() == 0 for each in tensors_in([value])) if isinstance(value, torch.Tensor) else False

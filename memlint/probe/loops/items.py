@@ -1,0 +1,155 @@
+"""The items of a user's loop: how many there are, and how to get to a later one."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import GeneratorType
+from typing import Any
+
+import torch
+
+from .. import reach
+from .director import Director
+from .loaders import Feed, Loaders
+from .measures import size_of
+from .passes import Pass
+
+_MOST_PLAIN_ITEMS, _MOST_MADE_ITEMS, _MOST_ELEMENTS, _MOST_OPERATIONS = 2_000_000, 50_000, 2**27, 200_000
+_MOST_DEVICE_BLOCKS = 200
+_WRAPPERS = (enumerate, zip, map)
+_PLAIN = (int, float, type(None))
+
+
+class Items:
+    def __init__(self, director: Director, loaders: Loaders, current: Pass, iterable: Any, *, is_while: bool) -> None:
+        self._director, self._loaders, self._pass = director, loaders, current
+        self._range = iterable if type(iterable) is range else None
+        self._iterator: Iterator[Any] = iter(iterable)
+        self._sized = len(iterable) if type(iterable) in (list, tuple, range, dict) and _has_length(iterable) else None
+        self._is_counting = self._is_made_by_model = False
+        self._largest = 0
+        self.is_while = is_while
+        self.ready: list[Any] = []
+        self.feeds: list[Feed] = []
+        """The loaders that it draws from."""
+        self.is_uniform = True
+        self.is_behind = False
+        """The iterator has not kept up with the pass's index, and will not end where the pass does."""
+        self.has_shown_all = False
+        self.allocations_before = director.tracker.allocations
+
+    def pull(self) -> bool:
+        """Puts the next item in `ready`, where it is not kept alive once it has been taken."""
+        if self.ready:
+            return True
+        thread, work = self._director.thread, self._director.work
+        outer, thread.pulling = thread.pulling, self
+        try:
+            self.ready.append(next(self._iterator))
+        except StopIteration:
+            return False
+        finally:
+            thread.pulling = outer
+        self._is_made_by_model |= self._director.work != work
+        if self._pass.steps_run < 8 and self._pass.number:
+            self._is_counting = type(self.ready[0]) is int and self.ready[0] - self._pass.steps_run in (0, 1)
+            self._largest = max(self._largest, size_of(self.ready[0]))
+        return True
+
+    @contextmanager
+    def in_reach(self) -> Iterator[None]:
+        reach.iterators.append(iterator := self._iterator)
+        try:
+            yield
+        finally:
+            reach.iterators[:] = [each for each in reach.iterators if each is not iterator]
+
+    def length(self, taken: int) -> int | None:
+        """Of the whole loop, of which `taken` items are gone."""
+        left = None if self.is_while else self._remaining(self._iterator, taken)
+        return None if left is None else taken + len(self.ready) + left
+
+    def is_of_settings(self, most: int) -> bool:
+        length = self._pass.length
+        return length is not None and length <= most and not (self._range or self._is_counting or self.feeds)
+
+    def advance(self, count: int | None, current: Pass) -> int | None:
+        """Passes over `count` items, or all but the last, and gives how many that were. None if that is not known."""
+        if self.is_while:
+            return count
+        if self._range is not None and count is not None:
+            self._iterator = iter(self._range[current.index + count :])
+            return count
+        if self._is_made_by_model or self.is_behind:
+            self.is_behind = True
+            return count
+        with self._loaders.hurrying(self.feeds, count):
+            drawn, has_ended = self._drain(count)
+        if has_ended or (count is not None and drawn > count):
+            self.has_shown_all = has_ended
+            current.length = current.index + drawn if has_ended else current.length
+            return drawn - len(self.ready)
+        self.is_behind = True
+        return None if count is None else count + 1 - len(self.ready)
+
+    def _drain(self, count: int | None) -> tuple[int, bool]:
+        """Leaves the last item in `ready`, behind the largest if that is larger than any that was run."""
+        director, tracker = self._director, self._director.tracker
+        operations, allocations, iterations = tracker.operations, tracker.allocations, self._loaders.iterations
+        is_scanned = any(each.is_indexed for each in self.feeds)
+        largest: list[Any] = []
+        drawn = made = elements = 0
+        has_ended = False
+        outer, director.thread.pulling = director.thread.pulling, self
+        try:
+            for item in itertools.islice(
+                self._iterator, _MOST_PLAIN_ITEMS if count is None else min(count + 1, _MOST_PLAIN_ITEMS)
+            ):
+                drawn += 1
+                self.ready[:] = [item]
+                if type(item) not in _PLAIN and not is_scanned:
+                    size = size_of(item)
+                    made, elements = made + 1, elements + size
+                    if size > self._largest and director.request.estimate:
+                        self._largest, largest = size, [item]
+                if (
+                    made > _MOST_MADE_ITEMS
+                    or elements > _MOST_ELEMENTS
+                    or tracker.operations - operations > _MOST_OPERATIONS
+                    or (count is not None and tracker.allocations - allocations > _MOST_DEVICE_BLOCKS)
+                    or self._loaders.iterations != iterations  # it goes round a loader, perhaps for ever
+                ):
+                    break
+            else:
+                has_ended = drawn < _MOST_PLAIN_ITEMS and (count is None or drawn <= count)
+        finally:
+            director.thread.pulling = outer
+        self.ready[:0] = [each for each in largest if each is not self.ready[0]]
+        return drawn, has_ended
+
+    def _remaining(self, iterator: Any, taken: int) -> int | None:
+        if type(iterator) in _WRAPPERS:
+            parts = (each for each in iterator.__reduce__()[1] if hasattr(each, "__next__"))
+            return min((left for each in parts if (left := self._remaining(each, taken)) is not None), default=None)
+        if (feed := self._loaders.feed_of(iterator)) is not None:
+            return None if feed.length is None else feed.length - feed.position
+        if isinstance(iterator, GeneratorType):  # such as a progress bar's
+            frame = iterator.gi_frame
+            owner = frame.f_locals.get("self") if frame and frame.f_code.co_name == "__iter__" else None
+            is_exact = _has_length(owner) and not isinstance(owner, torch.utils.data.Dataset)
+            return max(0, len(owner) - taken) if is_exact else None  # type: ignore[arg-type]
+        if self._range is not None and self._sized is None:
+            return None
+        if (hint := operator.length_hint(iterator, -1) if hasattr(iterator, "__length_hint__") else -1) >= 0:
+            return hint
+        return None
+
+
+def _has_length(value: Any) -> bool:
+    try:
+        return len(value) >= 0
+    except Exception:  # a progress bar without a total raises, and so does a range beyond 2**63
+        return False

@@ -1,0 +1,219 @@
+"""Loops inside libraries, which are not rewritten. They are seen by the batches they draw and the calls they repeat."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from .. import places
+from ..patching import Function, wrap
+from .director import Director, Enough
+from .loaders import Feed, Loaders, batch_size_of, is_shuffled, length_of
+from .passes import Pass
+from .user_loops import force_changes
+
+_FEWEST_BATCHES = 6
+_BUDGET_IN_TRAINING, _BUDGET_BEFORE_TRAINING = 100_000, 1_000_000
+"""In tensor operations, for a loop that cannot be cut."""
+_FEWEST_REPEATS = 20
+
+
+@dataclass
+class Schedule:
+    """What a framework's adapter knows of the real run."""
+
+    epochs: float = math.inf
+    batches: float = math.inf
+    """In all."""
+    batches_an_epoch: Callable[[int], float] = float
+    is_over: bool = False
+    """The adapter ends the run after this epoch."""
+
+
+@dataclass
+class _Call:
+    """One call from the user's code into a library."""
+
+    where: tuple[int, int] | None
+    schedule: Schedule | None = None
+    epochs: Pass | None = None
+    batches: list[_Batches] = field(default_factory=list)
+    repeats: Pass | None = None
+    repeated: object = None
+    seen: set[object] = field(default_factory=set)
+    operations_before: int = 0
+
+
+@dataclass
+class _Batches:
+    current: Pass
+    feeds: list[Feed]
+    limit: int | None
+    is_exhausted: bool = False
+
+
+class LibraryLoops:
+    def __init__(self, director: Director, loaders: Loaders) -> None:
+        self._director, self._loaders = director, loaders
+        self._limit = max(director.request.steps, _FEWEST_BATCHES)
+        self._call = _Call(None)
+        self._drawn: weakref.WeakKeyDictionary[Feed, int] = weakref.WeakKeyDictionary()
+
+    def install(self) -> None:
+        wrap(DataLoader, "__len__", self._length)
+        self._loaders.draw_for_library = self._draw
+        self._director.before_work = self._before_work
+
+    @contextmanager
+    def scheduled(self, schedule: Schedule) -> Iterator[None]:
+        self._leave()
+        self._current_call().schedule = schedule
+        try:
+            yield
+        finally:
+            self._leave()
+
+    def _length(self, original: Function, loader: Any) -> int:
+        """A framework validates after the last batch that `len` promised, so it is told the shortened length."""
+        length: int = original(loader)
+        for frame in places.frames(places.caller()):
+            if frame.f_code.co_name != "__len__":  # past a wrapper of the loader
+                is_cut = list(places.user_line() or ()) not in self._director.request.uncut_loops
+                return min(length, self._limit) if places.is_framework(frame) and is_cut else length
+        return length
+
+    def _current_call(self) -> _Call:
+        """The same for as long as the user's frame that made it stands at that call."""
+        users = [(id(each), each.f_lasti) for each in places.frames() if places.is_users(each.f_code.co_filename)]
+        call = self._call
+        is_running = call.schedule or any(each in self._director.thread.stack for each in (call.epochs, call.repeats))
+        if not (call.where in users if is_running else [call.where] == users[:1]):
+            self._leave()
+            self._call = _Call(users[0] if users else None, operations_before=self._director.tracker.operations)
+        return self._call
+
+    def _leave(self) -> None:
+        for each in (self._call.epochs, self._call.repeats):
+            if each is not None:
+                self._director.end(each)
+        self._call = _Call(None)
+
+    def _draw(self, feed: Feed, fetch: Callable[[], Any]) -> Any:
+        call = self._current_call()
+        call.batches = [each for each in call.batches if each.current in self._director.thread.stack]
+        batches = next((each for each in call.batches if feed in each.feeds), None) or self._begin_batches(call, feed)
+        if batches.current.step.has_work:
+            self._end_batch(batches)
+        try:
+            if batches.limit is not None and self._drawn.get(feed, 0) >= batches.limit:
+                raise StopIteration
+            if self._director.request.estimate and self._drawn.get(feed) == 2:
+                self._loaders.serve_worst(feed, batches.current)
+            batch = fetch()
+        except StopIteration:
+            batches.is_exhausted = True
+            raise
+        self._drawn[feed] = self._drawn.get(feed, 0) + 1
+        batches.current.step.drew_batch = True
+        return batch
+
+    def _begin_batches(self, call: _Call, feed: Feed) -> _Batches:
+        director, loader = self._director, feed.loader
+        if call.batches and not (last := call.batches[-1]).current.steps_run and not last.current.step.has_work:
+            last.feeds.append(feed)  # several loaders make up one batch
+            return last
+        if call.repeats is not None:
+            director.end(call.repeats)
+        key = feed.line, length_of(loader.dataset), batch_size_of(loader), bool(is_shuffled(loader))
+        loop = director.loop(key, feed.line)
+        for each in call.batches:
+            if each.current.loop is loop or not each.current.loop.trains or self._has_run_out(each):
+                director.end(each.current)
+        if call.epochs not in director.thread.stack:
+            call.epochs = director.begin(director.loop(("epochs", feed.line), feed.line))
+        elif loop.trains and call.epochs is not None and call.epochs.step.has_backward:
+            self._end_epoch(call, call.epochs, feed)
+        current = director.begin(loop)
+        director.announce()
+        current.length = feed.length
+        call.batches.append(batches := _Batches(current, [feed], self._limit if loop.may_cut else None))
+        return batches
+
+    def _has_run_out(self, batches: _Batches) -> bool:
+        feed = batches.feeds[0]
+        return batches.is_exhausted or self._drawn.get(feed, 0) in (batches.limit, feed.length)
+
+    def _end_batch(self, batches: _Batches) -> None:
+        current, schedule = batches.current, self._call.schedule
+        self._director.end_step(current)
+        if batches.limit is not None and current.steps_run == batches.limit - 1:
+            if schedule is not None and current.loop.trains:
+                length = min(
+                    schedule.batches_an_epoch(current.length) if current.length else math.inf, schedule.batches
+                )
+                current.length = None if length == math.inf else int(length)
+            end = force_changes(current)
+            self._director.skip(current, None if end is None else end - batches.limit, is_certain=end is not None)
+
+    def _end_epoch(self, call: _Call, epochs: Pass, feed: Feed) -> None:
+        director, schedule = self._director, call.schedule
+        director.end_step(epochs)
+        epochs.is_outer = True
+        if not (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
+            return
+        if schedule is None:
+            if epochs.steps_run >= 4:
+                self._stop_if_over_budget(call, epochs, _BUDGET_IN_TRAINING)
+        elif not schedule.is_over:
+            schedule.is_over = True
+            per_epoch = schedule.batches_an_epoch(feed.length) if feed.length else math.inf
+            count = min(schedule.epochs, schedule.batches / per_epoch if schedule.batches < math.inf else math.inf)
+            epochs.length = None if count == math.inf else math.ceil(count)
+            end = force_changes(epochs)
+            director.skip(epochs, None if end is None else end - epochs.index - 1, is_certain=end is not None)
+
+    def _before_work(self, model: object) -> None:
+        """Before a forward pass, and with None after a backward pass."""
+        call = self._current_call()
+        if batches := [each for each in call.batches if each.current in self._director.thread.stack]:
+            last = batches[-1]
+            # A trainer that accumulates gradients may draw several batches before it runs any.
+            is_ahead = last.is_exhausted or self._drawn.get(last.feeds[0], 0) - last.current.steps_run > 2
+            if model is not None and is_ahead and last.current.step.has_backward:
+                self._end_batch(last)
+        else:
+            self._count_repeat(call, None if model is None else id(model))
+
+    def _count_repeat(self, call: _Call, key: object) -> None:
+        """A loop without a loader has come round when the same call is made again."""
+        director = self._director
+        top = director.thread.stack[-1] if director.thread.stack else None
+        if top is not call.repeats and top is not None:
+            key = key, top.number, top.steps_run
+        if key not in call.seen:
+            call.seen = {*call.seen, key} if len(call.seen) < 100 else {key}
+            return
+        key = key[0] if isinstance(key, tuple) else key
+        if call.repeats not in director.thread.stack:
+            call.repeats = director.begin(director.loop(("repeats", places.user_line()), places.user_line()))
+            call.repeated, call.operations_before = key, director.tracker.operations
+            director.announce()
+        elif key is None:
+            call.repeated = None
+        if key == call.repeated and (current := call.repeats) is top and current is not None:
+            director.end_step(current)
+            if current.steps_run >= _FEWEST_REPEATS:
+                self._stop_if_over_budget(
+                    call, current, _BUDGET_IN_TRAINING if key is None else _BUDGET_BEFORE_TRAINING
+                )
+
+    def _stop_if_over_budget(self, call: _Call, current: Pass, budget: int) -> None:
+        if self._director.tracker.operations - call.operations_before > budget:
+            self._director.skip(current, None, is_certain=False)
+            raise Enough

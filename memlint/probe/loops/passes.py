@@ -1,0 +1,168 @@
+"""One pass of one loop: what its steps have shown, and which step is worth running next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..trace import Line
+from .conditions import Trend
+from .rewrite import Place
+
+_STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
+_STEPS_TO_SEE_VARIETY = 30
+_MOST_VISITS = 3
+
+
+@dataclass(eq=False)
+class Loop:
+    """What all the passes of a loop share."""
+
+    number: int
+    line: Line | None
+    may_advance: bool
+    may_cut: bool
+    is_flat: bool = False
+    trains: bool = False
+    spent_on_walks: int = 0
+    """Operations, in steps that were run only to see whether the loop changes or ends."""
+
+
+@dataclass
+class Step:
+    operations_before: int
+    allocated_before: int
+    peak: int = 0
+    models: set[int] = field(default_factory=set)
+    periods: list[int] = field(default_factory=list)
+    visited: list[Trend] = field(default_factory=list)
+    has_backward: bool = False
+    drew_batch: bool = False
+    repeats: bool = False
+    inner_steps: int = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.models) or self.has_backward
+
+
+@dataclass(eq=False)
+class Pass:
+    loop: Loop
+    step: Step
+    number: int = 0
+    """0 until the trace has been told of it."""
+    length: int | None = None
+    index: int = 0
+    """Of the step that is under way, in the real loop."""
+    steps_run: int = 0
+    repeats: bool = False
+    has_work: bool = False
+    is_outer: bool = False
+    cost: int = 0
+    """Of its cheapest recent step, in operations."""
+    models: set[int] = field(default_factory=set)
+    trends: dict[Place, Trend] = field(default_factory=dict)
+    feeds: list[Any] = field(default_factory=list)
+    levels: list[int] = field(default_factory=list)
+    """What each ordinary step left behind, since the loop last changed its ways."""
+    spans: list[int] = field(default_factory=list)
+    """How far each of those steps rose above its start."""
+    has_changed: bool = False
+    changes_ahead: dict[Place, int] = field(default_factory=dict)
+    shortest_clearing: int | None = None
+    """The period of a branch that may empty a list, and that the skipped steps would have taken."""
+    _costs: list[int] = field(default_factory=list)
+    _level: int = 0
+
+    def record(self, level: int, operations: int) -> None:
+        """At the end of a step. `level` stands for all that is kept."""
+        step = self.step
+        self.repeats |= step.repeats or step.has_backward or step.drew_batch or bool(step.models & self.models)
+        self.has_work |= step.has_work
+        self.is_outer = step.inner_steps > 3
+        self.models = step.models or self.models
+        self._costs = [*self._costs[-2:], operations - step.operations_before]
+        self.cost = max(1, min(self._costs))
+        rise, self._level = level - self._level, level
+        for trend in step.visited:
+            trend.visits += 1
+            trend.has_kept = rise > 0 and self.steps_run > 0
+            trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
+        if not step.periods or not self.levels:
+            self.levels.append((self.levels[-1] if self.levels else 0) + rise)
+            self.spans.append(step.peak - step.allocated_before)
+        self.steps_run += 1
+        self.index += 1
+
+    @property
+    def is_heard(self) -> bool:
+        """Comparisons count until a loop has shown that it only works on the host."""
+        return bool(self.number) or self.steps_run < 2
+
+    def start_over(self) -> None:
+        """The loop has changed its ways, so what its steps showed no longer holds."""
+        self.levels, self.spans, self.has_changed = [], [], True
+        for trend in self.trends.values():
+            trend.visits = min(trend.visits, 1)
+
+    @property
+    def is_rising(self) -> bool:
+        return len(self.levels) > 1 and self.levels[-1] > self.levels[-3:][0]
+
+    @property
+    def is_widening(self) -> bool:
+        """Each step takes more than the one before, as in generation."""
+        return len(self.spans) > 2 and self.spans[-1] > self.spans[-2] > self.spans[-3]
+
+    @property
+    def is_varied(self) -> bool:
+        return len(self.spans) > 2 and max(self.spans[1:]) > 1.05 * min(self.spans[1:])
+
+    @property
+    def may_show_a_larger_step(self) -> bool:
+        return self.is_varied and max(self.spans[-_STEPS_TO_SEE_VARIETY:]) > max(
+            self.spans[1:-_STEPS_TO_SEE_VARIETY], default=0
+        )
+
+    def is_settled(self, least_steps: int) -> bool:
+        if self.is_rising or self.is_widening:
+            needed = _EPOCHS_TO_SEE_GROWTH if self.is_outer else max(_STEPS_TO_SEE_GROWTH, least_steps)
+        else:
+            needed = 2 if self.is_outer or self.loop.is_flat else 3 if self.has_changed else max(3, least_steps)
+        return len(self.levels) >= needed or self.steps_run > 4 * needed + 50
+
+    def next_changes(self) -> list[tuple[int, Trend]]:
+        """The steps at which a branch that has not been seen enough is taken, the earliest first."""
+        found = []
+        for place, trend in self.trends.items():
+            is_periodic = bool(trend.condition.modulus)
+            if not self._is_worth_a_visit(trend) if is_periodic else trend.turns >= 2:
+                continue
+            step = trend.next_change(self.index)
+            if step is not None and (self.length is None or step < self.length):
+                found.append((step, trend))
+                if not is_periodic:
+                    self.changes_ahead[place] = step
+        return sorted(found, key=lambda each: each[0])
+
+    def take_passed_changes(self) -> list[Trend]:
+        """Those that the step about to begin makes."""
+        passed = [place for place, step in self.changes_ahead.items() if step <= self.index]
+        for place in passed:
+            del self.changes_ahead[place]
+            self.trends[place].turns += 1
+        return [self.trends[place] for place in passed]
+
+    def limits(self) -> list[tuple[int, int]]:
+        """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
+        conditions = (each.condition for each in self.trends.values() if each.condition.source.trims and each.slope)
+        return [(min(each.operands), max(each.operands)) for each in conditions if not each.modulus]
+
+    def _is_worth_a_visit(self, trend: Trend) -> bool:
+        """The first visit may set something up. The second shows whether each keeps something, and a third how much."""
+        if trend.condition.is_quiet and not self.is_rising:
+            return False
+        if not trend.condition.source.guards_work and not self.is_rising:
+            return False
+        return trend.visits < (_MOST_VISITS if trend.has_kept and not self.is_rising else 2)

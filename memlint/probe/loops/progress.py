@@ -1,0 +1,159 @@
+"""Moves the script's counters and lists on by steps that are skipped, and finds where its buffers stop growing."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from typing import Any
+
+from ..channel import Channel
+from ..holders import Holding
+from ..reach import Reached, base_of, long_lists, reach
+from ..trace import Bound
+from ..tracker import Tracker
+from .rewrite import SOURCES
+
+_MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
+_RECENT = 8
+
+
+@dataclass
+class _Course:
+    """Of one counter's value, or one collection's length."""
+
+    latest: int
+    rises: list[int] = field(default_factory=list)
+    per_item: Counter[int] | None = None
+    """Bytes by site, once the collection has been filled."""
+    steps_since_fill: int = 0
+    length_before_fill: int = 0
+    was_cleared: bool = False
+
+    @property
+    def rate(self) -> int:
+        if self.was_cleared:
+            return 0
+        return self.rises[-1] if self.rises and len(set(self.rises[-2:])) == 1 and self.rises[-1] > 0 else 0
+
+
+class Progress:
+    def __init__(self, tracker: Tracker, channel: Channel) -> None:
+        self._tracker, self._channel = tracker, channel
+        self._courses: dict[object, _Course] = {}
+
+    def look(self) -> None:
+        """At the end of a step."""
+        courses = {}
+        for key, each in self._moving_parts().items():
+            size = _size(each.value)
+            if (course := self._courses.get(key)) is not None:
+                course.rises = [*course.rises[-_RECENT:], size - course.latest]
+                course.steps_since_fill += 1
+                course.was_cleared |= size < course.latest
+                if course.per_item is not None and course.length_before_fill <= size <= course.latest:
+                    # What is cut back at once was never so long. What grew on for a step first, was.
+                    self._tell(
+                        each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
+                    )
+                    course.per_item = None
+                course.latest = size
+            courses[key] = course or _Course(size)
+        self._courses = courses
+
+    def tell_bounds(self, limits: list[tuple[int, int]]) -> None:
+        bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
+        unbounded: set[int] = set()
+        for each, course in self._known():
+            if type(each.value) is not int and sum(course.rises) > 0 and course.latest:
+                rise = max(course.rises)
+                tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
+                most = getattr(each.value, "maxlen", None) or min(tested, default=None)
+                if most is not None or _is_cache(each.value):
+                    bounded.append((each.name, most, self._per_item(each.value), course))
+                else:
+                    unbounded.update(self._per_item(each.value))
+        for name, most, per_item, course in bounded:
+            own = Counter({site: size for site, size in per_item.items() if site not in unbounded})
+            self._tell(name, most, own, course)
+
+    def advance(self, count: int, steps_gathered: int, *, is_to_end: bool) -> None:
+        parts = [(each, course) for each, course in self._known() if course.rate]
+        filled = set()
+        for each, course in parts:
+            if isinstance(each.value, list | deque):
+                per_item, before = self._per_item(each.value), course.latest
+                if per_item or each.is_users:
+                    fill(each.value, course.rate, steps_gathered, self._tracker, may_be_long=not is_to_end)
+                if (length := _size(each.value)) > before:
+                    filled.add((before, course.rate, length))
+                    course.latest, course.steps_since_fill = length, 0
+                    course.per_item = course.per_item or per_item
+                    course.length_before_fill = course.length_before_fill or before
+        for each, course in parts:
+            if type(each.value) is int:
+                # An index moves only with the list that it points to the end of.
+                later = next((after for *start, after in filled if start == [each.value, course.rate]), None)
+                if later is not None or each.key not in SOURCES.names.indices:
+                    course.latest = each.value + course.rate * count if later is None else later
+                    each.assign(course.latest)
+
+    def _known(self) -> list[tuple[Reached, _Course]]:
+        return [(each, self._courses[key]) for key, each in self._moving_parts().items() if key in self._courses]
+
+    def _moving_parts(self) -> dict[object, Reached]:
+        counters = SOURCES.names.counters - SOURCES.names.streaks
+        return {
+            (each.name, id(each.value) if each.is_item else None): each
+            for each in reach(counters=counters, deepest_in_libraries=3)
+            if type(each.value) is int or issubclass(type(each.value), list | deque | dict)
+        }
+
+    def _per_item(self, collection: Any) -> Counter[int]:
+        """Bytes on the device, by site."""
+        recent = _latest(collection, _RECENT)
+        blocks = (self._tracker.blocks.get(each) for each in Holding.of(recent, self._tracker).storages)
+        totals: Counter[int] = Counter()
+        for block in filter(None, blocks):
+            totals[block.site.number] += -(-max(block.size, 512) // len(recent))
+        return totals
+
+    def _tell(self, name: str, items: int | None, per_item: Counter[int], course: _Course) -> None:
+        sites = tuple((site, size * (items or 0)) for site, size in per_item.items())
+        self._channel.send(Bound(name, items, sites, max(1, *course.rises)))
+
+
+def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_long: bool = False) -> None:
+    """Lengthens it by references to its latest items, which take no memory. They go in front, and so leave first."""
+    latest = _latest(collection, rate)
+    holding = Holding.of(latest, tracker)
+    count = rate * steps
+    if isinstance(collection, deque) and collection.maxlen is not None:
+        count, may_be_long = min(count, collection.maxlen - len(collection)), True
+    if not may_be_long and (
+        holding.host_bytes * steps > _MOST_HOST_BYTES or (holding.storages and count > _MOST_TENSORS)
+    ):
+        return  # the script may join them all
+    if 0 < count <= _MOST_ITEMS:
+        long_lists.add(id(collection))
+        if isinstance(collection, deque):
+            deque.extendleft(collection, islice(cycle(latest), count))
+        else:
+            list.__setitem__(collection, slice(0), islice(cycle(latest), count))
+
+
+def _latest(collection: Any, count: int) -> list[Any]:
+    items = dict.values(collection) if isinstance(collection, dict) else None
+    return list(islice(reversed(items) if items is not None else base_of(collection).__reversed__(collection), count))[
+        ::-1
+    ]
+
+
+def _size(value: Any) -> int:
+    return value if type(value) is int else int(base_of(value).__len__(value))
+
+
+def _is_cache(collection: Any) -> bool:
+    """A dictionary whose keys come in no order stops growing once it has seen them all."""
+    keys = list(islice(reversed(dict.keys(collection)), 4 * _RECENT)) if isinstance(collection, dict) else []
+    return all(type(each) is int for each in keys) and keys != sorted(keys, reverse=True)

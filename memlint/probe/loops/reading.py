@@ -1,0 +1,115 @@
+"""Facts that the shortening of loops reads off the user's syntax."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+_ONLY_REPORTS = re.compile(
+    r"print|log|save|write|format|flush|dump|plot|^(add_\w+|set_(postfix|description)\w*|info|debug|warn\w*|item|time|"
+    r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit)$",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class Names:
+    """Of variables and attributes alike."""
+
+    counters: set[str] = field(default_factory=set)
+    """Something is added to them, as in `step += 1`."""
+    indices: set[str] = field(default_factory=set)
+    streaks: set[str] = field(default_factory=set)
+    """One branch adds to them, and another sets them back to 0."""
+
+    def update(self, other: Names) -> None:
+        self.counters |= other.counters
+        self.indices |= other.indices
+        self.streaks |= other.streaks
+
+
+def names_of(tree: ast.AST) -> Names:
+    found = Names(counters=_counted_in([tree]))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Subscript):
+            found.indices |= names_in(node.slice)
+        elif isinstance(node, ast.If) and node.orelse:
+            for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
+                found.streaks |= (zeroed := _zeroed_in(one)) and zeroed & _counted_in(other)
+    found.indices -= {"self"}
+    return found
+
+
+def names_in(tree: ast.AST) -> frozenset[str]:
+    return frozenset(filter(None, map(_last_name, ast.walk(tree))))
+
+
+def calls_something(nodes: Iterable[ast.AST]) -> bool:
+    """Other than to print, log or save."""
+    return any(isinstance(each, ast.Call) and not only_reports(each) for each in _walk(nodes))
+
+
+def assigns(nodes: Iterable[ast.AST]) -> bool:
+    return any(isinstance(each, ast.Assign | ast.AugAssign) for each in _walk(nodes))
+
+
+def trims(nodes: Iterable[ast.AST]) -> bool:
+    return any(
+        isinstance(each, ast.Delete)
+        or (isinstance(each, ast.Call) and _last_name(each.func) in ("append", "pop", "popleft", "popitem", "clear"))
+        or (isinstance(each, ast.Assign) and isinstance(each.value, ast.List | ast.Subscript))
+        for each in _walk(nodes)
+    )
+
+
+def only_reports(call: ast.Call) -> bool:
+    name = _last_name(call.func)
+    return bool(_ONLY_REPORTS.search(name)) and name.count("_") <= 2 and not re.search("sample|image|eval|logit", name)
+
+
+def is_exit(statements: list[ast.stmt]) -> bool:
+    """True if they may leave the loop that they stand in."""
+    pending: list[tuple[ast.AST, bool]] = [(each, False) for each in statements]
+    for node, is_nested in pending:
+        if isinstance(node, ast.Return | ast.Raise) or (isinstance(node, ast.Break) and not is_nested):
+            return True
+        if isinstance(node, ast.Call) and _last_name(node.func) in ("exit", "_exit", "quit"):
+            return True
+        pending += [(each, is_nested or isinstance(node, ast.For | ast.While)) for each in ast.iter_child_nodes(node)]
+    return False
+
+
+def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
+    found = set()
+    for node in _walk(nodes):
+        if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add) and not calls_something([node.value]):
+            found.add(_last_name(node.target))
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
+            found |= {_last_name(node.targets[0])} & names_in(node.value)
+    return found
+
+
+def _zeroed_in(statements: list[ast.stmt]) -> set[str]:
+    return {
+        _last_name(target)
+        for each in statements
+        if isinstance(each, ast.Assign)
+        for target, value in _pairs(each.targets[0], each.value)
+        if isinstance(value, ast.Constant) and value.value == 0
+    }
+
+
+def _pairs(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return zip(target.elts, value.elts, strict=False)
+    return [(target, value)]
+
+
+def _last_name(node: ast.AST) -> str:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    return (each for node in nodes for each in ast.walk(node))

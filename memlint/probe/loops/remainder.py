@@ -1,0 +1,74 @@
+"""Whether the code that a script did not get to may use the GPU."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections.abc import Iterator
+from types import FrameType, FunctionType
+from typing import Any
+
+import torch
+
+from .. import places
+from .reading import names_in, only_reports
+
+_DEVICE_WORDS = frozenset({"cuda", "to", "device", "backward", "fit", "generate"})
+_HARMLESS_METHODS = frozenset({"eval", "cpu", "load_state_dict", "destroy_process_group", "finish", "step", "barrier"})
+_DEVICE_USERS = (torch.nn.Module, torch.utils.data.DataLoader)
+
+
+def may_use_device(stack: list[tuple[FrameType, int]], *, with_own_line: bool) -> bool:
+    """`stack` has the line at which each frame stood, the outermost first."""
+    users = [(frame, line) for frame, line in stack if places.is_users(frame.f_code.co_filename)]
+    for frame, line in users:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+        statements = _after(tree, line, with_own_line=with_own_line and frame is users[-1][0])
+        if any(_is_work(each, places.variables_in_scope(frame)) for each in statements):
+            return True
+    return False
+
+
+def _after(node: ast.AST, line: int, *, with_own_line: bool) -> list[ast.stmt]:
+    """The statements of its function that would run after this line, with the loops around it."""
+    for block in (getattr(node, each, None) for each in ("body", "orelse", "finalbody", "handlers")):
+        for position, each in enumerate(block if isinstance(block, list) else ()):
+            if each.lineno <= line <= each.end_lineno:
+                rest = [other for other in block[position + 1 :] if isinstance(other, ast.stmt)]  # type: ignore[index]
+                is_in_function = any(
+                    isinstance(inner, ast.FunctionDef) and inner.lineno <= line <= (inner.end_lineno or 0)
+                    for inner in ast.walk(each)
+                )
+                is_repeated = isinstance(each, ast.For | ast.While) or (with_own_line and not hasattr(each, "body"))
+                inside = _after(each, line, with_own_line=with_own_line)
+                return inside if is_in_function else [*inside, *[each] * is_repeated, *rest]
+    return []
+
+
+def _is_work(statement: ast.stmt, variables: dict[str, Any]) -> bool:
+    if isinstance(statement, ast.FunctionDef):
+        return not _DEVICE_WORDS.isdisjoint(names_in(statement))
+    return any(_reaches_device(names_in(each), variables, set()) for each in _calls(statement))
+
+
+def _calls(statement: ast.stmt) -> Iterator[ast.Call]:
+    for each in ast.walk(statement):
+        if isinstance(each, ast.Call) and not only_reports(each):
+            if getattr(each.func, "attr", None) not in _HARMLESS_METHODS:
+                yield each
+
+
+def _reaches_device(names: frozenset[str], variables: dict[str, Any], seen: set[int]) -> bool:
+    if not _DEVICE_WORDS.isdisjoint(names):
+        return True
+    for value in (variables[each] for each in names if each in variables and id(variables[each]) not in seen):
+        seen.add(id(value))
+        if isinstance(value, FunctionType) and places.is_users(value.__code__.co_filename):
+            if _reaches_device(frozenset(value.__code__.co_names), value.__globals__, seen):
+                return True
+        elif isinstance(value, type):
+            if issubclass(value, _DEVICE_USERS):
+                return True
+        elif any(issubclass(type(each), _DEVICE_USERS) for each in (value, *getattr(value, "__dict__", {}).values())):
+            return True
+    return False

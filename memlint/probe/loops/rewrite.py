@@ -1,0 +1,288 @@
+"""Compiles the user's code with hooks around its loops and comparisons. Files and line numbers stay as they are."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import operator
+import re
+import runpy
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.machinery import SourceFileLoader
+from itertools import repeat
+from types import CodeType
+from typing import Any
+
+from .. import places
+from ..patching import Function, replace, wrap
+from ..trace import Line
+from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, trims
+
+Place = tuple[str, int, int]
+"""A path, a line, and a number that is unique in the file."""
+HOOKS = "__memlint__"
+TESTS: dict[str, Function] = {
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "In": lambda item, group: item in group,
+    "NotIn": lambda item, group: item not in group,
+}
+_COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^function$")
+"""They read a function's bytecode or source, and cannot take the hooks."""
+_EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
+
+
+@dataclass(frozen=True)
+class LoopSource:
+    line: Line
+    names: frozenset[str]
+    """Every variable and attribute that it mentions."""
+    never_ends: bool = False
+
+
+@dataclass(frozen=True)
+class TestSource:
+    ends_loop: bool = False
+    guards_work: bool = True
+    """Its branches do more than print, log or save."""
+    trims: bool = False
+    """Its branches add to a collection or take from it."""
+    is_streak: bool = False
+    """It counts steps without improvement, as early stopping does."""
+    is_chance: bool = False
+    """The work that it guards hangs on a value that the loop computes."""
+
+
+@dataclass
+class Sources:
+    """What was read off the user's files while they were compiled."""
+
+    loops: dict[Place, LoopSource] = field(default_factory=dict)
+    tests: dict[Place, TestSource] = field(default_factory=dict)
+    names: Names = field(default_factory=Names)
+
+
+SOURCES = Sources()
+
+
+class Hooks:
+    """What rewritten code calls. These change nothing; they serve until torch is imported, and in loaders' workers."""
+
+    ignored: object = None
+
+    def over(self, place: Place, iterable: Any) -> Any:
+        return iterable
+
+    def rounds(self, place: Place) -> Iterator[None]:
+        return repeat(None)
+
+    def gathered(self, place: Place, items: Any) -> Any:
+        return items
+
+    def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
+        return TESTS[test](left, right)
+
+    def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
+        return TESTS[test](value % modulus, wanted)
+
+    def window(self, value: Any) -> Any:
+        return value
+
+
+def use(hooks: Hooks) -> None:
+    setattr(builtins, HOOKS, hooks)
+
+
+def install() -> None:
+    use(Hooks())
+    wrap(SourceFileLoader, "get_code", _get_code)
+    replace(runpy, compile=lambda source, path, *rest: compiled(source, path))  # how `spawn` loads the main script
+
+
+def compiled(source: bytes, path: str) -> CodeType:
+    plain = compile(source, path, "exec", dont_inherit=True)
+    if not places.is_users(path):
+        return plain
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they have just been given
+            tree = ast.parse(source, path)
+            tree = ast.fix_missing_locations(_Rewriter(path, tree).visit(tree))
+            return compile(tree, path, "exec", dont_inherit=True)
+    except RecursionError:
+        return plain
+
+
+def _get_code(original: Function, loader: SourceFileLoader, name: str) -> Any:
+    if type(loader) is not SourceFileLoader or not places.is_users(loader.path):
+        return original(loader, name)
+    return compiled(loader.get_data(loader.path), loader.path)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, path: str, tree: ast.Module) -> None:
+        self._path, self._count = path, 0
+        self._names = names_of(tree)
+        SOURCES.names.update(self._names)
+        self._compiled_elsewhere = {
+            each.args[0].id
+            for each in ast.walk(tree)
+            if isinstance(each, ast.Call) and each.args and isinstance(each.args[0], ast.Name) and _compiles(each.func)
+        }
+        self._test = TestSource()
+        self._assigned_in_loop: frozenset[str] = frozenset()
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        if node.name in self._compiled_elsewhere or any(map(_compiles, node.decorator_list)):
+            return node
+        return self.generic_visit(node)
+
+    def visit_AsyncFunctionDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    def visit_Assert(self, node: ast.AST) -> ast.AST:
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        place = None if _yields(node) else self._loop(node, LoopSource(self._line(node), names_in(node)))
+        self._visit_loop(node)
+        if place is not None:
+            node.iter = _hook("over", place, node.iter)
+        return node
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        if node.orelse or _yields(node):
+            return self.generic_visit(node)
+        never_ends = isinstance(node.test, ast.Constant) and not is_exit(node.body)
+        place = self._loop(node, LoopSource(self._line(node), names_in(node), never_ends))
+        test, node.test = (
+            self._visit_test(node.test, TestSource(ends_loop=True, trims=trims(node.body[:1]))),
+            ast.Constant(True),
+        )
+        self._visit_loop(node)
+        leave = ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], []), test)
+        target = ast.Attribute(ast.Name(HOOKS, ast.Load()), "ignored", ast.Store())
+        rounds = ast.copy_location(_hook("rounds", place), test)
+        return ast.copy_location(ast.For(target, rounds, [leave, *node.body], []), node)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        leaves = is_exit(node.body)
+        is_chance = not leaves and not names_in(node.test).isdisjoint(self._assigned_in_loop)
+        # A branch that leaves early guards the work that follows it.
+        guards_work = calls_something(branches := [*node.body, *node.orelse]) or isinstance(
+            node.body[-1], ast.Continue | ast.Return
+        )
+        source = TestSource(
+            leaves,
+            guards_work or assigns(branches),
+            trims(branches),
+            is_chance=is_chance and calls_something(node.body),
+        )
+        test, node.test = self._visit_test(node.test, source), ast.Constant(True)
+        self.generic_visit(node)
+        node.test = test
+        return node
+
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        place = self._comprehension(node)
+        return node if place is None else _hook("gathered", place, node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        if not (name in _EAGER_CONSUMERS and len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp)):
+            return self.generic_visit(node)
+        place = self._comprehension(node.args[0])
+        return node if place is None or name != "list" else _hook("gathered", place, node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        """As in `queue = torch.cat([queue, new])[-size:]`."""
+        self.generic_visit(node)
+        if isinstance(value := node.value, ast.Subscript) and names_in(node.targets[0]) <= names_in(value.value):
+            value.value = _hook("window", None, value.value)
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if len(node.ops) == 2 and isinstance(middle := node.comparators[0], ast.Name):
+            halves = (
+                ast.Compare(node.left, node.ops[:1], [middle]),
+                ast.Compare(middle, node.ops[1:], node.comparators[1:]),
+            )
+            return ast.copy_location(
+                ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
+            )
+        is_streak = not names_in(node).isdisjoint(self._names.streaks)
+        self.generic_visit(node)
+        left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
+        is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))
+        if len(node.ops) > 1 or test not in TESTS or is_text:
+            return node
+        SOURCES.tests[place := self._place(node)] = TestSource(is_streak=True) if is_streak else self._test
+        if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
+            return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
+        return ast.copy_location(_hook("compare", place, ast.Constant(test), left, right), node)
+
+    def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
+        outer, self._test = self._test, source
+        visited: ast.expr = self.visit(_with_explicit_remainders(test))
+        self._test = outer
+        return visited
+
+    def _visit_loop(self, node: ast.For | ast.While) -> None:
+        stored = (each for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
+        outer, self._assigned_in_loop = self._assigned_in_loop, frozenset({"random", "rand", *(e.id for e in stored)})
+        self.generic_visit(node)
+        self._assigned_in_loop = outer
+
+    def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Place | None:
+        names, first = names_in(node), node.generators[0]
+        self.generic_visit(node)
+        if first.is_async or not (calls_something([node.elt]) or isinstance(first.iter, ast.Name | ast.Attribute)):
+            return None
+        place = self._loop(node, LoopSource(self._line(node), names))
+        first.iter = _hook("over", place, first.iter)
+        return place
+
+    def _loop(self, node: ast.stmt | ast.expr, source: LoopSource) -> Place:
+        SOURCES.loops[place := self._place(node)] = source
+        return place
+
+    def _line(self, node: ast.stmt | ast.expr) -> Line:
+        return self._path, node.lineno
+
+    def _place(self, node: ast.stmt | ast.expr) -> Place:
+        self._count += 1
+        return *self._line(node), self._count
+
+
+def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
+    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
+    given = [] if place is None else [ast.Constant(place)]  # type: ignore[arg-type]
+    call = ast.Call(function, [*given, *arguments], [])
+    return ast.copy_location(call, arguments[-1]) if arguments else call
+
+
+def _with_explicit_remainders(test: ast.expr) -> ast.expr:
+    """`if not step % 100` as `if not step % 100 != 0`."""
+    if isinstance(test, ast.BoolOp):
+        test.values = list(map(_with_explicit_remainders, test.values))
+    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        test.operand = _with_explicit_remainders(test.operand)
+    elif isinstance(test, ast.BinOp) and isinstance(test.op, ast.Mod) and not isinstance(test.left, ast.Constant):
+        return ast.copy_location(ast.Compare(test, [ast.NotEq()], [ast.copy_location(ast.Constant(0), test)]), test)
+    return test
+
+
+def _compiles(function: ast.expr) -> bool:
+    function = function.func if isinstance(function, ast.Call) else function
+    return bool(_COMPILERS.search(getattr(function, "id", None) or getattr(function, "attr", "")))
+
+
+def _yields(loop: ast.AST) -> bool:
+    """A generator's loop is cut by cutting the loop that it feeds."""
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(loop))

@@ -1,0 +1,297 @@
+"""Drives the loops of the user's own code: it runs the steps that can show something new, and skips the rest."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from ..trace import IRREGULAR, Advanced, Gap, Skipped, place_text
+from .conditions import Trend
+from .director import Director
+from .items import Items
+from .loaders import Loaders
+from .passes import Pass
+from .ragged import longest_rows
+from .rewrite import LoopSource
+
+_SHORT = 16
+"""A sequence of up to this many items may be one of settings or of models, so all of it is run."""
+_MOST_STEPS_TO_UPDATE = 260
+_CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_000
+"""Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
+_HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
+_LONGEST_SETUP = 1000
+
+
+class UserLoop:
+    """Drives one pass."""
+
+    def __init__(self, director: Director, loaders: Loaders, current: Pass, source: LoopSource, items: Items) -> None:
+        self._director, self._loaders, self._pass, self._source, self._items = director, loaders, current, source, items
+        self._walk_until = 0
+        self._stop_after: int | None = None
+        """A count of steps run."""
+        self._has_sought_worst = False
+        self._knows_worst = False
+        self._waypoints: list[int] | None = None
+        self._undo = ExitStack()
+        self.skipped = 0
+
+    def steps(self) -> Iterator[Any]:
+        current, items, director = self._pass, self._items, self._director
+        has_left_early = True
+        try:
+            while items.pull():
+                if current.steps_run == 0 and _is_part_of_a_model(items.ready[0]):
+                    items.is_uniform = False
+                yield items.ready.pop(0)
+                if current.number or self._is_long_without_a_model():
+                    self._undo.close()
+                    director.end_step(current)
+                    if not self._plan():
+                        break
+                else:
+                    current.steps_run = current.index = current.index + 1
+            has_left_early = False
+        finally:
+            self._undo.close()
+            if has_left_early and current.repeats and director.tracker.is_active:
+                self._note_early_exit()
+            director.end(current, is_early=has_left_early)
+
+    def _is_long_without_a_model(self) -> bool:
+        current, director = self._pass, self._director
+        if director.tracker.operations - current.step.operations_before < _WALK_TO_END or not self._items.is_uniform:
+            return False
+        length = self._items.length(current.index + 1)
+        if not director.tracker.allocated or (length is not None and length < _LONGEST_SETUP):
+            self._items.is_uniform = False
+            return False
+        if director.tracker.allocations == self._items.allocations_before:  # it works on the host
+            return False
+        director.announce()
+        current.repeats = current.has_work = True
+        return True
+
+    def _plan(self) -> bool:
+        """Between two steps. False ends the loop."""
+        current = self._pass
+        if self._stop_after is not None:
+            return current.steps_run < self._stop_after
+        if self._items.is_behind and current.length is not None and current.index >= current.length:
+            return False
+        if current.repeats and self._items.is_uniform and not self._items.ready:
+            if self._director.has_ranks:
+                self._plan_in_step_with_other_ranks()
+            elif current.index >= self._walk_until and self._has_seen_enough():
+                self._move_on()
+        for trend in current.take_passed_changes():
+            if not trend.condition.source.ends_loop:
+                self._director.on_change(current)
+        return True
+
+    def _has_seen_enough(self) -> bool:
+        current, director = self._pass, self._director
+        if not current.is_settled(director.request.steps - self._tail):
+            return False
+        if current.length is None:
+            current.length = self._items.length(current.index)
+        if not current.loop.may_cut and self._can_afford(_WHOLE):
+            return False
+        if self._items.is_of_settings(_SHORT) or self._is_preparing_data() or self._awaits_update():
+            return False
+        if not self._has_sought_worst and director.request.estimate and not self._is_accumulating():
+            self._has_sought_worst = True
+            if self._seek_worst_batch():
+                return False
+        if current.is_widening and not self._knows_worst:
+            return not self._can_afford(_LONG_WALK)
+        if director.request.estimate and not self._knows_worst and not current.is_outer:
+            return not (current.may_show_a_larger_step and self._can_afford(_WALK_TO_END))
+        return True
+
+    def _is_preparing_data(self) -> bool:
+        """A pass over a loader that calls no model may build a vocabulary, on which the model's size hangs."""
+        current = self._pass
+        is_small = sum(each.elements for each in current.feeds) < _HOST_ELEMENTS and current.steps_run < _HOST_STEPS
+        return not current.has_work and bool(current.feeds) and is_small and not current.is_rising
+
+    def _is_accumulating(self) -> bool:
+        """Gradients add up towards an optimizer's step that a branch ahead will take."""
+        director, current = self._director, self._pass
+        is_due = current.loop.trains and director.has_optimizer and not director.has_update
+        return is_due and any(trend.condition.modulus for _, trend in current.next_changes())
+
+    def _awaits_update(self) -> bool:
+        """As `_is_accumulating`, where a library does the counting."""
+        director, current = self._director, self._pass
+        if director.has_update or not (current.loop.trains and director.has_optimizer) or self._is_accumulating():
+            return False
+        is_main_loop = self._tail > 1 or current.length is None or current.length > _MOST_STEPS_TO_UPDATE
+        return is_main_loop and not current.is_outer and current.steps_run < _MOST_STEPS_TO_UPDATE
+
+    def _seek_worst_batch(self) -> bool:
+        """True if the next steps are given one."""
+        current = self._pass
+        if not current.has_work:
+            return False
+        if current.feeds:
+            batches = max(self._loaders.serve_worst(each, current) for each in current.feeds)
+            self._knows_worst = all(each.is_indexed for each in current.feeds)
+            self._walk_until = current.index + batches + 1 if batches else 0  # a wrapper may fetch one ahead
+            return bool(batches)
+        if current.is_outer or not current.loop.may_advance:
+            return False
+        self._knows_worst = self._undo.enter_context(longest_rows(self._source.names, sys._getframe()))
+        if self._knows_worst:
+            self._director.channel.send(Advanced(current.loop.line))
+            current.step.periods.append(IRREGULAR)
+        return self._knows_worst
+
+    def _move_on(self) -> None:
+        current = self._pass
+        changes = current.next_changes()
+        if not current.loop.may_advance:
+            self._move_on_without_advancing(changes)
+            return
+        end = None if current.length is None else current.length - self._tail
+        landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
+        target = min([*landings, *self._next_waypoint(), *([] if end is None else [end])], default=None)
+        if target is None and self._may_end_by_itself():
+            return
+        if target is not None and (target <= current.index or self._is_cheaper_to_walk(target - current.index)):
+            self._walk_until = target
+            return
+        if target in (end, None):
+            self._take_chances()
+        self._jump(target, is_to_end=target == end)
+
+    def _jump(self, target: int | None, *, is_to_end: bool) -> None:
+        current = self._pass
+        count = self._items.advance(None if target is None else target - current.index, current)
+        if count is None and self._source.never_ends:
+            count = sys.maxsize
+        is_endless = count is None or count == sys.maxsize
+        if self._director.request.estimate and not self._knows_worst and not current.is_outer:
+            self._doubt_unseen_steps(is_endless)
+        if is_endless:
+            self._director.skip(current, None, is_certain=count is not None)
+            self._stop_after = current.steps_run + max(1, len(self._items.ready))
+            return
+        assert count is not None
+        if len(self._items.ready) > 1:
+            current.step.periods.append(IRREGULAR)
+        self.skipped += count
+        self._director.skip(current, count, is_to_end=is_to_end)
+
+    def _move_on_without_advancing(self, changes: list[tuple[int, Trend]]) -> None:
+        """The script did not survive a jump, so a branch is reached only by running every step before it."""
+        current, director = self._pass, self._director
+        end = min((step for step, trend in changes if trend.condition.source.ends_loop), default=current.length)
+        ahead = [(step, trend.condition) for step, trend in changes if end is None or step < end]
+        if ahead and (ahead[0][0] - current.index) * current.cost + current.loop.spent_on_walks <= _WHOLE // 2:
+            current.loop.spent_on_walks += (ahead[0][0] - current.index) * current.cost
+            self._walk_until = ahead[0][0] + 1
+            return
+        for step, condition in ahead:
+            if condition.source.guards_work:
+                text = f"The branch at {place_text(condition.place[:2])} was not reached: it turns at step {step:,}."
+                director.channel.send(Gap(f"{text} Set the script's options so that it turns sooner.", "blocks"))
+        count = None if end is None else end - current.index - 1
+        self.skipped += count or 0
+        director.skip(current, count, is_certain=end is not None and not ahead)
+        self._stop_after = current.steps_run + (count is None or count >= 0)
+
+    def _plan_in_step_with_other_ranks(self) -> None:
+        current, director = self._pass, self._director
+        if current.steps_run < (4 if current.is_outer else max(7, director.request.steps - 1)):
+            if director.request.estimate and current.steps_run == 4:
+                for feed in current.feeds:
+                    self._loaders.serve_worst(feed, current)
+            return
+        current.length = current.length or self._items.length(current.index)
+        if self._items.is_of_settings(_SHORT) or self._awaits_update():
+            return
+        end = force_changes(current)
+        count = None if end is None else end - current.index - 1
+        director.skip(current, count, is_certain=end is not None)
+        self._stop_after = current.steps_run + 1
+
+    def _may_end_by_itself(self) -> bool:
+        """An episode or a search has no length, but is often short. What it keeps is then seen whole."""
+        return self._items.is_while and self._pass.is_rising and self._can_afford(_WALK_TO_END)
+
+    def _is_cheaper_to_walk(self, steps: int) -> bool:
+        current = self._pass
+        if self._director.request.estimate:
+            return steps <= 1 or self._can_afford(_CHEAP_WALK * 4, steps) if not current.feeds else steps <= 0
+        return steps <= 3 and not current.is_outer and not current.feeds
+
+    def _can_afford(self, budget: int, steps: int = 1) -> bool:
+        loop, cost = self._pass.loop, max(self._pass.cost, 20) * steps
+        if loop.spent_on_walks + cost > budget:
+            return False
+        loop.spent_on_walks += cost
+        return True
+
+    def _next_waypoint(self) -> list[int]:
+        """A schedule that no comparison shows, such as `SIZES[step // 1000]`, may have its largest step midway."""
+        current = self._pass
+        if self._waypoints is None:
+            is_cheap = self._director.request.estimate and current.cost < _CHEAP_WALK and not current.loop.is_flat
+            length = (current.length or 0) if is_cheap and not current.feeds else 0
+            self._waypoints = [length * part // 7 for part in range(1, 7)] if length else []
+        return [each for each in self._waypoints if each >= current.index][:1]
+
+    def _take_chances(self) -> None:
+        """A branch such as `if accuracy > best: test()` is taken at some step of the real loop."""
+        if self._director.request.estimate:
+            for condition in self._director.conditions.values():
+                if condition.is_by_chance and not condition.has_been_true:
+                    condition.forced = True
+
+    def _doubt_unseen_steps(self, is_endless: bool) -> None:
+        current = self._pass
+        if current.is_varied and not current.is_widening and not self._items.has_shown_all:
+            if current.may_show_a_larger_step or is_endless:
+                text = f"The steps of the loop at {place_text(current.loop.line)} differ in size, and the largest"
+                self._director.channel.send(
+                    Gap(f"{text} may not have been traced. Try it with the longest input.", "doubt")
+                )
+
+    def _note_early_exit(self) -> None:
+        """Early stopping on a trial's values says nothing about the real run's."""
+        current = self._pass
+        is_foreseen = any(
+            each.condition.source.ends_loop and each.slope and each.points[-1][0] == current.index
+            for each in current.trends.values()
+        )
+        length = current.length or self._items.length(current.index + 1)
+        if not is_foreseen and length is not None and length > current.index + 1:
+            self._director.channel.send(Skipped(current.number, length - current.index - 1, is_certain=False))
+
+    @property
+    def _tail(self) -> int:
+        """The steps that are run at the loop's end. A loader's last batch may be a short one."""
+        return 2 if self._items.feeds else 1
+
+
+def force_changes(current: Pass) -> int | None:
+    """For a pass that gets one more step: it takes every branch that lies ahead. Returns where the real loop ends."""
+    changes = current.next_changes()
+    end = min((step for step, trend in changes if trend.condition.source.ends_loop), default=current.length)
+    for step, trend in changes if current.loop.may_advance else ():
+        if trend.condition.is_momentary and (end is None or step < end):
+            trend.condition.forced = trend.condition.rare_outcome
+            if trend.condition.modulus and trend.condition.source.trims:
+                current.shortest_clearing = min(trend.period, current.shortest_clearing or trend.period)
+    return end
+
+
+def _is_part_of_a_model(item: object) -> bool:
+    parts = item if isinstance(item, tuple) and len(item) <= 4 else (item,)
+    return any(issubclass(type(each), torch.nn.Module | torch.nn.Parameter) for each in parts)

@@ -1,0 +1,155 @@
+"""Searches a data set for its largest samples, and puts together the batches that they can be in."""
+
+from __future__ import annotations
+
+import heapq
+import importlib
+import itertools
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import BatchSampler, SequentialSampler, Subset, TensorDataset
+
+from .. import internals
+from ..channel import Channel
+from ..protocol import Request
+from ..trace import Gap, Line, Scanned, place_text
+from .measures import extents, size_of
+
+_MOST_INDICES, _MOST_ELEMENTS = 2_000_000, 2**27
+_MOST_SAMPLES, _MOST_EVEN_SAMPLES, _MOST_EVEN_IMAGES = 100_000, 20_000, 2_000
+_SMALLEST_IMAGE = 28 * 28
+_CANDIDATES, _SPOT_CHECKS = 32, 500
+_FEWEST_AT_A_CAP = 5
+"""So many samples of the largest size show that longer ones are truncated to it."""
+
+
+class WorstBatches:
+    def __init__(self, request: Request, channel: Channel) -> None:
+        self._request, self._channel = request, channel
+        self._largest: dict[str, dict[int, Any]] = {}
+
+    def of(self, loader: Any, line: Line | None) -> list[Any]:
+        """None where all samples have one size."""
+        dataset = loader.dataset
+        if type(_unwrapped(dataset)[0]) is TensorDataset:
+            return []
+        try:
+            with internals.untracked():
+                batches = _index_batches(loader)
+                key = f"{type(dataset).__name__} of {len(dataset)} at {place_text(line)}"
+                if key not in self._largest:
+                    self._largest[key] = self._search(key, dataset, sorted({i for each in batches for i in each}), line)
+                largest = self._largest[key]
+                chosen = [
+                    [largest[i] if i in largest else dataset[i] for i in each]
+                    for each in _choose(loader, batches, largest)
+                ]
+            return [loader.collate_fn(each if loader.batch_sampler is not None else each[0]) for each in chosen]
+        except Exception as error:  # it may work only in a worker, or take keys that are no numbers
+            cause = f"{type(error).__name__}: {error}".partition("\n")[0]
+            self._channel.send(
+                Gap(
+                    f"The data of the loop at {place_text(line)} could not be searched for its largest sample ({cause}).",
+                    "doubt",
+                )
+            )
+            return []
+
+    def _search(self, key: str, dataset: Any, indices: list[int], line: Line | None) -> dict[int, Any]:
+        """The largest sample by its whole size comes first, then those that are largest in one field."""
+        if key in self._request.largest_samples:
+            return {each: dataset[each] for each in self._request.largest_samples[key]}
+        order = random.Random(0).sample(indices, len(indices))
+        ranked = _ranked(dataset, indices) if len(indices) > _SPOT_CHECKS else []
+        leaders: dict[int, tuple[int, int, Any]] = {}
+        sizes: list[int] = []
+        is_even, elements = True, 0
+        for index in [*ranked, *order[:_SPOT_CHECKS]] if ranked else order:
+            sample = dataset[index]
+            fields = [sample] if type(sample) is int else list(extents(sample))
+            for field, size in enumerate([sum(fields), *fields]):
+                is_even &= size == leaders.setdefault(field, (size, index, sample))[0]
+                if size > leaders[field][0]:
+                    leaders[field] = size, index, sample
+            sizes.append(sum(fields))
+            elements += sizes[-1] * (type(sample) is not int)
+            most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
+            if elements > _MOST_ELEMENTS or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
+                break
+        largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
+        if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance
+            self._channel.send(Scanned(key, tuple(largest)))
+        if not ranked and len(sizes) < len(indices):
+            text = f"{len(sizes):,} of the {len(indices):,} samples of the loop at {place_text(line)} were measured"
+            if is_even or sizes.count(max(sizes)) >= _FEWEST_AT_A_CAP:
+                self._channel.send(Gap(f"{text}, and none of the rest is taken to be larger.", "caveat"))
+            else:
+                self._channel.send(Gap(f"{text}, and they differ in size. Try it on the largest ones alone.", "doubt"))
+        return largest
+
+
+def _index_batches(loader: Any) -> list[list[int]]:
+    batches = ([each] for each in loader.sampler) if loader.batch_sampler is None else loader.batch_sampler
+    found, count = [], 0
+    for batch in batches:
+        found.append([int(each) for each in batch])
+        if (count := count + len(batch)) >= _MOST_INDICES:
+            break
+    return found
+
+
+def _choose(loader: Any, batches: list[list[int]], largest: dict[int, Any]) -> list[list[int]]:
+    if not largest:
+        return []
+    batcher = getattr(loader.batch_sampler, "batch_sampler", loader.batch_sampler)
+    if type(batcher) is BatchSampler and not isinstance(batcher.sampler, SequentialSampler):  # any may meet any
+        return [[*largest, *(each for each in batches[0] if each not in largest)][: len(batches[0])]]
+    holding = [next(each for each in batches if index in each) for index in itertools.islice(largest, 3)]
+    fullest = [max(batches, key=len)] if len({len(each) for each in batches[:-1]}) > 1 else []
+    return [list(each) for each in dict.fromkeys(map(tuple, [*holding, *fullest]))]
+
+
+def _ranked(dataset: Any, indices: list[int]) -> list[int]:
+    """Those whose raw rows are longest, where the rows can be measured without being loaded."""
+    inner, inner_index = _unwrapped(dataset)
+    found: list[int] = []
+    for sizes in _raw_sizes(inner):
+        if max(sizes) > min(sizes):
+            found += heapq.nlargest(_CANDIDATES, indices, key=lambda each: sizes[inner_index(each)])
+    return found
+
+
+def _unwrapped(dataset: Any) -> tuple[Any, Any]:
+    if not isinstance(dataset, Subset):
+        return dataset, int
+    inner, inner_index = _unwrapped(dataset.dataset)
+    return inner, lambda each: inner_index(int(dataset.indices[each]))
+
+
+def _raw_sizes(dataset: Any) -> Iterator[list[int]]:
+    arrow_dataset = getattr(sys.modules.get("datasets"), "Dataset", ())
+    for part in (dataset, *getattr(dataset, "__dict__", {}).values()):
+        if isinstance(part, arrow_dataset) and len(part) == len(dataset):
+            yield from _arrow_sizes(part)
+        elif isinstance(part, list | tuple) and len(part) == len(dataset) and not _names_a_file(part[0]):
+            yield [size_of(each) for each in part]
+
+
+def _names_a_file(row: Any) -> bool:
+    values = row.values() if isinstance(row, dict) else row[:4] if isinstance(row, list | tuple) else [row]
+    return any(isinstance(each, str) and " " not in each and "." in each[-6:] for each in values)
+
+
+def _arrow_sizes(dataset: Any) -> Iterator[list[int]]:
+    compute, types = importlib.import_module("pyarrow.compute"), importlib.import_module("pyarrow.types")
+    sizes: dict[str, list[int]] = {}
+    for table in dataset.with_format("arrow").iter(10_000):
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            is_list = types.is_list(column.type) or types.is_large_list(column.type)
+            if is_list or types.is_string(column.type) or types.is_large_string(column.type):
+                lengths = (compute.list_value_length if is_list else compute.binary_length)(column)
+                sizes.setdefault(name, []).extend(lengths.fill_null(0).to_pylist())
+    return iter(sizes.values())

@@ -1,0 +1,35 @@
+"""The virtual GPU: CPU tensors that are counted as a card's, with kernels chosen as CUDA would choose them."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import torch
+
+from .. import internals
+from ..channel import Channel
+from ..protocol import Request
+from ..tracker import Tracker
+from . import attention, autocast, recurrent, wrappers
+from .card import VirtualCard
+from .kernels import Kernels
+from .tensors import VirtualTensors
+
+_registrations: list[object] = []
+
+
+def install(tracker: Tracker, request: Request, channel: Channel) -> None:
+    internals.start_script_unscripted()
+    tensors, kernels = VirtualTensors(tracker), Kernels(tracker, request, channel)
+    tensors.install()
+    VirtualCard(tracker, request, channel, tensors).install()
+    wrappers.install(tracker, tensors)
+    library: Any = torch.library
+    _registrations.append(aten := library.Library("aten", "IMPL"))  # they last as long as this object
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch warns that its kernels are being replaced
+        autocast.install(aten)
+        kernels.install(aten)
+    attention.install(kernels)
+    recurrent.install(kernels)

@@ -1,0 +1,104 @@
+"""Runs each operation of the virtual GPU, and takes the memory that CUDA's kernel would take beside its result."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from .. import internals
+from ..channel import Channel
+from ..protocol import Request
+from ..trace import HOST, Gap
+from ..tracker import Tracker
+from .scratch import SCRATCH
+from .shapes import ShapesOnly
+
+_MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot"})
+_CUBLAS_WORKSPACE, _CUBLAS_WORKSPACE_FROM_HOPPER = 8_519_680, 32 * 2**20
+_MOST_COMPUTED = 2**29
+"""Bytes on the card, beyond which `run` too skips the arithmetic. On a CPU it would take hours."""
+
+
+class Kernels:
+    def __init__(self, tracker: Tracker, request: Request, channel: Channel) -> None:
+        self.tracker, self.capability = tracker, tracker.capability
+        self.shapes = ShapesOnly(tracker, channel)
+        self.computes = not request.shapes_only
+        self._may_stop_computing = not request.estimate and request.write_guard and not request.needs_values
+        self._channel = channel
+        self._workspaces: set[tuple[int, bool]] = set()
+
+    def install(self, aten: Any) -> None:
+        aten.impl("dropout", _dropout, "AutogradCPU")
+        self.tracker.runner = self._run
+
+    def take_and_give_back(self, card: int, sizes: Iterable[int], operation: str) -> None:
+        for block in [self.tracker.reserve(card, each, f"{operation} scratch") for each in sizes if each]:
+            self.tracker.release(block)
+
+    def use_cublas(self, card: int) -> None:
+        """It keeps a workspace for each thread, and backward has a thread of its own."""
+        if (key := (card, internals.is_in_backward())) not in self._workspaces:
+            self._workspaces.add(key)
+            given = re.findall(r":(\d+):(\d+)", os.environ.get("CUBLAS_WORKSPACE_CONFIG", ""))
+            default = _CUBLAS_WORKSPACE_FROM_HOPPER if self.capability[0] >= 9 else _CUBLAS_WORKSPACE
+            size = sum(int(kibibytes) * 1024 * int(count) for kibibytes, count in given) if given else default
+            self.tracker.set_aside(card, size, "cuBLAS workspace")
+
+    def _run(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any], card: int) -> Any:
+        name, tracker = internals.name_of(func), self.tracker
+        if card != HOST and name == "_amp_foreach_non_finite_check_and_unscale_":
+            # A scaler that finds an overflow skips the optimizer's step, which a real run takes sooner or later.
+            _unscale(func, args, self.computes)
+            return None
+        if (
+            self.computes
+            and self._may_stop_computing
+            and card != HOST
+            and _bytes_with(tracker, inputs) > _MOST_COMPUTED
+        ):
+            self.computes = False
+            text = "The job is too large to compute on a CPU, so only its shapes were traced. What it prints means nothing."
+            self._channel.send(Gap(text, "caveat"))
+        if name in ("_softmax", "_log_softmax") and args[2]:  # the CPU has no kernel that widens
+            args = (args[0].float() if self.computes else self.shapes.like(args[0], torch.float32), args[1], False)
+        elif name.endswith("softmax_backward_data") and args[3] != args[0].dtype:
+            narrow, args = args[3], (*args[:3], args[0].dtype)
+            return func(*args).to(narrow) if self.computes else self.shapes.like(args[0], narrow)
+        result = func(*args, **kwargs) if self.computes else self.shapes.run(func, args, kwargs, inputs, card != HOST)
+        if card != HOST:
+            if name in _MATRIX_PRODUCTS:
+                self.use_cublas(card)
+            if (model := SCRATCH.get(name)) is not None:
+                tracker.follow(
+                    result, card, name, map(internals.key_of, filter(None, map(internals.storage_of, inputs)))
+                )
+                self.take_and_give_back(card, model(self.capability, result, *args, **kwargs), name)
+        return result
+
+
+def _unscale(func: Any, args: tuple[Any, ...], computes: bool) -> None:
+    gradients, found_overflow, _ = args
+    if computes:
+        func(*args)
+        for each in gradients:
+            each.nan_to_num_(0, 0, 0)
+    found_overflow.zero_()
+
+
+def _bytes_with(tracker: Tracker, inputs: list[torch.Tensor]) -> int:
+    """A list that was lengthened may name one tensor thousands of times."""
+    return max(
+        tracker.allocated, len(inputs) * inputs[0].numel() * inputs[0].element_size() if len(inputs) > 999 else 0
+    )
+
+
+def _dropout(tensor: torch.Tensor, p: float, train: bool) -> torch.Tensor:
+    """CUDA saves a mask of booleans, and the CPU one of floats."""
+    if not train or p == 0 or not tensor.numel():
+        return tensor
+    return tensor * 0 if p == 1 else torch.native_dropout(tensor, p, train)[0]

@@ -1,0 +1,325 @@
+"""Completes a trace: what the steps that were run kept, the steps that were skipped would have kept too.
+
+A site whose tensors pile up gets one block for the skipped steps, which lives as long as the real ones do. A site whose
+tensor is replaced by a larger one in each step, such as a cache of keys and values, has its next tensors enlarged.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from memlint.probe import trace as events
+from memlint.probe.trace import IRREGULAR, Site
+from memlint.runtime.allocator import EMPTY_CACHE, Settings, rounded
+from memlint.runtime.history import Block, History, Moment
+from memlint.runtime.rates import Change, rate_of
+from memlint.runtime.traces import Pass, Trace
+
+_ENDLESS = 10**15
+"""Steps, enough to reach any bound."""
+
+
+@dataclass(frozen=True)
+class Growth:
+    during: Pass
+    per_step: int
+    site: Site
+    """The one that grows most."""
+    step: int
+    top: int
+    """The peak of that step."""
+    carried: int
+    """What the skipped steps add, as far as their number is known."""
+    is_endless: bool
+    is_certain: bool
+
+
+@dataclass(frozen=True)
+class Projection:
+    cards: dict[int, History]
+    growths: list[Growth]
+
+
+def project(trace: Trace, *, with_uncertain: bool = True, with_skipped: bool = True) -> Projection:
+    projector = _Projector(trace, with_uncertain, with_skipped)
+    for event in trace.events:
+        projector.take(event)
+    return Projection(dict(projector.cards), projector.growths)
+
+
+@dataclass
+class _Step:
+    """What it did, by site."""
+
+    counts: Counter[int] = field(default_factory=Counter)
+    sizes: Counter[int] = field(default_factory=Counter)
+    largest: dict[int, int] = field(default_factory=dict)
+    periods: tuple[int, ...] = ()
+    index: int = 0
+    top: int = 0
+
+    def absorb(self, inner: _Step) -> None:
+        self.counts.update(inner.counts)
+        self.sizes.update(inner.sizes)
+        self.top = max(self.top, inner.top)
+        for site, size in inner.largest.items():
+            self.largest[site] = max(size, self.largest.get(site, 0))
+
+
+@dataclass(eq=False)
+class _Open:
+    """A pass that is under way."""
+
+    during: Pass | None
+    step: _Step = field(default_factory=_Step)
+    steps: list[_Step] = field(default_factory=list)
+    emptied: set[int] = field(default_factory=set)
+    """Sites that the loop itself has cleared, and so will clear again."""
+
+
+@dataclass
+class _Pile:
+    """Stands for the tensors of skipped steps."""
+
+    number: int
+    block: Block
+    count: int
+    floor: int
+    """It is freed when the site's real tensors are down to this number."""
+    owner: _Open
+    steps: int
+    made_after: int
+
+
+@dataclass
+class _Enlargement:
+    extra: int
+    floor: int
+    """Smaller tensors of this site are not the one that grows."""
+    ceiling: int | None
+    """A first tensor beyond this shows that the size follows the step's number, and needs no help."""
+    owner: _Open
+
+
+class _Projector:
+    def __init__(self, trace: Trace, with_uncertain: bool, with_skipped: bool) -> None:
+        self.cards: defaultdict[int, History] = defaultdict(lambda: History(settings=self._settings))
+        self.growths: list[Growth] = []
+        self._trace, self._with_uncertain, self._with_skipped = trace, with_uncertain, with_skipped
+        given = trace.all(events.AllocatorSettings)
+        self._settings = Settings.parse(given[-1].options, given[-1].fraction) if given else Settings()
+        bounds = trace.all(events.Bound)
+        self._caps = {site: size for each in bounds if each.items is not None for site, size in each.sites}
+        self._caches = {site for each in bounds if each.items is None for site, _ in each.sites}
+        self._stack = [_Open(None)]
+        self._live: dict[int, tuple[int, int, int, Block]] = {}
+        """By the trace's number: the card, the number there, the site and the block."""
+        self._latest: dict[int, tuple[int, Block, int]] = {}
+        """By site: the card, the latest block, and its size before any enlargement."""
+        self._counts: Counter[int] = Counter()
+        self._sizes: Counter[int] = Counter()
+        self._total = 0
+        self._piles: dict[int, list[_Pile]] = {}
+        self._enlarged: dict[int, _Enlargement] = {}
+        self._moment = Moment()
+
+    def take(self, event: events.Event) -> None:
+        match event:
+            case events.Allocated():
+                self._allocate(event)
+            case events.Freed() if event.block in self._live:
+                self._free(*self._live.pop(event.block))
+            case events.Labelled() if event.block in self._live:
+                block = self._live[event.block][3]
+                block.role, block.layer = event.role, event.layer
+            case events.Started():
+                self.cards.clear()
+            case events.CacheEmptied():
+                for history in self.cards.values():
+                    history.events.append(EMPTY_CACHE)
+            case events.Input():
+                self._moment = self._moment._replace(shape=event.shape)
+            case events.LoaderUsed():
+                self._moment = self._moment._replace(loader=event)
+            case events.LoopBegan():
+                self._stack.append(_Open(self._trace.passes[event.number]))
+                self._enter_innermost()
+            case events.Stepped() | events.Skipped() | events.LoopEnded():
+                current = next(
+                    (each for each in self._stack if each.during and each.during.number == event.number), None
+                )
+                if current is not None:
+                    self._follow_loop(current, event)
+
+    def _follow_loop(self, current: _Open, event: events.Stepped | events.Skipped | events.LoopEnded) -> None:
+        if isinstance(event, events.Skipped):
+            self._skip(current, event)
+            return
+        step, current.step = current.step, _Step(top=self._total)
+        self._stack[self._stack.index(current) - 1].step.absorb(step)
+        if isinstance(event, events.Stepped):
+            step.periods, step.index = event.periods, event.index
+            current.steps.append(step)
+            self._review(current, step)
+            return
+        if current.during is not None and current.during.repeats and not current.during.skips:
+            self._skip(current, events.Skipped(event.number, 0))
+        self._stack.remove(current)
+        self._enter_innermost()
+        for site, each in list(self._enlarged.items()):
+            if each.owner is current and not (self._counts[site] and self._trace.sites[site].operation == "cat"):
+                del self._enlarged[site]
+
+    def _enter_innermost(self) -> None:
+        repeating = [each.during for each in self._stack if each.during and each.during.repeats]
+        self._moment = self._moment._replace(during=repeating[-1] if repeating else None)
+
+    def _allocate(self, event: events.Allocated) -> None:
+        site, size, step = self._trace.sites[event.site], event.size, self._stack[-1].step
+        if (enlarged := self._enlarged.get(event.site)) is not None and size >= enlarged.floor:
+            if enlarged.ceiling is not None and size > enlarged.ceiling:
+                del self._enlarged[event.site]
+            else:
+                size = min(size + enlarged.extra, max(size, self._caps.get(event.site, _ENDLESS)))
+        block = Block(size, event.role, site.layer, site.line)
+        self._live[event.block] = event.card, self._add(event.card, event.site, block, 1, step), event.site, block
+        self._counts[event.site] += 1
+        if size >= step.largest.get(event.site, 0):
+            step.largest[event.site], self._latest[event.site] = size, (event.card, block, event.size)
+
+    def _add(self, card: int, site: int, block: Block, count: int, step: _Step) -> int:
+        history = self.cards[card]
+        if not history.moments or history.moments[-1][1] is not self._moment:
+            history.moments.append((len(history.events), self._moment))
+        self._account(site, count, rounded(block.size), step)
+        step.top = max(step.top, self._total)
+        return history.allocate(block)
+
+    def _account(self, site: int, count: int, size: int, step: _Step) -> None:
+        step.counts[site] += count
+        step.sizes[site] += size
+        self._sizes[site] += size
+        self._total += size
+
+    def _free(self, card: int, number: int, site: int, block: Block) -> None:
+        step = self._stack[-1].step
+        self.cards[card].events.append(-number)
+        self._account(site, -1, -rounded(block.size), step)
+        self._counts[site] -= 1
+        piles = self._piles.get(site)
+        while piles and self._counts[site] <= piles[-1].floor:
+            pile = piles.pop()
+            self.cards[card].events.append(-pile.number)
+            self._account(site, -pile.count, -rounded(pile.block.size), step)
+            if pile.owner in self._stack:
+                pile.owner.emptied.add(site)
+                self._shrink_to_its_period(pile)
+        if not self._counts[site] and site in self._enlarged and self._enlarged[site].owner not in self._stack:
+            del self._enlarged[site]
+
+    @staticmethod
+    def _shrink_to_its_period(pile: _Pile) -> None:
+        """If the very next step was made to take a periodic branch that clears it, it never got so large."""
+        told = pile.owner.during.steps[pile.made_after : pile.made_after + 1] if pile.owner.during else []
+        if len(pile.owner.steps) == pile.made_after and told and (period := max(told[0].periods, default=0)):
+            pile.block.size = pile.block.size * min(period, pile.steps) // pile.steps
+
+    def _review(self, current: _Open, step: _Step) -> None:
+        for site, enlarged in list(self._enlarged.items()):
+            if site in step.largest:
+                enlarged.ceiling = None
+                if step.largest[site] < enlarged.floor:  # it has started over
+                    del self._enlarged[site]
+                    current.emptied.add(site)
+
+    def _skip(self, current: _Open, skip: events.Skipped) -> None:
+        during, steps = current.during, current.steps[1:]
+        if during is None or len(steps) < 2:
+            return
+        piling, widening = self._piling(current, steps), self._widening(current, steps)
+        kept = {site: float(rate) for site, (rate, _) in widening.items() if self._counts[site]} | piling
+        count = _ENDLESS if skip.count is None else skip.count
+        # Activations that widen while nothing is kept follow an input, which the script may crop in a way that is not seen.
+        is_widening_certain = sum(rate for rate, _ in widening.values()) <= 8 * sum(kept.values())
+        carried, is_endless, is_certain = 0, False, skip.is_certain
+        for site in dict.fromkeys([*piling, *widening]):
+            if skip.count is None and site not in self._caps:
+                is_endless = True
+                continue
+            is_sure = (site in piling or is_widening_certain) and not (site in self._caches and during.is_outer)
+            is_certain &= is_sure
+            if self._with_skipped and (self._with_uncertain or (is_sure and skip.is_certain)):
+                if site in piling:
+                    carried += self._pile_up(current, site, count, steps)
+                else:
+                    carried += self._enlarge(current, site, count, *widening[site])
+        rates = kept or {site: rate for site, (rate, _) in widening.items()}
+        if rates and (skip.count is not None or is_endless or carried):
+            unbounded = {site: rate for site, rate in rates.items() if site not in self._caps}
+            rates = unbounded if is_endless and unbounded else rates
+            per_step = round(
+                sum(rate * max(1, self._counts[site] * (site not in piling)) for site, rate in rates.items())
+            )
+            site, last = max(rates, key=lambda each: rates[each]), steps[-1]
+            self.growths.append(
+                Growth(during, per_step, self._trace.sites[site], last.index, last.top, carried, is_endless, is_certain)
+            )
+
+    def _piling(self, current: _Open, steps: list[_Step]) -> dict[int, float]:
+        found = {}
+        for site in {site for each in steps for site, count in each.counts.items() if count > 0} - current.emptied:
+            rate = rate_of(_changes(site, steps))
+            counts = [each.counts[site] for each in steps if IRREGULAR not in each.periods]
+            if rate.over(_ENDLESS) > 0 and self._counts[site] and min(counts) > -2 * max(counts):
+                found[site] = rate.per_step
+        return found
+
+    def _widening(self, current: _Open, steps: list[_Step]) -> dict[int, tuple[int, int]]:
+        """By site: how much larger its largest tensor gets in a step, and how much that rises in a step."""
+        recent, found = [each for each in steps if IRREGULAR not in each.periods][-5:], {}
+        for site in recent[-1].largest.keys() - current.emptied if len(recent) >= 3 else ():
+            sizes = [each.largest.get(site, 0) for each in recent]
+            # An enlargement at an earlier skip shows as one leap among the rises.
+            rises = [after - before for before, after in pairwise(sizes)]
+            if min(sizes) == 0 or min(rises) <= 0:
+                continue
+            if site in self._enlarged and self._enlarged[site].owner is current:
+                found[site] = min(rises), 0
+            elif len(bends := {after - before for before, after in pairwise(rises)}) == 1 and (
+                len(rises) > 2 or bends == {0}
+            ):
+                found[site] = rises[-1], max(0, *bends)
+            elif self._trace.sites[site].operation == "cat" and self._counts[site] and len(rises) > 3:
+                found[site] = sum(rises) // len(rises), 0
+        return found
+
+    def _pile_up(self, current: _Open, site: int, count: int, steps: list[_Step]) -> int:
+        rate = rate_of(_changes(site, steps))
+        size = min(round(rate.over(count)), self._caps.get(site, _ENDLESS * 2**20) - self._sizes[site])
+        if size <= 0:
+            return 0
+        card, latest, _ = self._latest[site]
+        block, tensors = (
+            Block(size, latest.role, latest.layer, latest.line),
+            max(1, size // rounded(max(1, latest.size))),
+        )
+        # The pass around it counts this as part of the step that it is in.
+        number = self._add(card, site, block, tensors, self._stack[self._stack.index(current) - 1].step)
+        floor = self._counts[site] // 2
+        self._piles.setdefault(site, []).append(
+            _Pile(number, block, tensors, floor, current, count, len(current.steps))
+        )
+        return size
+
+    def _enlarge(self, current: _Open, site: int, count: int, rise: int, bend: int) -> int:
+        count = min(count, self._caps.get(site, _ENDLESS * 2**20) // rise)
+        extra, earlier = rise * count + bend * count * (count + 1) // 2, self._enlarged.get(site)
+        size = self._latest[site][2]
+        self._enlarged[site] = _Enlargement(extra + (earlier.extra if earlier else 0), size, size + 8 * rise, current)
+        return extra * self._counts[site]
+
+
+def _changes(site: int, steps: list[_Step]) -> list[Change]:
+    return [Change(each.periods, each.counts[site], each.sizes[site]) for each in steps]

@@ -1,0 +1,62 @@
+"""Tells steady growth from noise, in the changes that a loop's steps made to one quantity."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memlint.probe.trace import IRREGULAR
+
+FEWEST_RISES = 3
+_WINDOW = 7
+
+
+class Change(NamedTuple):
+    """In one step."""
+
+    periods: tuple[int, ...]
+    sign: float
+    """Says whether it rose. A count of tensors does that better than their bytes, which vary with the batch."""
+    amount: float
+
+
+@dataclass(frozen=True)
+class Rate:
+    base: float
+    """In every step."""
+    by_period: dict[int, float]
+    """What a step that takes a periodic branch adds to that, or takes away."""
+
+    @property
+    def per_step(self) -> float:
+        return self.base + sum(excess / period for period, excess in self.by_period.items())
+
+    def over(self, steps: int) -> float:
+        if self.per_step < 0.02 * self.base:  # what the steps add, a branch clears away
+            return 0
+        return self.base * steps + sum(excess * (steps // period) for period, excess in self.by_period.items())
+
+
+def rate_of(changes: Sequence[Change]) -> Rate:
+    """`changes` leave out the loop's first step, which sets things up."""
+    regular = [each for each in changes if IRREGULAR not in each.periods]
+    base = _base([each for each in regular if not each.periods] or regular)
+    by_period: dict[int, float] = {}
+    for period in sorted({period for each in regular for period in each.periods}):
+        visits = [each for each in regular if period in each.periods][-2:]
+        excesses = [each.amount - base - sum(by_period.get(other, 0) for other in each.periods) for each in visits]
+        if base and visits[-1].sign <= 0:
+            by_period[period] = excesses[-1]
+        elif len(visits) == 2 and all(each.sign > 0 for each in visits) and min(excesses) > base / 2:
+            by_period[period] = min(excesses)
+    return Rate(base, by_period)
+
+
+def _base(changes: Sequence[Change]) -> float:
+    recent = changes[-_WINDOW:]
+    rises = [position for position, each in enumerate(recent) if each.sign > 0]
+    if len(rises) < FEWEST_RISES or any(each.sign < 0 for each in recent) or rises[-1] < len(recent) - 2:
+        return 0
+    since = recent[rises[0] if len(rises) == len(recent) - rises[0] else 0 :]
+    return max(0, sum(each.amount for each in since) / len(since))

@@ -1,0 +1,122 @@
+"""One process's trace, with its loops and loaders sorted out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from memlint.probe.trace import (
+    Allocated,
+    Backward,
+    Event,
+    Freed,
+    Line,
+    LoaderUsed,
+    LoopBegan,
+    LoopEnded,
+    Site,
+    Skipped,
+    Started,
+    Stepped,
+)
+
+Kind = TypeVar("Kind", bound=Event)
+
+
+@dataclass(eq=False)
+class Pass:
+    """One pass of one loop, such as an epoch of validation."""
+
+    number: int
+    loop: int
+    line: Line | None
+    parent: Pass | None
+    trains: bool = False
+    is_outer: bool = False
+    steps: list[Stepped] = field(default_factory=list)
+    levels: list[int] = field(default_factory=list)
+    """Bytes on the device after each step."""
+    skips: list[Skipped] = field(default_factory=list)
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.steps) and self.steps[-1].repeats
+
+    @property
+    def length(self) -> int | None:
+        """Of the real loop."""
+        counts = [each.count for each in self.skips]
+        return None if None in counts else len(self.steps) + sum(filter(None, counts))
+
+    @property
+    def outer_passes(self) -> list[Pass]:
+        return [] if self.parent is None else [self.parent, *self.parent.outer_passes]
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.device: str | None = None
+        self.sites: dict[int, Site] = {}
+        self.passes: dict[int, Pass] = {}
+        self.trains = False
+        self.peak = 0
+        """Of the tensors in the steps that were run."""
+        self._by_kind: defaultdict[type, list[Event]] = defaultdict(list)
+        self._open: list[Pass] = []
+        self._sizes: dict[int, int] = {}
+        self._allocated = 0
+        self._drawn_to_train: LoaderUsed | None = None
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [each for each in self._by_kind[kind] if isinstance(each, kind)]
+
+    @property
+    def training_loader(self) -> LoaderUsed | None:
+        """The one last drawn from before the first backward pass. None if its batch size is not known."""
+        found = self._drawn_to_train or next(iter(self.all(LoaderUsed)), None)
+        return found if found is not None and found.batch_size is not None else None
+
+    @property
+    def fixed_loaders(self) -> list[LoaderUsed]:
+        """Those with the training loader's size are taken to share its setting, and follow it."""
+        training = self.training_loader
+        used = dict.fromkeys(self.all(LoaderUsed))
+        return [each for each in used if training and each.own_batch_size != training.own_batch_size]
+
+    def take(self, event: Event) -> None:
+        self.events.append(event)
+        if type(event) is Allocated:
+            self._sizes[event.block] = event.size if self.sites[event.site].line or event.role != "other" else 0
+            self._allocated += self._sizes[event.block]
+            self.peak = max(self.peak, self._allocated)
+        elif type(event) is Freed:
+            self._allocated -= self._sizes.pop(event.block, 0)
+        else:
+            self._by_kind[type(event)].append(event)
+            self._follow(event)
+
+    def _follow(self, event: Event) -> None:
+        match event:
+            case Started():
+                self.device, self.peak = event.device, 0
+            case Site():
+                self.sites[event.number] = event
+            case LoopBegan():
+                self._open.append(Pass(event.number, event.loop, event.line, self._open[-1] if self._open else None))
+                self.passes[event.number] = self._open[-1]
+            case Stepped() if (current := self.passes.get(event.number)) is not None:
+                current.steps.append(event)
+                current.levels.append(self._allocated)
+                for outer in current.outer_passes if event.repeats and (event.drew_batch or event.index > 16) else ():
+                    outer.is_outer = True
+            case Skipped() if event.number in self.passes:
+                self.passes[event.number].skips.append(event)
+            case LoopEnded():
+                self._open = [each for each in self._open if each.number != event.number]
+            case Backward():
+                self.trains = True
+                self._drawn_to_train = self._drawn_to_train or next(reversed(self.all(LoaderUsed)), None)
+                for each in self._open:
+                    each.trains = True

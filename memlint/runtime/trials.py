@@ -1,0 +1,99 @@
+"""Records a script, and tries again more gently if the probe's own shortcuts may be what made it fail."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable
+from dataclasses import replace
+
+from memlint.probe.trace import Advanced, Allocated, Gap, Line, LoopEnded, NeededValues, Skipped, Stepped, place_text
+from memlint.runtime.launch import Launch, record
+from memlint.runtime.recording import Recording
+from memlint.runtime.traces import Trace
+from memlint.sizes import GIB
+
+LARGEST_REAL_RUN = 8 * GIB
+"""Host memory that a run with real values may take."""
+_MOST_RETRIES = 4
+_REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")
+
+
+def record_patiently(
+    launch: Launch, tell: Callable[[str], None], on_progress: Callable[[Recording], None] | None = None
+) -> tuple[Launch, Recording]:
+    """Also gives the launch that made the recording."""
+    recording = record(launch, on_progress)
+    for _ in range(_MOST_RETRIES):
+        if _failed_past_its_work(recording) or (gentler := _gentler(launch, recording)) is None:
+            break
+        launch, reason = gentler
+        tell(reason)
+        recording = record(launch, on_progress)
+    if _failed_past_its_work(recording):
+        ending = recording.ending
+        text = f"After its loops were shortened, the script failed at {place_text(ending.line)} ({ending.cause})"
+        recording.own_gaps.append(Gap(f"{text}. Nothing from there on uses the GPU.", "caveat"))
+        recording.ending = replace(ending, outcome="stopped", cause="")
+        recording.output = ""
+    if needed := recording.trace.all(NeededValues):
+        text = f"The result of `{needed[0].operation}` depends on values, and the job is too large to run with them."
+        recording.own_gaps.append(Gap(f"{text} Try it with a small batch.", "blocks"))
+    return launch, recording
+
+
+def _failed_past_its_work(recording: Recording) -> bool:
+    trace = recording.trace
+    has_no_work_left = recording.outcome == "failed" and not recording.ending.has_work_left
+    return has_no_work_left and bool(trace.all(Skipped)) and not trace.all(NeededValues) and _blames_values(recording)
+
+
+def _blames_values(recording: Recording) -> bool:
+    """A missing file or a refused write is the script's own trouble, whatever was skipped."""
+    return "[Errno " not in recording.ending.cause and not recording.ending.cause.startswith(("it exited", "Module"))
+
+
+def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
+    trace, request, has_failed = recording.trace, launch.request, recording.outcome == "failed"
+    if (
+        has_failed
+        and recording.guard == "mounts"
+        and any(each in recording.ending.cause for each in _REFUSED_BY_OVERLAY)
+    ):
+        return replace(launch, may_mount=False), "The overlay mount refused a path; running again without it"
+    has_failed &= bool(recording.ending.line) and _blames_values(recording)
+    needed = trace.all(NeededValues)
+    if has_failed and not needed and (gentler := _with_a_loop_left_alone(launch, trace)) is not None:
+        return gentler
+    was_blank = not request.needs_values and (request.shapes_only or bool(needed) or trace.peak > GIB // 2)
+    if (has_failed or needed) and was_blank and trace.device == "virtual" and 0 < trace.peak <= LARGEST_REAL_RUN:
+        purpose = f" for `{needed[0].operation}`" if needed else ""
+        return launch.but(shapes_only=False, needs_values=True), (
+            f"It needs real values{purpose}; running it again with them, which is slower"
+        )
+    return None
+
+
+def _with_a_loop_left_alone(launch: Launch, trace: Trace) -> tuple[Launch, str] | None:
+    request = launch.request
+    advanced = [each.line for each in trace.all(Advanced) if each.line]
+    suspects = [each for each in _under_way_at_the_end(trace) if each in advanced]
+    changes: dict[str, object] = {}
+    last = next((each for each in reversed(trace.all(Skipped)) if each.can_be_run), None)
+    if not suspects and last is not None and (line := trace.passes[last.number].line) is not None:
+        suspects, changes = [line], {"uncut_loops": [*request.uncut_loops, list(line)]}
+    if not (suspects := suspects or advanced[-1:]):
+        return None
+    changes["unadvanced_loops"] = [*request.unadvanced_loops, *map(list, suspects)]
+    reason = f"It failed after the loop at {place_text(suspects[0])} was shortened; running more of that loop"
+    return launch.but(**changes), reason
+
+
+def _under_way_at_the_end(trace: Trace) -> list[Line]:
+    """The loops that the exception left, innermost first."""
+    found: list[Line] = []
+    for event in reversed(trace.events):
+        if isinstance(event, Stepped | Allocated):
+            break
+        if isinstance(event, LoopEnded) and event.is_early and (line := trace.passes[event.number].line) is not None:
+            found.insert(0, line)
+    return found

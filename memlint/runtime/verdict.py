@@ -1,0 +1,119 @@
+"""Whether a recorded job fits a card."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from memlint.probe.trace import Gap, place_text
+from memlint.runtime.allocator import Replay
+from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
+from memlint.runtime.history import History
+from memlint.runtime.peak import Peak
+from memlint.runtime.projection import Growth, project
+from memlint.runtime.recording import Recording
+from memlint.sizes import size_text
+
+Fits = Literal["yes", "borderline", "no", "unknown"]
+LEAST_GROWTH = 2048
+"""Bytes a step. Below it, growth is a history of losses or labels that is kept on purpose."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """For growth that matters."""
+
+    growth: Growth
+    steps_until_full: int | None
+    """None unless the job gets so far."""
+
+
+class Assessment:
+    """Of a recording in which something reached the GPU."""
+
+    def __init__(self, recording: Recording, card: Card | None) -> None:
+        self.recording, self.card = recording, card
+        self._projection = project(recording.trace)
+        self.cards_used = len(self._projection.cards)
+        self.fullest, self.peak = Peak.of_fullest(self._projection.cards)
+        self._history = self._projection.cards[self.fullest]
+        self.replay = _replay(self._history)
+        self.allowance = _allowance(self._history, recording)
+        least = self.replay.least_capacity()
+        self.needed = {"low": least + CONTEXT_LOW, "high": least + CONTEXT_HIGH + self.allowance}
+        self.outlook = self._outlook()
+        self.unseen = [each.text for each in recording.gaps if each.weight == "blocks"]
+        """Why the answer may be unknown."""
+        self.fits = self._verdict()
+
+    @property
+    def fraction(self) -> float:
+        return self._history.settings.fraction
+
+    def room(self, outside: int) -> int:
+        """What the allocator may take."""
+        assert self.card is not None
+        return min(self.card.usable - outside, int(self.card.usable * self.fraction))
+
+    def _verdict(self) -> Fits | None:
+        if self.card is None:
+            return "unknown" if self.unseen else None
+        endless = [each for each in self._projection.growths if each.is_endless and each.per_step >= LEAST_GROWTH]
+        if any(each.is_certain for each in endless):
+            return "no"
+        if not self.replay.fits(self.room(CONTEXT_LOW)):
+            uncertain = [each for each in self._projection.growths if not each.is_certain]
+            certain = project(self.recording.trace, with_uncertain=False).cards[self.fullest] if uncertain else None
+            if certain is None or not _replay(certain).fits(self.room(CONTEXT_LOW)):
+                return "no"
+            endless.append(max(uncertain, key=lambda each: each.carried))
+        self.unseen += [_of_unknown_end(each) for each in endless[:1]]
+        parts = self.peak.parts()
+        if not self.replay.fits(self.room(CONTEXT_HIGH) - 3 * (parts["activations"] + parts["inputs"])):
+            self.unseen += [each.text for each in self.recording.gaps if each.weight == "doubt"]
+        if self.unseen:
+            return "unknown"
+        return "yes" if self.replay.fits(self.room(CONTEXT_HIGH) - self.allowance) else "borderline"
+
+    def _outlook(self) -> Outlook | None:
+        room = None if self.card is None else self.room(CONTEXT_LOW)
+        return outlook_of(self._projection.growths, room, is_full=room is not None and not self.replay.fits(room))
+
+    def caveats(self) -> list[Gap]:
+        return [each for each in self.recording.gaps if each.text not in self.unseen]
+
+
+def outlook_of(growths: list[Growth], room: int | None, *, is_full: bool) -> Outlook | None:
+    """Of the growth that fills the card, or else of the largest. `is_full` is what the completed trace says."""
+    matters = [each for each in growths if each.per_step >= LEAST_GROWTH or each.carried >= 2**25]
+    if not matters:
+        return None
+    worst = max(matters, key=lambda each: (each.is_endless, each.carried, each.per_step))
+    # What piles up from epoch to epoch may do so a step at a time, which is the better way to count it.
+    first = next(each for each in growths if each.site == worst.site)
+    if room is None or not (is_full or worst.is_endless) or first.top - first.per_step * first.step >= room:
+        return Outlook(first, None)  # in the last case the job is too large without any growth
+    return Outlook(first, max(1, first.step + 1 + (room - first.top) // max(1, first.per_step)))
+
+
+def _of_unknown_end(growth: Growth) -> str:
+    return (
+        f"Memory grows by {size_text(growth.per_step)} a step in the loop at {place_text(growth.during.line)}, and it "
+        "is not known where that ends. Give the loop a fixed length, or find the cause with `memlint run`."
+    )
+
+
+def _replay(history: History) -> Replay:
+    return Replay(history.requests(), history.settings)
+
+
+def _allowance(history: History, recording: Recording) -> int:
+    """For cuDNN's scratch memory, which differs with the card, the release and the algorithm that it picks."""
+    sites = recording.trace.sites.values()
+    lines = {
+        (each.line, each.layer) for each in sites if each.operation.startswith(("convolution", "lstm", "gru", "rnn"))
+    }
+    return max(
+        (each.size for each in history.blocks if (each.line, each.layer) in lines and each.role == "activations"),
+        default=0,
+    )
