@@ -9,8 +9,6 @@ from training import PROGRAMS, probe, write_job
 from memlint.engine.config import ConfigError
 from memlint.runtime.allocator import Allocator, fits
 from memlint.runtime.cards import card_named
-from memlint.runtime.history import Block, History
-from memlint.runtime.largest_batch import largest_batch
 from memlint.sizes import GIB, MIB
 
 ROWS = json.loads((PROGRAMS / "estimate.json").read_text())

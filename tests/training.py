@@ -39,3 +39,7 @@ def confirmed(report):
     return [
         each for each in report["findings"] if each["runtime"]["verdict"] == "confirmed" and each["severity"] != "note"
     ]
+
+
+def contents(folder):
+    return {each: each.is_file() and (each.read_bytes(), each.stat().st_mode) for each in folder.rglob("*")}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import gc
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
@@ -18,6 +19,7 @@ from . import internals, places
 
 _ATOMS = (str, bytes, int, float, complex, type(None), ModuleType, FrameType, internals.LoaderIterator)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+MemoizedFunction: Any = type(functools.cache(len))
 _DEEPEST = 12
 _MOST_NAMED_KEYS = 24
 _LONG = 1000
@@ -118,7 +120,9 @@ def base_of(collection: Any) -> Any:
 @functools.cache
 def _is_librarys(kind: type) -> bool:
     module = kind.__module__
-    return module not in ("builtins", "collections", "types", "argparse") and not places.is_users_module(module)
+    return module not in ("builtins", "collections", "types", "argparse", "functools") and not places.is_users_module(
+        module
+    )
 
 
 def _parts(value: Any) -> Iterable[Part]:
@@ -128,13 +132,22 @@ def _parts(value: Any) -> Iterable[Part]:
             isinstance(key, str) and not any(map(str.isdigit, key)) for key, _ in entries
         ):
             return [(f"[{key!r}]", each, key) for key, each in entries]
-        return [(None, each, None) for each in _recent(value, dict.values(value))]
+        keys = [each for each in _recent(value, dict.keys(value)) if not issubclass(type(each), _ATOMS)]
+        return [(None, each, None) for each in (*_recent(value, dict.values(value)), *keys)]
     if issubclass(type(value), _COLLECTIONS):
         return [(None, each, None) for each in _recent(value, base_of(value).__iter__(value))]
     if isinstance(value, FunctionType):
         return _captured_by(value) if places.is_users(value.__code__.co_filename) else ()
     if type(value) is GeneratorType:
         return [(f".{each.name.partition(':')[2]}", each.value, None) for each in _generators_variables(value)]
+    if type(value) is MemoizedFunction:
+        held = gc.get_referents(value) if places.is_users_module(value.__module__) else []
+        return [
+            (None, each, None) for each in held if not isinstance(each, type | FunctionType) and each is not vars(value)
+        ]
+    if issubclass(type(value), BaseException):  # its traceback keeps the variables of every frame that it has left
+        left = [frame for frame, _ in traceback.walk_tb(value.__traceback__)][1:]
+        return [(None, each, None) for frame in left for each in places.variables_of(frame).values()]
     if isinstance(value, MethodType):
         return [("", value.__self__, None)]
     if isinstance(value, functools.partial):

@@ -12,6 +12,7 @@ import threading
 import traceback
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
@@ -55,8 +56,8 @@ def execute(target: str, arguments: list[str], *, is_module: bool) -> None:
     if not places.is_users(os.path.realpath(target)):
         places.treat_as_users(sys.path[0])
     module = sys.modules["__main__"] = ModuleType("__main__")
-    module.__file__, module.__loader__ = path, (loader := SourceFileLoader("__main__", path))
-    exec(rewrite.compiled(loader.get_data(path), path), vars(module))
+    module.__file__, module.__loader__ = path, SourceFileLoader("__main__", path)
+    exec(rewrite.compiled(Path(path).read_bytes(), path), vars(module))
 
 
 def _run(request: Request, channel: Channel) -> NoReturn:

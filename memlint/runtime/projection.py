@@ -248,7 +248,9 @@ class _Projector:
             if skip.count is None and site not in self._caps:
                 is_endless = True
                 continue
-            is_sure = (site in piling or is_widening_certain) and not (site in self._caches and during.is_outer)
+            is_sure = (site in piling or is_widening_certain) and not (
+                site in self._caches and not any(each.drew_batch for each in during.steps)
+            )
             is_certain &= is_sure
             if self._with_skipped and (self._with_uncertain or (is_sure and skip.is_certain)):
                 if site in piling:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from memlint.probe.trace import IRREGULAR
 
-FEWEST_RISES = 3
+LEAST_GROWTH = 2048
+"""Bytes a step. Below it, growth is a history of losses or labels that is kept on purpose."""
+_FEWEST_RISES = 3
 _WINDOW = 7
 
 
@@ -40,7 +42,13 @@ class Rate:
 
 def rate_of(changes: Sequence[Change]) -> Rate:
     """`changes` leave out the loop's first step, which sets things up."""
-    regular = [each for each in changes if IRREGULAR not in each.periods]
+    regular: list[Change] = []
+    for each in changes:
+        if regular and regular[-1].periods and not each.periods and each.sign < 0:  # what a branch replaced goes late
+            branch = regular.pop()
+            regular.append(Change(branch.periods, branch.sign + each.sign, branch.amount + each.amount))
+        elif IRREGULAR not in each.periods:
+            regular.append(each)
     base = _base([each for each in regular if not each.periods] or regular)
     by_period: dict[int, float] = {}
     for period in sorted({period for each in regular for period in each.periods}):
@@ -56,7 +64,7 @@ def rate_of(changes: Sequence[Change]) -> Rate:
 def _base(changes: Sequence[Change]) -> float:
     recent = changes[-_WINDOW:]
     rises = [position for position, each in enumerate(recent) if each.sign > 0]
-    if len(rises) < FEWEST_RISES or any(each.sign < 0 for each in recent) or rises[-1] < len(recent) - 2:
+    if len(rises) < _FEWEST_RISES or any(each.sign < 0 for each in recent) or rises[-1] < len(recent) - 2:
         return 0
     since = recent[rises[0] if len(rises) == len(recent) - rises[0] else 0 :]
     return max(0, sum(each.amount for each in since) / len(since))

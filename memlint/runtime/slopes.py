@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from memlint.probe.trace import Bound, GraphUsed, Held, Stack
 from memlint.runtime.projection import Growth
-from memlint.runtime.rates import Change, Rate, rate_of
+from memlint.runtime.rates import LEAST_GROWTH, Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
 
 _NOTHING = Held("", 0, 0, 0, 0)
@@ -49,16 +50,19 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
     found: dict[tuple[str | None, int], Slope] = {}
     for each in sorted(_all_slopes(trace), key=lambda each: (each.per_step, each.survives_epoch)):
         found[each.holder, each.during.loop] = each
-    explained = set()
+    held: defaultdict[int, float] = defaultdict(float)
     for each in list(found.values()):
         outer = [] if each.is_emptied else each.during.outer_passes
         for around in outer:  # that is the same growth, seen once an epoch
             found.pop((each.holder, around.loop), None)
-        explained |= {around.loop for around in (each.during, *outer) if each.per_step.device_bytes}
+        held[each.during.loop] += each.per_step.device_bytes
+        held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
     for growth in growths:
         during = growth.during
-        if during.loop not in explained and (during.trains or during.is_outer or _outlasts(during, trace)):
-            explained.update(each.loop for each in (during, *during.outer_passes))
+        if growth.per_step > 2 * held[during.loop] + LEAST_GROWTH and (
+            during.trains or during.is_outer or _outlasts(during, trace)
+        ):
+            held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
             found["", during.loop] = Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
 
@@ -71,7 +75,9 @@ def _outlasts(during: Pass, trace: Trace) -> bool:
 
 def _all_slopes(trace: Trace) -> Iterator[Slope]:
     differentiated = {each.holder for each in trace.all(GraphUsed)}
-    bounds = {each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)}  # the innermost loop's
+    bounds = {
+        each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)
+    }  # the innermost loop's
     samples = {each: _samples(each) for each in trace.passes.values() if each.repeats}
     for during, sampled in samples.items():
         for name in {name for _, held in sampled[1:] for name in held}:

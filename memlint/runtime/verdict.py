@@ -11,12 +11,11 @@ from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
 from memlint.runtime.history import History
 from memlint.runtime.peak import Peak
 from memlint.runtime.projection import Growth, project
+from memlint.runtime.rates import LEAST_GROWTH
 from memlint.runtime.recording import Recording
 from memlint.sizes import size_text
 
 Fits = Literal["yes", "borderline", "no", "unknown"]
-LEAST_GROWTH = 2048
-"""Bytes a step. Below it, growth is a history of losses or labels that is kept on purpose."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from memlint.probe.trace import place_text
 from memlint.rulekit import Severity
+from memlint.runtime.rates import LEAST_GROWTH
 from memlint.runtime.slopes import Slope
-from memlint.runtime.verdict import LEAST_GROWTH
 from memlint.sizes import MIB, size_text
 
 _BYTES_OF_A_NODE = 750

@@ -18,8 +18,8 @@ class Condition:
     modulus: int = 0
     marks: tuple[int, ...] = (0,)
     """The values that it asks for: several for `in`."""
-    operands: tuple[int, int] = (0, 0)
-    offset: int = 0
+    operands: tuple[float, float] = (0, 0)
+    offset: float = 0
     """Makes up for skipped steps that the script's own counter has not followed."""
     forced: bool | None = None
     """The outcome of its next evaluation."""
@@ -30,11 +30,12 @@ class Condition:
     is_quiet: bool = False
     """Its rare branch has been seen to keep nothing."""
     is_counter: bool = False
-    _raw: int = 0
-    _missed: int = 0
+    _raw: float | None = None
+    _missed: float = 0
 
-    def value_of(self, raw: int) -> int:
-        moved, self._raw = raw - self._raw, raw
+    def value_of(self, raw: float) -> float:
+        moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
+        self.is_by_chance |= bool(moved) and self.source.guards_calls
         if self._missed and 0 <= moved / self._missed < 0.5:
             self.offset += self._missed
         elif self.offset and moved * self.offset < 0:  # it has started over
@@ -42,7 +43,7 @@ class Condition:
         self._missed = 0
         return raw + self.offset
 
-    def skip(self, distance: int) -> None:
+    def skip(self, distance: float) -> None:
         self._missed += distance
 
     @property
@@ -60,15 +61,42 @@ class Trend:
     """How a condition's value moves with the steps of one pass."""
 
     condition: Condition
-    points: list[tuple[int, int]] = field(default_factory=list)
+    points: list[tuple[int, float]] = field(default_factory=list)
     """The last three steps that evaluated it, each with its last value."""
     is_nested: bool = False
     """It moves within a step too, in an inner loop."""
     visits: int = 0
-    turns: int = 0
+    turns: list[int] = field(default_factory=list)
+    """The steps at which it came out otherwise than in the two before."""
+    rare_outcome: bool | None = None
     has_kept: bool = False
+    level_before_visit: int = 0
+    _outcomes: list[bool] = field(default_factory=list)
 
-    def add(self, step: int, value: int) -> None:
+    @property
+    def recurs(self) -> bool:
+        """By a remainder, or as a countdown does that is set back each time."""
+        return bool(self.condition.modulus) or len(self.turns) > 1
+
+    def is_starting_over(self, step: int) -> bool:
+        """It has just been set back, and takes three steps to show its slope again."""
+        is_back = self._outcomes[-1:] != [self.rare_outcome] or self.turns[-1:] == [step - 1]
+        is_slow = not self.is_nested and (len(self.turns) < 2 or self.period > 8)
+        return bool(self.turns) and step - self.turns[-1] <= 3 and is_back and self.condition.is_counter and is_slow
+
+    def is_rare(self, step: int, outcome: bool) -> bool:
+        """Call this before `add`."""
+        if self.condition.modulus:
+            return outcome == self.condition.rare_outcome
+        if self.points and self.points[-1][0] == step:
+            return False
+        if self._outcomes == [not outcome] * 2 and self.rare_outcome in (None, outcome):
+            self.rare_outcome = outcome
+            self.turns.append(step)
+        self._outcomes = [*self._outcomes[-1:], outcome]
+        return self.recurs and outcome == self.rare_outcome and not self.is_nested
+
+    def add(self, step: int, value: float) -> None:
         if self.points and self.points[-1][0] == step:
             self.is_nested |= self.points.pop()[1] != value
         self.points = [*self.points[-2:], (step, value)]
@@ -77,16 +105,17 @@ class Trend:
     def slope(self) -> float:
         """0 unless it moves in a straight line."""
         pairs = zip(self.points, self.points[1:], strict=False)
-        slopes = {(value - earlier) / (step - before) for (before, earlier), (step, value) in pairs}
-        if len(slopes) != 1:
+        slopes = [(value - earlier) / (step - before) for (before, earlier), (step, value) in pairs]
+        if not slopes or not math.isclose(slope := slopes[-1], slopes[0], rel_tol=1e-6):
             return 0
-        (slope,) = slopes
         self.condition.is_counter |= len(self.points) == 3 and slope != 0
         return slope if abs(slope) == 1 or self.condition.is_counter else 0
 
     @property
     def period(self) -> int:
         slope, modulus = self.slope, self.condition.modulus
+        if not modulus:
+            return self.turns[1] - self.turns[0]
         if self.is_nested or slope % 1:
             return max(1, round(modulus / abs(slope))) if slope else 1
         return modulus // math.gcd(modulus, int(slope))
@@ -99,10 +128,10 @@ class Trend:
         if condition.modulus:
             return self._next_multiple(first, slope)
         if condition.is_momentary:
-            distances = [(mark - value) / slope for mark in condition.marks]
+            distances = [round((mark - value) / slope, 6) for mark in condition.marks]
             hits = [step + math.ceil(each) for each in distances if self.is_nested or not each % 1]
             return min((each for each in hits if each >= first), default=None)
-        distance = -value / slope
+        distance = round(-value / slope, 6)
         changes_at_zero = (condition.test in ("GtE", "Lt")) == (slope > 0)
         change = step + (math.ceil(distance) if changes_at_zero else math.floor(distance) + 1)
         return change if change >= first else None

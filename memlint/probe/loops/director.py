@@ -131,13 +131,19 @@ class Director:
         self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
         if count is None:
             return
+        # What a generator compares has moved on by itself, as its items were passed over.
+        behind = [each for each in current.trends.values() if each.points[-1][0] < current.index]
         current.index += count
         if current.loop.may_advance:
             self.channel.send(Advanced(current.loop.line))
-            for trend in current.trends.values():
-                trend.condition.skip(round(trend.slope * count))
+            for trend in behind:
+                distance = trend.slope * count
+                trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance)
             if progress is not None:
                 progress.advance(count, min(count, current.shortest_clearing or count), is_to_end=is_to_end)
+
+    def fills_a_memo(self, current: Pass) -> bool:
+        return current in self._progress and self._progress[current].fills_a_memo
 
     def look_closely(self, current: Pass) -> None:
         self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
@@ -149,12 +155,13 @@ class Director:
         for condition in self.conditions.values():
             condition.is_quiet = False
 
-    def on_condition(self, condition: Condition, value: int, is_rare: bool) -> None:
+    def on_condition(self, condition: Condition, value: float, outcome: bool) -> None:
         for current in self.thread.stack:
             if not current.is_heard:
                 continue
             if (trend := current.trends.get(condition.place)) is None:
                 trend = current.trends[condition.place] = Trend(condition)
+            is_rare = trend.is_rare(current.index, outcome)
             trend.add(current.index, value)
             if is_rare and trend not in current.step.visited:
                 current.step.visited.append(trend)

@@ -9,16 +9,17 @@ from typing import Any
 import torch
 
 from ..trace import Bound
-from ..tracker import tensors_in
 from .conditions import Condition
 from .director import Director
 from .items import Items
 from .loaders import Loaders
-from .progress import fill
-from .rewrite import SOURCES, TESTS, Hooks, Place
+from .progress import fill, memos
+from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .user_loops import UserLoop
 
 _MOST_MARKS = 100
+_NUMBERS = (int, float)
+_UNKNOWN = TestSource()
 
 
 class ListeningHooks(Hooks):
@@ -46,22 +47,29 @@ class ListeningHooks(Hooks):
     def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
         if not self._director.thread.stack:
             return TESTS[test](left, right)
-        if type(left) is int and type(right) is int and test not in ("In", "NotIn"):
+        if test in ("In", "NotIn"):
+            if isinstance(right, dict) and SOURCES.tests.get(place, _UNKNOWN).fills_in:
+                memos.add(id(right))
+            is_milestone = type(left) is int and _are_marks(right)
+            return self._decide(place, test, left, 0, tuple(right)) if is_milestone else TESTS[test](left, right)
+        source = SOURCES.tests.get(place, _UNKNOWN)
+        if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
             outcome = self._decide(place, test, left - right, 0, None)
             if (known := self._director.conditions.get(place)) is not None:
                 known.operands = left, right
+                known.is_by_chance |= source.is_chance and type(left - right) is float
             return outcome
-        if type(left) is int and test in ("In", "NotIn") and _are_marks(right):
-            return self._decide(place, test, left, 0, tuple(right))
         outcome = TESTS[test](left, right)
-        source = SOURCES.tests.get(place)
-        if source is None or not source.is_chance or not (isinstance(left, float) or _is_scalar(left)):
+        if not source.is_chance or not (isinstance(left, float) or _is_scalar(left)):
             return outcome
         condition = self._condition(place, test, 0)
         condition.is_by_chance = True
         outcome, condition.forced = bool(outcome) or bool(condition.forced), None
         condition.has_been_true |= outcome
         return outcome
+
+    def truth(self, place: Place, value: Any) -> Any:
+        return self.compare(place, "NotEq", value, 0) if type(value) is int else value
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
@@ -87,7 +95,7 @@ class ListeningHooks(Hooks):
         if driver.skipped:
             self._skipped[place] = current.steps_run, driver.skipped
 
-    def _decide(self, place: Place, test: str, raw: int, modulus: int, marks: tuple[int, ...] | None) -> bool:
+    def _decide(self, place: Place, test: str, raw: float, modulus: int, marks: tuple[int, ...] | None) -> bool:
         director = self._director
         is_heard = place in SOURCES.tests and not director.thread.is_loading and director.thread.stack[0].is_heard
         condition = self._condition(place, test, modulus) if is_heard else None
@@ -100,7 +108,8 @@ class ListeningHooks(Hooks):
             return condition.first_outcome
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
         condition.modulus, condition.marks = modulus, marks or (0,)
-        director.on_condition(condition, value, is_rare=bool(modulus) and outcome == condition.rare_outcome)
+        condition.has_been_true |= outcome
+        director.on_condition(condition, value, outcome)
         return outcome
 
     def _condition(self, place: Place, test: str, modulus: int) -> Condition:
@@ -136,4 +145,4 @@ def _are_marks(group: object) -> bool:
 
 
 def _is_scalar(value: object) -> bool:
-    return any(each.dim() == 0 for each in tensors_in([value])) if isinstance(value, torch.Tensor) else False
+    return isinstance(value, torch.Tensor) and value.dim() == 0

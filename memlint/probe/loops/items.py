@@ -76,8 +76,9 @@ class Items:
         length = self._pass.length
         return length is not None and length <= most and not (self._range or self._is_counting or self.feeds)
 
-    def advance(self, count: int | None, current: Pass) -> int | None:
+    def advance(self, count: int | None) -> int | None:
         """Passes over `count` items, or all but the last, and gives how many that were. None if that is not known."""
+        current = self._pass
         if self.is_while:
             return count
         if self._range is not None and count is not None:
@@ -100,6 +101,7 @@ class Items:
         director, tracker = self._director, self._director.tracker
         operations, allocations, iterations = tracker.operations, tracker.allocations, self._loaders.iterations
         is_scanned = any(each.is_indexed for each in self.feeds)
+        current, start = self._pass, self._pass.index
         largest: list[Any] = []
         drawn = made = elements = 0
         has_ended = False
@@ -110,9 +112,12 @@ class Items:
             ):
                 drawn += 1
                 self.ready[:] = [item]
+                if count is None or drawn <= count:  # a branch that a generator takes for this item is not visited
+                    current.index, current.step.visited, current.step.periods = start + drawn, [], []
                 if type(item) not in _PLAIN and not is_scanned:
                     size = size_of(item)
-                    made, elements = made + 1, elements + size
+                    is_blank = director.request.shapes_only and tracker.allocations > allocations
+                    made, elements = made + 1, elements + size * (not is_blank)
                     if size > self._largest and director.request.estimate:
                         self._largest, largest = size, [item]
                 if (
@@ -126,7 +131,7 @@ class Items:
             else:
                 has_ended = drawn < _MOST_PLAIN_ITEMS and (count is None or drawn <= count)
         finally:
-            director.thread.pulling = outer
+            director.thread.pulling, current.index = outer, start
         self.ready[:0] = [each for each in largest if each is not self.ready[0]]
         return drawn, has_ended
 

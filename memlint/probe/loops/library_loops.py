@@ -48,6 +48,7 @@ class _Call:
     repeated: object = None
     seen: set[object] = field(default_factory=set)
     operations_before: int = 0
+    has_skipped_epochs: bool = False
 
 
 @dataclass
@@ -165,18 +166,20 @@ class LibraryLoops:
         director, schedule = self._director, call.schedule
         director.end_step(epochs)
         epochs.is_outer = True
+        if schedule is not None:  # a hook at the start of an epoch runs before its first batch, so two follow the skip
+            schedule.is_over = call.has_skipped_epochs
         if not (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
             return
         if schedule is None:
             if epochs.steps_run >= 4:
                 self._stop_if_over_budget(call, epochs, _BUDGET_IN_TRAINING)
-        elif not schedule.is_over:
-            schedule.is_over = True
+        elif not call.has_skipped_epochs:
+            call.has_skipped_epochs = True
             per_epoch = schedule.batches_an_epoch(feed.length) if feed.length else math.inf
             count = min(schedule.epochs, schedule.batches / per_epoch if schedule.batches < math.inf else math.inf)
             epochs.length = None if count == math.inf else math.ceil(count)
             end = force_changes(epochs)
-            director.skip(epochs, None if end is None else end - epochs.index - 1, is_certain=end is not None)
+            director.skip(epochs, None if end is None else end - epochs.index - 2, is_certain=end is not None)
 
     def _before_work(self, model: object) -> None:
         """Before a forward pass, and with None after a backward pass."""

@@ -74,6 +74,9 @@ class Pass:
     """The period of a branch that may empty a list, and that the skipped steps would have taken."""
     _costs: list[int] = field(default_factory=list)
     _level: int = 0
+    _branches_in_a_row: int = 0
+    _took_branch: bool = False
+    _unjudged: list[Trend] = field(default_factory=list)
 
     def record(self, level: int, operations: int) -> None:
         """At the end of a step. `level` stands for all that is kept."""
@@ -84,15 +87,25 @@ class Pass:
         self.models = step.models or self.models
         self._costs = [*self._costs[-2:], operations - step.operations_before]
         self.cost = max(1, min(self._costs))
-        rise, self._level = level - self._level, level
+        before, rise, self._level = self._level, level - self._level, level
         for trend in step.visited:
             trend.visits += 1
-            trend.has_kept = rise > 0 and self.steps_run > 0
-            trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
-        if not step.periods or not self.levels:
+            trend.level_before_visit = before if self.steps_run else level
+        # What a branch has kept shows best a step later: gradients that it has freed are back by then.
+        self._unjudged += step.visited
+        if not step.visited or not rise or len(self._unjudged) > 20:
+            for trend in self._unjudged:
+                trend.has_kept = level > trend.level_before_visit
+                trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
+            self._unjudged = []
+        follows_branch, self._took_branch = self._took_branch, bool(step.periods)
+        if follows_branch and self.levels and not self.is_rising and rise and not step.periods:
+            pass  # it puts back what the branch has taken away
+        elif not step.periods or not self.levels:
             self.levels.append((self.levels[-1] if self.levels else 0) + rise)
             self.spans.append(step.peak - step.allocated_before)
         self.steps_run += 1
+        self._branches_in_a_row = self._branches_in_a_row + 1 if step.periods else 0
         self.index += 1
 
     @property
@@ -104,7 +117,7 @@ class Pass:
         """The loop has changed its ways, so what its steps showed no longer holds."""
         self.levels, self.spans, self.has_changed = [], [], True
         for trend in self.trends.values():
-            trend.visits = min(trend.visits, 1)
+            trend.visits = min(trend.visits, 1) if trend.condition.modulus else trend.visits
 
     @property
     def is_rising(self) -> bool:
@@ -130,19 +143,22 @@ class Pass:
             needed = _EPOCHS_TO_SEE_GROWTH if self.is_outer else max(_STEPS_TO_SEE_GROWTH, least_steps)
         else:
             needed = 2 if self.is_outer or self.loop.is_flat else 3 if self.has_changed else max(3, least_steps)
-        return len(self.levels) >= needed or self.steps_run > 4 * needed + 50
+        is_open = self._unjudged or any(each.is_starting_over(self.index) for each in self.trends.values())
+        return (len(self.levels) >= needed and not is_open) or self._branches_in_a_row > 2 * needed
 
-    def next_changes(self) -> list[tuple[int, Trend]]:
-        """The steps at which a branch that has not been seen enough is taken, the earliest first."""
+    def next_changes(self, *, is_thorough: bool = False) -> list[tuple[int, Trend]]:
+        """The steps at which a branch that has not been seen enough is taken, the earliest first.
+
+        To be thorough is to visit a branch for as long as it keeps something.
+        """
         found = []
         for place, trend in self.trends.items():
-            is_periodic = bool(trend.condition.modulus)
-            if not self._is_worth_a_visit(trend) if is_periodic else trend.turns >= 2:
+            if trend.recurs and not self._is_worth_a_visit(trend, is_thorough):
                 continue
             step = trend.next_change(self.index)
             if step is not None and (self.length is None or step < self.length):
                 found.append((step, trend))
-                if not is_periodic:
+                if not trend.condition.modulus:
                     self.changes_ahead[place] = step
         return sorted(found, key=lambda each: each[0])
 
@@ -151,18 +167,18 @@ class Pass:
         passed = [place for place, step in self.changes_ahead.items() if step <= self.index]
         for place in passed:
             del self.changes_ahead[place]
-            self.trends[place].turns += 1
         return [self.trends[place] for place in passed]
 
     def limits(self) -> list[tuple[int, int]]:
         """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
         conditions = (each.condition for each in self.trends.values() if each.condition.source.trims and each.slope)
-        return [(min(each.operands), max(each.operands)) for each in conditions if not each.modulus]
+        return [(int(min(each.operands)), int(max(each.operands))) for each in conditions if not each.modulus]
 
-    def _is_worth_a_visit(self, trend: Trend) -> bool:
+    def _is_worth_a_visit(self, trend: Trend, is_thorough: bool) -> bool:
         """The first visit may set something up. The second shows whether each keeps something, and a third how much."""
         if trend.condition.is_quiet and not self.is_rising:
             return False
         if not trend.condition.source.guards_work and not self.is_rising:
             return False
-        return trend.visits < (_MOST_VISITS if trend.has_kept and not self.is_rising else 2)
+        keeps = trend.has_kept and not self.is_rising
+        return (keeps and is_thorough) or trend.visits < (_MOST_VISITS if keeps else 2)

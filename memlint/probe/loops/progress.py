@@ -9,13 +9,15 @@ from typing import Any
 
 from ..channel import Channel
 from ..holders import Holding
-from ..reach import Reached, base_of, long_lists, reach
+from ..reach import MemoizedFunction, Reached, base_of, long_lists, reach
 from ..trace import Bound
 from ..tracker import Tracker
 from .rewrite import SOURCES
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
 _RECENT = 8
+memos: set[int] = set()
+"""Ids of the dictionaries that the script asks for a key before it stores under it."""
 
 
 @dataclass
@@ -34,13 +36,14 @@ class _Course:
     def rate(self) -> int:
         if self.was_cleared:
             return 0
-        return self.rises[-1] if self.rises and len(set(self.rises[-2:])) == 1 and self.rises[-1] > 0 else 0
+        return self.rises[-1] if self.rises and len(set(self.rises[-2:])) == 1 else 0
 
 
 class Progress:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
         self._tracker, self._channel = tracker, channel
         self._courses: dict[object, _Course] = {}
+        self.fills_a_memo = False
 
     def look(self) -> None:
         """At the end of a step."""
@@ -50,13 +53,16 @@ class Progress:
             if (course := self._courses.get(key)) is not None:
                 course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 course.steps_since_fill += 1
-                course.was_cleared |= size < course.latest
+                course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
+                    size < course.latest and type(each.value) is not int
+                )
                 if course.per_item is not None and course.length_before_fill <= size <= course.latest:
                     # What is cut back at once was never so long. What grew on for a step first, was.
                     self._tell(
                         each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
                     )
                     course.per_item = None
+                self.fills_a_memo |= size > course.latest and _is_cache(each.value)
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
@@ -68,7 +74,7 @@ class Progress:
             if type(each.value) is not int and sum(course.rises) > 0 and course.latest:
                 rise = max(course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
-                most = getattr(each.value, "maxlen", None) or min(tested, default=None)
+                most = _capacity(each.value) or min(tested, default=None)
                 if most is not None or _is_cache(each.value):
                     bounded.append((each.name, most, self._per_item(each.value), course))
                 else:
@@ -78,7 +84,7 @@ class Progress:
             self._tell(name, most, own, course)
 
     def advance(self, count: int, steps_gathered: int, *, is_to_end: bool) -> None:
-        parts = [(each, course) for each, course in self._known() if course.rate]
+        parts = [(each, course) for each, course in self._known() if course.rate and _size(each.value) == course.latest]
         filled = set()
         for each, course in parts:
             if isinstance(each.value, list | deque):
@@ -106,7 +112,7 @@ class Progress:
         return {
             (each.name, id(each.value) if each.is_item else None): each
             for each in reach(counters=counters, deepest_in_libraries=3)
-            if type(each.value) is int or issubclass(type(each.value), list | deque | dict)
+            if type(each.value) is int or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
         }
 
     def _per_item(self, collection: Any) -> Counter[int]:
@@ -143,6 +149,8 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
 
 
 def _latest(collection: Any, count: int) -> list[Any]:
+    if isinstance(collection, MemoizedFunction):
+        return [collection] * _size(collection)  # so that its whole weight is shared among its entries
     items = dict.values(collection) if isinstance(collection, dict) else None
     return list(islice(reversed(items) if items is not None else base_of(collection).__reversed__(collection), count))[
         ::-1
@@ -150,10 +158,20 @@ def _latest(collection: Any, count: int) -> list[Any]:
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, MemoizedFunction):
+        return int(value.cache_info().currsize)
     return value if type(value) is int else int(base_of(value).__len__(value))
 
 
+def _capacity(collection: Any) -> int | None:
+    is_memoized = isinstance(collection, MemoizedFunction)
+    capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
+    return capacity
+
+
 def _is_cache(collection: Any) -> bool:
-    """A dictionary whose keys come in no order stops growing once it has seen them all."""
+    """It stops growing once it has seen every key. A dictionary whose keys come in no order is taken for one."""
+    if isinstance(collection, MemoizedFunction) or id(collection) in memos:
+        return True
     keys = list(islice(reversed(dict.keys(collection)), 4 * _RECENT)) if isinstance(collection, dict) else []
     return all(type(each) is int for each in keys) and keys != sorted(keys, reverse=True)

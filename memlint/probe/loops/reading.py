@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 _ONLY_REPORTS = re.compile(
     r"print|log|save|write|format|flush|dump|plot|^(add_\w+|set_(postfix|description)\w*|info|debug|warn\w*|item|time|"
-    r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit)$",
+    r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit|numel|size)$",
     re.IGNORECASE,
 )
 
@@ -55,6 +55,10 @@ def assigns(nodes: Iterable[ast.AST]) -> bool:
     return any(isinstance(each, ast.Assign | ast.AugAssign) for each in _walk(nodes))
 
 
+def stores_item(nodes: Iterable[ast.AST]) -> bool:
+    return any(isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store) for each in _walk(nodes))
+
+
 def trims(nodes: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Delete)
@@ -84,7 +88,11 @@ def is_exit(statements: list[ast.stmt]) -> bool:
 def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
     found = set()
     for node in _walk(nodes):
-        if isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add) and not calls_something([node.value]):
+        if (
+            isinstance(node, ast.AugAssign)
+            and isinstance(node.op, ast.Add | ast.Sub)
+            and not calls_something([node.value])
+        ):
             found.add(_last_name(node.target))
         elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
             found |= {_last_name(node.targets[0])} & names_in(node.value)

@@ -18,7 +18,7 @@ from typing import Any
 from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
-from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, trims
+from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, stores_item, trims
 
 Place = tuple[str, int, int]
 """A path, a line, and a number that is unique in the file."""
@@ -53,6 +53,10 @@ class TestSource:
     """Its branches do more than print, log or save."""
     trims: bool = False
     """Its branches add to a collection or take from it."""
+    fills_in: bool = False
+    """Its branches store under a key, as a cache does on a miss."""
+    guards_calls: bool = False
+    """Its first branch calls something, and stays in the loop."""
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
     is_chance: bool = False
@@ -90,6 +94,9 @@ class Hooks:
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         return TESTS[test](value % modulus, wanted)
+
+    def truth(self, place: Place, value: Any) -> Any:
+        return value
 
     def window(self, value: Any) -> Any:
         return value
@@ -173,16 +180,15 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> ast.AST:
         leaves = is_exit(node.body)
-        is_chance = not leaves and not names_in(node.test).isdisjoint(self._assigned_in_loop)
-        # A branch that leaves early guards the work that follows it.
-        guards_work = calls_something(branches := [*node.body, *node.orelse]) or isinstance(
-            node.body[-1], ast.Continue | ast.Return
-        )
+        branches, guards_calls = [*node.body, *node.orelse], not leaves and calls_something(node.body)
+        skips_the_rest = isinstance(node.body[-1], ast.Continue | ast.Return)
         source = TestSource(
-            leaves,
-            guards_work or assigns(branches),
-            trims(branches),
-            is_chance=is_chance and calls_something(node.body),
+            ends_loop=leaves,
+            guards_work=calls_something(branches) or assigns(branches) or skips_the_rest,
+            trims=trims(branches),
+            fills_in=skips_the_rest or stores_item(branches),
+            guards_calls=guards_calls,
+            is_chance=guards_calls and not names_in(node.test).isdisjoint(self._assigned_in_loop),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
         self.generic_visit(node)
@@ -229,9 +235,23 @@ class _Rewriter(ast.NodeTransformer):
 
     def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
         outer, self._test = self._test, source
-        visited: ast.expr = self.visit(_with_explicit_remainders(test))
+        visited: ast.expr = self.visit(self._with_explicit_comparisons(test))
         self._test = outer
         return visited
+
+    def _with_explicit_comparisons(self, test: ast.expr) -> ast.expr:
+        """For `if not step % 100` and `if not countdown`."""
+        if isinstance(test, ast.BoolOp):
+            test.values = list(map(self._with_explicit_comparisons, test.values))
+        elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            test.operand = self._with_explicit_comparisons(test.operand)
+        elif isinstance(test, ast.BinOp) and isinstance(test.op, ast.Mod) and not isinstance(test.left, ast.Constant):
+            zero = ast.copy_location(ast.Constant(0), test)
+            return ast.copy_location(ast.Compare(test, [ast.NotEq()], [zero]), test)
+        elif (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters:
+            SOURCES.tests[place := self._place(test)] = self._test
+            return _hook("truth", place, test)
+        return test
 
     def _visit_loop(self, node: ast.For | ast.While) -> None:
         stored = (each for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
@@ -265,17 +285,6 @@ def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
     given = [] if place is None else [ast.Constant(place)]  # type: ignore[arg-type]
     call = ast.Call(function, [*given, *arguments], [])
     return ast.copy_location(call, arguments[-1]) if arguments else call
-
-
-def _with_explicit_remainders(test: ast.expr) -> ast.expr:
-    """`if not step % 100` as `if not step % 100 != 0`."""
-    if isinstance(test, ast.BoolOp):
-        test.values = list(map(_with_explicit_remainders, test.values))
-    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        test.operand = _with_explicit_remainders(test.operand)
-    elif isinstance(test, ast.BinOp) and isinstance(test.op, ast.Mod) and not isinstance(test.left, ast.Constant):
-        return ast.copy_location(ast.Compare(test, [ast.NotEq()], [ast.copy_location(ast.Constant(0), test)]), test)
-    return test
 
 
 def _compiles(function: ast.expr) -> bool:

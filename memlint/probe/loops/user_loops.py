@@ -90,7 +90,7 @@ class UserLoop:
             elif current.index >= self._walk_until and self._has_seen_enough():
                 self._move_on()
         for trend in current.take_passed_changes():
-            if not trend.condition.source.ends_loop:
+            if not trend.condition.source.ends_loop and not trend.turns:
                 self._director.on_change(current)
         return True
 
@@ -108,6 +108,8 @@ class UserLoop:
             self._has_sought_worst = True
             if self._seek_worst_batch():
                 return False
+        if director.request.estimate and director.fills_a_memo(current) and current.is_rising and not current.feeds:
+            return not self._can_afford(_LONG_WALK)
         if current.is_widening and not self._knows_worst:
             return not self._can_afford(_LONG_WALK)
         if director.request.estimate and not self._knows_worst and not current.is_outer:
@@ -154,7 +156,8 @@ class UserLoop:
 
     def _move_on(self) -> None:
         current = self._pass
-        changes = current.next_changes()
+        is_thorough = self._director.request.estimate and any(each.has_kept for each in current.trends.values())
+        changes = current.next_changes(is_thorough=is_thorough and self._can_afford(_LONG_WALK, 3))
         if not current.loop.may_advance:
             self._move_on_without_advancing(changes)
             return
@@ -172,7 +175,7 @@ class UserLoop:
 
     def _jump(self, target: int | None, *, is_to_end: bool) -> None:
         current = self._pass
-        count = self._items.advance(None if target is None else target - current.index, current)
+        count = self._items.advance(None if target is None else target - current.index)
         if count is None and self._source.never_ends:
             count = sys.maxsize
         is_endless = count is None or count == sys.maxsize
@@ -250,8 +253,16 @@ class UserLoop:
     def _take_chances(self) -> None:
         """A branch such as `if accuracy > best: test()` is taken at some step of the real loop."""
         if self._director.request.estimate:
+            moving = {
+                place
+                for each in self._director.thread.stack
+                for place, trend in each.trends.items()
+                if trend.slope or len(trend.points) < 2 and each is not self._pass
+            }
             for condition in self._director.conditions.values():
-                if condition.is_by_chance and not condition.has_been_true:
+                if condition.is_by_chance and not (
+                    condition.has_been_true or condition.is_counter or condition.place in moving
+                ):
                     condition.forced = True
 
     def _doubt_unseen_steps(self, is_endless: bool) -> None:

@@ -18,7 +18,7 @@ def _join() -> None:
     if sys.version_info < (3, 10) or not request or not os.path.exists(request):
         return
     script = sys.argv[0]
-    if script.endswith(".py") and script != start and os.path.isfile(script) and os.name == "posix":
+    if script.endswith(".py") and script != start and os.name == "posix":
         # Python would compile its main script without the hooks that shorten loops.
         options = sys.orig_argv[1 : -len(sys.argv)]
         os.execv(sys.executable, [sys.executable, *options, start, "--child", *sys.argv])

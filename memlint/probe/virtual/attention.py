@@ -48,7 +48,9 @@ def _attention(
         return _fused(kernels, query, key, value, attn_mask, is_causal, options)
 
 
-def _flexible(kernels: Kernels, original: Function, query: Any, key: Any, value: Any, *args: Any, **options: Any) -> Any:
+def _flexible(
+    kernels: Kernels, original: Function, query: Any, key: Any, value: Any, *args: Any, **options: Any
+) -> Any:
     """It is fused only when compiled. Its changes to the scores take no memory of their own, and are left out."""
     grouping = {"enable_gqa": query.shape[1] != key.shape[1]}
     if kernels.tracker.is_meant_to_compile:

@@ -60,6 +60,8 @@ class ShapesOnly:
         has_mask = name != "index" or any(each.dtype == torch.bool for each in inputs[1:])
         if is_tainted and name in _SHAPE_FROM_VALUES and has_mask:
             self._channel.note(NeededValues(name))
+            if name == "nonzero" and inputs[0].numel() >= _LARGE_WHOLE_NUMBERS:  # it would read gigabytes of zeros
+                return torch.ops.aten.zeros([0, inputs[0].dim()], dtype=torch.int64)
         return self._marked(func(*args, **kwargs), is_blank=self._any_blank(inputs))
 
     def _skip(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
