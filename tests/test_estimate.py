@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from support import REPOSITORY, run_cli
+from support import REPOSITORY, run_cli, write
 from training import PROGRAMS, probe, write_job
 
 from memlint.engine.config import ConfigError
-from memlint.runtime.allocator import Allocator, fits
+from memlint.runtime.allocator import Allocator, Replay, Settings
+from memlint.runtime.batch_search import Point, largest_batch
 from memlint.runtime.cards import card_named
 from memlint.sizes import GIB, MIB
 
@@ -215,15 +216,56 @@ def test_an_unknown_card_gets_the_nearest_ones(given, offered):
 
 
 def test_the_allocator_rounds_splits_merges_and_gives_segments_back():
-    allocator = Allocator()
+    allocator = Allocator(Settings())
     allocator.replay([(1, 1), (2, 3 * MIB), (3, 3 * MIB), (2, 0), (3, 0), (4, 18 * MIB)])
     assert (allocator.allocated, allocator.reserved) == (512 + 18 * MIB, 22 * MIB)
-    assert fits([(1, 30 * MIB), (1, 0), (2, 40 * MIB)], 40 * MIB)
-    assert not fits([(1, 30 * MIB), (1, 0), (2, 2 * MIB), (3, 29 * MIB)], 40 * MIB)
+    assert Replay([(1, 30 * MIB), (1, 0), (2, 40 * MIB)], Settings()).fits(40 * MIB)
+    assert not Replay([(1, 30 * MIB), (1, 0), (2, 2 * MIB), (3, 29 * MIB)], Settings()).fits(40 * MIB)
 
 
-def test_a_batch_whose_memory_is_quadratic_is_found_by_tracing():
-    def trace(size):
-        return History([1], [Block(size * size * 2 * MIB, "activations", None, None)])
+@pytest.mark.parametrize(
+    ("options", "reserved", "least"),
+    [
+        ("", 2000, 2000),
+        ("max_split_size_mb:128", 2020, 1020),
+        ("expandable_segments:True", 1020, 1020),
+        ("garbage_collection_threshold:0.8, backend: cudaMallocAsync", 1020, 1020),
+    ],
+)
+def test_allocator_options_change_what_a_small_block_in_a_large_segment_costs(options, reserved, least):
+    replay = Replay([(1, 1000 * MIB), (1, 0), (2, 20 * MIB), (3, 1000 * MIB - 512)], Settings.parse(options, 1))
+    assert replay.least_capacity() == pytest.approx(least * MIB, rel=0.01) and replay.peak_reserved() <= reserved * MIB
 
-    assert 8 <= largest_batch(trace, 4, 200 * MIB, 1000) <= 10
+
+def test_sizes_can_be_rounded_to_divisions_of_a_power_of_two():
+    allocator = Allocator(Settings.parse("roundup_power2_divisions:4", 1))
+    allocator.replay([(1, 1200 * MIB)])
+    assert allocator.allocated == 1280 * MIB
+
+
+def test_the_scripts_own_settings_reach_the_allocator(project):
+    write(
+        project,
+        {
+            "job.py": """
+            import os, sys, torch
+            os.environ.update(each.split("=") for each in sys.argv[1:])
+            torch.empty(2**30, device="cuda")
+            small = torch.empty(2**22, device="cuda").view(2048, -1)
+            torch.empty(2**30, device="cuda"), small[:1] @ small[:, :1]
+            """
+        },
+    )
+    plain = estimate_job(project, "--gpu", "6GiB", "job.py")
+    settings = ["PYTORCH_ALLOC_CONF=expandable_segments:True", "CUBLAS_WORKSPACE_CONFIG=:4096:8"]
+    tuned = estimate_job(project, "--gpu", "6GiB", "job.py", *settings)
+    assert (plain["fits"], tuned["fits"]) == ("no", "yes")
+    assert tuned["peak_allocated"] - plain["peak_allocated"] == 32 * MIB - 8_519_680
+
+
+@pytest.mark.parametrize(("exponent", "answer"), [(1, 980), (2, 31)])
+def test_the_search_finds_the_largest_batch_however_memory_grows_with_it(exponent, answer):
+    def measure(size):
+        return Point(20 + size**exponent, 20 + size**exponent <= 1000)
+
+    assert 0.9 * answer <= largest_batch(measure, 4, 4 ** (exponent - 1), 1000, 10**6) <= answer

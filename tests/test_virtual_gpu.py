@@ -1,13 +1,8 @@
 """Code that is written for CUDA runs on the virtual GPU."""
 
-import subprocess
-import sys
 
 import pytest
-from support import write
 from training import confirmed, contents, probe, write_job
-
-from memlint.probe.overlay import Overlay
 
 CUDA_IDIOMS = """
     from torch.utils.checkpoint import checkpoint

@@ -68,7 +68,8 @@ class Calls:
         return module in self._models
 
     def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        first = next((each for each in tensors_in([args, kwargs]) if each.dim() and not each.is_nested), None)
+        given_tensors = [each for each in tensors_in([args[:1] or kwargs]) if each.dim() and not each.is_nested]
+        first = max(given_tensors[:4], key=lambda each: each.dim() > 1, default=None)  # labels may come first
         if first is not None and (given := Input(tuple(first.shape))) != self._last_input:
             self._channel.note(given)
             self._last_input = given

@@ -22,7 +22,7 @@ def prepare(request: Request, request_file: str) -> None:
     """Before torch is imported."""
     if request.write_guard:
         guard.install(request.scratch)
-    rewrite.install()
+    rewrite.install(request.rewritten_files)
     os.environ.update(_inherited(os.environ, request_file))
     wrap(subprocess.Popen, "__init__", partial(_start_child, request_file))
 

@@ -159,6 +159,13 @@ class Advanced(Event):
 
 
 @dataclass(frozen=True)
+class LibraryLoopMet(Event):
+    """A long loop in a library's file, which can be cut if the file is rewritten like the user's."""
+
+    path: str
+
+
+@dataclass(frozen=True)
 class Bound(Event):
     """A holder stops growing."""
 

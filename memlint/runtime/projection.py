@@ -111,7 +111,13 @@ class _Projector:
         given = trace.all(events.AllocatorSettings)
         self._settings = Settings.parse(given[-1].options, given[-1].fraction) if given else Settings()
         bounds = trace.all(events.Bound)
-        self._caps = {site: size for each in bounds if each.items is not None for site, size in each.sites}
+        self._caps: Counter[int] = Counter()
+        for sizes in {
+            (each.holder, each.holder or each.sites[0][0]): dict(each.sites)
+            for each in bounds
+            if each.items and each.sites
+        }.values():
+            self._caps.update(sizes)
         self._caches = {site for each in bounds if each.items is None for site, _ in each.sites}
         self._stack = [_Open(None)]
         self._live: dict[int, tuple[int, int, int, Block]] = {}

@@ -3,10 +3,22 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Callable
 from dataclasses import replace
 
-from memlint.probe.trace import Advanced, Allocated, Gap, Line, LoopEnded, NeededValues, Skipped, Stepped, place_text
+from memlint.probe.trace import (
+    Advanced,
+    Allocated,
+    Gap,
+    LibraryLoopMet,
+    Line,
+    LoopEnded,
+    NeededValues,
+    Skipped,
+    Stepped,
+    place_text,
+)
 from memlint.runtime.launch import Launch, record
 from memlint.runtime.recording import Recording
 from memlint.runtime.traces import Trace
@@ -14,7 +26,7 @@ from memlint.sizes import GIB
 
 LARGEST_REAL_RUN = 8 * GIB
 """Host memory that a run with real values may take."""
-_MOST_RETRIES = 4
+_MOST_RETRIES = 5
 _REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")
 
 
@@ -60,6 +72,9 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         and any(each in recording.ending.cause for each in _REFUSED_BY_OVERLAY)
     ):
         return replace(launch, may_mount=False), "The overlay mount refused a path; running again without it"
+    if met := [each.path for one in recording.traces.values() for each in one.all(LibraryLoopMet)]:
+        reason = f"A long loop lies in {os.path.basename(met[0])}; running again to shorten that too"
+        return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
     has_failed &= bool(recording.ending.line) and _blames_values(recording)
     needed = trace.all(NeededValues)
     if has_failed and not needed and (gentler := _with_a_loop_left_alone(launch, trace)) is not None:

@@ -103,6 +103,8 @@ class Director:
         self.end_those_inside(current)
         self._share_peak()
         step, tracker = current.step, self.tracker
+        step.visited = [each for each in step.visited if each.period > 1 or not each.is_nested]
+        step.periods += [each.period for each in step.visited if each.period > 1]
         is_sampled = current.steps_run < self._sampled_until.get(current, _MOST_STEPS_SAMPLED + self.request.steps)
         is_sampled &= current.repeats or step.repeats or step.drew_batch or step.has_work
         sample = self.sampler.sample(current) if is_sampled else self.sampler.stop_watching(current)
@@ -165,8 +167,6 @@ class Director:
             trend.add(current.index, value)
             if is_rare and trend not in current.step.visited:
                 current.step.visited.append(trend)
-                if trend.period > 1:
-                    current.step.periods.append(trend.period)
 
     def on_forward(self, model: object) -> None:
         self.before_work(model)

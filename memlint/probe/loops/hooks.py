@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .. import places
 from ..trace import Bound
 from .conditions import Condition
 from .director import Director
@@ -82,7 +83,8 @@ class ListeningHooks(Hooks):
 
     def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
         director, source = self._director, SOURCES.loops[place]
-        current = director.begin(director.loop(place, source.line))
+        line = source.line if places.is_users(source.line[0]) else places.user_line()
+        current = director.begin(director.loop((place, line), line))
         try:
             items = Items(director, self._loaders, current, iterable, is_while=is_while)
         except BaseException:

@@ -13,13 +13,15 @@ from torch.utils.data import DataLoader
 
 from .. import places
 from ..patching import Function, wrap
+from ..trace import LibraryLoopMet
 from .director import Director, Enough
 from .loaders import Feed, Loaders, batch_size_of, is_shuffled, length_of
 from .passes import Pass
+from .rewrite import is_rewritten
 from .user_loops import force_changes
 
 _FEWEST_BATCHES = 6
-_BUDGET_IN_TRAINING, _BUDGET_BEFORE_TRAINING = 100_000, 1_000_000
+_BUDGET_TO_START_OVER, _BUDGET_IN_TRAINING, _BUDGET_BEFORE_TRAINING = 50_000, 100_000, 1_000_000
 """In tensor operations, for a loop that cannot be cut."""
 _FEWEST_REPEATS = 20
 
@@ -168,12 +170,9 @@ class LibraryLoops:
         epochs.is_outer = True
         if schedule is not None:  # a hook at the start of an epoch runs before its first batch, so two follow the skip
             schedule.is_over = call.has_skipped_epochs
-        if not (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
-            return
         if schedule is None:
-            if epochs.steps_run >= 4:
-                self._stop_if_over_budget(call, epochs, _BUDGET_IN_TRAINING)
-        elif not call.has_skipped_epochs:
+            self._stop_if_over_budget(call, epochs, _BUDGET_IN_TRAINING if epochs.steps_run >= 4 else math.inf)
+        elif not call.has_skipped_epochs and (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
             call.has_skipped_epochs = True
             per_epoch = schedule.batches_an_epoch(feed.length) if feed.length else math.inf
             count = min(schedule.epochs, schedule.batches / per_epoch if schedule.batches < math.inf else math.inf)
@@ -211,12 +210,21 @@ class LibraryLoops:
             call.repeated = None
         if key == call.repeated and (current := call.repeats) is top and current is not None:
             director.end_step(current)
-            if current.steps_run >= _FEWEST_REPEATS:
-                self._stop_if_over_budget(
-                    call, current, _BUDGET_IN_TRAINING if key is None else _BUDGET_BEFORE_TRAINING
-                )
+            budget = _BUDGET_IN_TRAINING if key is None else _BUDGET_BEFORE_TRAINING
+            self._stop_if_over_budget(call, current, budget if current.steps_run >= _FEWEST_REPEATS else math.inf)
 
-    def _stop_if_over_budget(self, call: _Call, current: Pass, budget: int) -> None:
-        if self._director.tracker.operations - call.operations_before > budget:
-            self._director.skip(current, None, is_certain=False)
-            raise Enough
+    def _stop_if_over_budget(self, call: _Call, current: Pass, budget: float) -> None:
+        """The loop lies in the innermost frame that has been there since the step before."""
+        director, frames = self._director, list(places.frames(places.caller()))
+        paths = [each.f_code.co_filename for each in frames if not each.f_trace_lines]
+        for each in frames:  # a mark that dies with the frame; its id may be used again
+            each.f_trace_lines = places.is_users(each.f_code.co_filename)
+        path = next((each for each in paths if each.endswith(".py") and not each.startswith(places.PROBE_FOLDER)), None)
+        spent = director.tracker.operations - call.operations_before
+        can_be_rewritten = path is not None and not is_rewritten(path) and len(director.request.rewritten_files) < 3
+        if path is not None and can_be_rewritten and spent > _BUDGET_TO_START_OVER and current.steps_run > 3:
+            director.channel.send(LibraryLoopMet(path))
+        elif spent <= budget:
+            return
+        director.skip(current, None, is_certain=False)
+        raise Enough

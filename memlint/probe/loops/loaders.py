@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import threading
 import weakref
@@ -16,10 +17,12 @@ from .. import internals, places
 from ..patching import Function, wrap
 from ..trace import IRREGULAR, Line, LoaderUsed, Resized
 from .director import Director
-from .measures import size_of
+from .measures import extents, size_of
 from .passes import Pass
 from .worst_batch import WorstBatches
 
+_COSTLY_BATCH = 2**22
+"""Elements."""
 _OWN_SIZE = "_memlint_own_batch_size"
 """Kept on the batch sampler, which several loaders may share."""
 
@@ -50,6 +53,8 @@ class Loaders:
         self._director, self._request = director, director.request
         self._feeds: weakref.WeakKeyDictionary[Any, Feed] = weakref.WeakKeyDictionary()
         self._due: weakref.WeakKeyDictionary[Any, tuple[list[Any], Pass]] = weakref.WeakKeyDictionary()
+        self._models: weakref.WeakKeyDictionary[Any, tuple[list[int], list[Any]]] = weakref.WeakKeyDictionary()
+        """Of each loader: the sizes of its latest batch, and the batch itself once it stands for the others."""
         self._worst = WorstBatches(director.request, director.channel)
         self._shuffled_size: int | None = None
         self._replaced_size = director.request.replaced_batch_size
@@ -117,11 +122,11 @@ class Loaders:
         if feed is None or not director.is_listening or threading.current_thread() is not threading.main_thread():
             return original(iterator)
         if feed.position < feed.real_from:
-            feed.stand_in = feed.stand_in or [self._load(original, iterator, feed)]
+            feed.stand_in = feed.stand_in or [self._copy_or_load(original, iterator, feed)]
             feed.position, feed.has_hurried = feed.position + 1, True
             return feed.stand_in[0]
         feed.line = feed.line or places.user_line()
-        if _is_drawn_by_library():
+        if director.thread.pulling is None and _is_drawn_by_library():
             return self.draw_for_library(feed, lambda: self._fetch(original, iterator, feed))
         batch = self._fetch(original, iterator, feed)
         if director.thread.stack:
@@ -136,7 +141,7 @@ class Loaders:
         loader = feed.loader
         if feed.has_hurried and feed.position == feed.length:
             raise StopIteration
-        batch = self._load(original, iterator, feed)
+        batch = self._copy_or_load(original, iterator, feed)
         feed.position += 1
         feed.elements += size_of(batch)
         size = batch_size_of(loader)
@@ -151,6 +156,25 @@ class Loaders:
         if feed.has_hurried and feed.position == feed.length and (rest := _last_batch_size(loader)):
             with self._loading():  # so that what the loop has gathered adds up to the data set's length
                 return internals.fetch(loader, next(iter(loader.batch_sampler))[:rest])
+        return batch
+
+    def _copy_or_load(self, original: Function, iterator: Any, feed: Feed) -> Any:
+        """Decoding images takes most of an estimate's time. Once two batches were alike, the rest are copies."""
+        loader = feed.loader
+        if (model := self._models.get(loader)) is not None and model[1]:
+            if feed.position == feed.length:
+                raise StopIteration
+            feed.has_hurried = True
+            with internals.untracked():
+                return copy.deepcopy(model[1][0])
+        batch = self._load(original, iterator, feed)
+        if self._request.shapes_only and feed.is_indexed and feed.length and feed.loads_on_host:
+            sizes = list(extents(batch))
+            is_alike = model is not None and model[0] == sizes and sum(sizes) >= _COSTLY_BATCH
+            with internals.untracked():
+                self._models[loader] = sizes, [copy.deepcopy(batch)] if is_alike else []
+            if is_alike and not loader.persistent_workers:
+                loader.num_workers, loader.prefetch_factor, loader.timeout = 0, None, 0
         return batch
 
     def _load(self, original: Function, iterator: Any, feed: Feed) -> Any:

@@ -126,7 +126,8 @@ class Pass:
     @property
     def is_widening(self) -> bool:
         """Each step takes more than the one before, as in generation."""
-        return len(self.spans) > 2 and self.spans[-1] > self.spans[-2] > self.spans[-3]
+        spans, factor = self.spans, 1.02 if self.is_outer else 1
+        return len(spans) > 2 and spans[-1] > spans[-2] * factor and spans[-2] > spans[-3] * factor
 
     @property
     def is_varied(self) -> bool:
@@ -176,7 +177,7 @@ class Pass:
 
     def _is_worth_a_visit(self, trend: Trend, is_thorough: bool) -> bool:
         """The first visit may set something up. The second shows whether each keeps something, and a third how much."""
-        if trend.condition.is_quiet and not self.is_rising:
+        if trend.period == 1 or (trend.condition.is_quiet and not self.is_rising):
             return False
         if not trend.condition.source.guards_work and not self.is_rising:
             return False

@@ -73,6 +73,7 @@ class Sources:
 
 
 SOURCES = Sources()
+_library_files: set[str] = set()
 
 
 class Hooks:
@@ -106,15 +107,20 @@ def use(hooks: Hooks) -> None:
     setattr(builtins, HOOKS, hooks)
 
 
-def install() -> None:
+def install(library_files: list[str]) -> None:
+    _library_files.update(library_files)
     use(Hooks())
     wrap(SourceFileLoader, "get_code", _get_code)
     replace(runpy, compile=lambda source, path, *rest: compiled(source, path))  # how `spawn` loads the main script
 
 
+def is_rewritten(path: str) -> bool:
+    return places.is_users(path) or path in _library_files
+
+
 def compiled(source: bytes, path: str) -> CodeType:
     plain = compile(source, path, "exec", dont_inherit=True)
-    if not places.is_users(path):
+    if not is_rewritten(path):
         return plain
     try:
         with warnings.catch_warnings():
@@ -127,7 +133,7 @@ def compiled(source: bytes, path: str) -> CodeType:
 
 
 def _get_code(original: Function, loader: SourceFileLoader, name: str) -> Any:
-    if type(loader) is not SourceFileLoader or not places.is_users(loader.path):
+    if type(loader) is not SourceFileLoader or not is_rewritten(loader.path):
         return original(loader, name)
     return compiled(loader.get_data(loader.path), loader.path)
 

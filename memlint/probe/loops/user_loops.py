@@ -257,7 +257,7 @@ class UserLoop:
                 place
                 for each in self._director.thread.stack
                 for place, trend in each.trends.items()
-                if trend.slope or len(trend.points) < 2 and each is not self._pass
+                if trend.slope or (len(trend.points) < 2 and each is not self._pass)
             }
             for condition in self._director.conditions.values():
                 if condition.is_by_chance and not (

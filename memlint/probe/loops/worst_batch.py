@@ -77,7 +77,7 @@ class WorstBatches:
             sizes.append(sum(fields))
             elements += sizes[-1] * (type(sample) is not int)
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
-            if elements > _MOST_ELEMENTS or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
+            if elements > _MOST_ELEMENTS >> is_even or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
         largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
         if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from typing import Any
 
@@ -21,6 +22,7 @@ _registrations: list[object] = []
 
 def install(tracker: Tracker, request: Request, channel: Channel) -> None:
     internals.start_script_unscripted()
+    os.environ["USE_HUB_KERNELS"] = "NO"  # transformers would fetch CUDA kernels, which cannot run here
     tensors, kernels = VirtualTensors(tracker), Kernels(tracker, request, channel)
     tensors.install()
     VirtualCard(tracker, request, channel, tensors).install()

@@ -11,6 +11,7 @@ import torch
 
 from .. import internals
 from ..channel import Channel
+from ..patching import wrap_on_import
 from ..protocol import Request
 from ..trace import HOST, Gap
 from ..tracker import Tracker
@@ -21,6 +22,9 @@ _MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "d
 _CUBLAS_WORKSPACE, _CUBLAS_WORKSPACE_FROM_HOPPER = 8_519_680, 32 * 2**20
 _MOST_COMPUTED = 2**29
 """Bytes on the card, beyond which `run` too skips the arithmetic. On a CPU it would take hours."""
+_TRITON = Gap(
+    "Triton kernels were not run. They allocate nothing themselves, but their results were missing.", "caveat"
+)
 
 
 class Kernels:
@@ -35,6 +39,8 @@ class Kernels:
     def install(self, aten: Any) -> None:
         aten.impl("dropout", _dropout, "AutogradCPU")
         self.tracker.runner = self._run
+        for target in ("jit:JITFunction.run", "autotuner:Autotuner.run"):
+            wrap_on_import(f"triton.runtime.{target}", lambda *args, **kwargs: self._channel.note(_TRITON))
 
     def take_and_give_back(self, card: int, sizes: Iterable[int], operation: str) -> None:
         for block in [self.tracker.reserve(card, each, f"{operation} scratch") for each in sizes if each]:

@@ -1,6 +1,17 @@
 """Saves, renames and deletes in many ways, and reads each change back. It prints how each way went."""
 
-import io, multiprocessing, os, pathlib, pickle, shelve, shutil, sqlite3, subprocess, sys, tarfile, zipfile
+import io
+import multiprocessing
+import os
+import pathlib
+import pickle
+import shelve
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tarfile
+import zipfile
 from multiprocessing import shared_memory
 
 import numpy as np
@@ -137,7 +148,8 @@ def shelf():
 
 @way("python")
 def safetensors_and_tokenizers():
-    import safetensors.torch, tokenizers
+    import safetensors.torch
+    import tokenizers
 
     os.mkdir("exported")
     safetensors.torch.save_file({"weight": torch.ones(1)}, "old/weights")

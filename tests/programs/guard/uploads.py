@@ -1,6 +1,7 @@
 """Publishes a model and a run as scripts do, to the server whose address is given."""
 
-import os, sys
+import os
+import sys
 
 import torch
 
@@ -9,7 +10,8 @@ model = torch.nn.Linear(2, 2)
 torch.save(model.state_dict(), "model.pt")
 
 if library == "hub":
-    import huggingface_hub, transformers
+    import huggingface_hub
+    import transformers
 
     print("downloaded", open(huggingface_hub.hf_hub_download("someone/model", "config.json")).read())
     torch.hub.download_url_to_file(f"{server}/weights.pt", f"{torch.hub.get_dir()}/checkpoints/weights.pt")
@@ -22,7 +24,8 @@ if library == "hub":
     trainer.train()
     trainer.push_to_hub()
 elif library == "http":
-    import urllib.request, httpx2
+    import urllib.request
+    import httpx2
 
     print("downloaded", urllib.request.urlopen(f"{server}/config.json").read().decode())
     urllib.request.urlopen(f"{server}/webhook", b"x" * 2**22)
@@ -55,7 +58,10 @@ elif library == "comet":
         experiment.log_model("trained", "model.pt")
         experiment.end()
 elif library == "neptune":
-    import base64, json, neptune, neptune_scale
+    import base64
+    import json
+    import neptune
+    import neptune_scale
 
     token = base64.b64encode(json.dumps({"api_address": server, "api_url": server, "api_key": "a"}).encode()).decode()
     run = neptune.init_run(project="some/trial", api_token=token, mode="sync")
