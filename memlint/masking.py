@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 _MASK = "***"
 _SECRET_NAME = (
@@ -32,7 +33,7 @@ def masked(text: str, arguments: Sequence[str] = ()) -> str:
     """What the environment or the script's `arguments` name as secret is masked wherever it stands."""
     known = [value for name, value in os.environ.items() if re.search(r"(TOKEN|KEY|SECRET|PASSWORD)$", name.upper())]
     words = [part for each in arguments for part in each.split("=", 1)]
-    known += [value for flag, value in zip(words, words[1:], strict=False) if re.fullmatch(_SECRET_FLAG, flag, re.I)]
+    known += [value for flag, value in pairwise(words) if re.fullmatch(_SECRET_FLAG, flag, re.I)]
     for value in sorted(known, key=len, reverse=True):
         text = text.replace(value, _MASK) if len(value) >= _SHORTEST_SECRET else text
     for pattern in _PATTERNS:

@@ -132,9 +132,9 @@ def test_the_example_leaks_and_so_fits_at_no_batch_size(arguments):
 @pytest.mark.parametrize(
     ("before", "each_epoch", "fits", "growth", "needed"),
     [
-        ("kept = []", "pass", "no", 4 * MIB, 800 * MIB),
+        ("kept = []", "pass", "no", 4 * MIB, 40_000 * MIB),
         ("", "kept = []", "yes", 4 * MIB, 800 * MIB),
-        ("kept = collections.deque(maxlen=20)", "pass", "yes", None, 0),
+        ("kept = collections.deque(maxlen=20)", "pass", "yes", 4 * MIB, 80 * MIB),
         ("", "kept = Latest()", "yes", None, 0),
     ],
     ids=["across epochs", "within an epoch", "a deque", "a short window"],
@@ -149,14 +149,14 @@ def test_growth_is_carried_on_to_the_end_of_its_loop(project, before, each_epoch
         {before}
         for epoch in range(50):
             {each_epoch}
-            for (x,) in loader:
+            for x in torch.ones(200, 32, 16):
                 kept.append(step(x).repeat(1, 128))
         """,
     )
     result = estimate_job(project, "--gpu", "2GiB", "job.py")
     assert (result["fits"], result["growth_per_step"]) == (fits, growth)
     assert needed < result["needed"]["low"] < needed + 300 * MIB
-    assert (result["steps_until_oom"] is None) == (result["max_batch_size"] is not None) == (fits == "yes")
+    assert (result["steps_until_oom"] is None) == (fits == "yes")
 
 
 def test_slight_growth_does_not_take_the_blame_for_a_batch_that_is_too_large(project):
@@ -173,7 +173,7 @@ def test_slight_growth_does_not_take_the_blame_for_a_batch_that_is_too_large(pro
     )
     result = estimate_job(project, "--gpu", "2GiB", "job.py")
     assert (result["fits"], result["growth_per_step"], result["steps_until_oom"]) == ("no", 4000 * 16 * 4, None)
-    assert 700 < result["max_batch_size"] < 768
+    assert 570 < result["max_batch_size"] < 640
 
 
 def test_a_script_that_raises_still_gets_json(project):

@@ -102,7 +102,7 @@ def test_the_example_fills_a_card_until_it_is_fixed(project):
     assert before.returncode == 1 and 0 < before.report["runtime"]["steps_until_oom"] < 313
     assert run_cli("check", "--fix", "--unsafe-fixes").returncode == 0
     after = run_cli("run", "--device", "virtual", "--gpu", "8GiB", "train.py")
-    assert after.returncode == 0 and after.out.count("flat at") == 4 and not (project / "model.pt").exists()
+    assert after.returncode == 0 and after.out.count("flat at") == 3 and not (project / "model.pt").exists()
 
 
 def test_running_out_of_memory_still_gives_the_report(project):
@@ -257,13 +257,86 @@ def test_what_runs_alone_runs_under_the_probe(project, code):
     assert done.returncode == 0 and "Traceback" not in done.err, done.err
 
 
-def test_a_run_too_short_to_show_a_leak_does_not_deny_one(project):
-    write(
+def test_a_script_too_short_to_show_a_leak_does_not_deny_one(project):
+    write_job(project, "for x in torch.ones(int(sys.argv[1]), 32, 16):\n    step(x)\n")
+    short, enough = (run_cli("run", "--device", "virtual", "job.py", steps).out for steps in (3, 4))
+    assert "no loop ran for the 4 steps" in short and "and no leak" in enough
+
+
+def test_growth_fails_a_run_by_its_weight(project):
+    lines = write_job(
         project,
-        {"job.py": "import torch\nx = torch.ones(1).cuda()\nfor _ in torch.utils.data.DataLoader(range(9)): pass"},
+        """
+        total, window, heavy = 0, collections.deque(maxlen=100), []
+        for epoch in range(3):
+            metric = []
+            for (x,) in loader:
+                loss = model(x.cuda()).sum()
+                loss.backward()
+                optimizer.step()
+                total += loss
+                eval("window").append(step(x))
+                eval("metric").append(step(x))
+                if len(sys.argv) > 1:
+                    eval("heavy").append(step(x).repeat(1, 64))
+        """,
     )
-    short, enough = (run_cli("run", "--device", "virtual", "--steps", steps, "job.py").out for steps in (4, 5))
-    assert "no loop ran for the 5 steps" in short and "flat at 4 B" in short and "and no leak" in enough
+    light = probe("run", "job.py")
+    found = {
+        each["runtime"]["holder"]: (each["severity"], each["runtime"]["bound_bytes"])
+        for each in light.report["findings"]
+        if each["runtime"]["holder"]
+    }
+    assert found == {
+        "total": ("note", None),
+        "window": ("note", 100 * HIDDEN_BYTES),
+        "metric": ("note", 200 * HIDDEN_BYTES),
+    }
+    heavy = probe("run", "job.py", "heavy")
+    assert (light.returncode, heavy.returncode, [each["line"] for each in confirmed(heavy.report)]) == (
+        0,
+        1,
+        [len(lines)],
+    )
+
+
+def test_a_note_that_is_measured_at_megabytes_a_step_fails_the_run(project):
+    write_job(
+        project,
+        """
+        outputs = []
+        with torch.no_grad():
+            for (x,) in loader:
+                outputs.append(model(x.cuda().repeat(4096, 1)))
+        """,
+    )
+    assert run_cli("check", "job.py").returncode == 0
+    done = probe("run", "job.py")
+    assert done.returncode == 1 and [each["code"] for each in confirmed(done.report)] == ["MEM401"]
+
+
+def test_graphs_that_are_gathered_for_one_backward_pass_are_not_to_be_detached():
+    done = probe("run", "gathered_micro_batches.py", cwd=PROGRAMS)
+    (finding,) = done.report["findings"]
+    assert (
+        "up to 10 graphs" in finding["message"] and "backward()" in finding["help"] and "detach" not in finding["help"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("script", "line", "holder"), [("dense_adjacency.py", 8, "graph.links"), ("spare_copy.py", 25, "spare")]
+)
+def test_without_a_leak_the_lines_and_holders_of_the_peak_are_shown(script, line, holder):
+    totals = probe("run", script, cwd=PROGRAMS).report["runtime"]
+    assert line in [each["line"] for each in totals["lines"][:3]] and holder in [
+        each["name"] for each in totals["holders"][:2]
+    ]
+
+
+def test_a_script_that_catches_its_error_has_still_run_out(project):
+    write_job(project, "try:\n    torch.empty(2**30, device='cuda')\nexcept RuntimeError:\n    pass\n")
+    done = run_cli("run", "--device", "virtual", "--gpu", "2GiB", "job.py")
+    assert done.returncode == 1 and "ran out of memory at job.py:13, and caught the error" in done.out
 
 
 @pytest.mark.parametrize("seconds", ["0.01", "1"])

@@ -1,6 +1,5 @@
 """Code that is written for CUDA runs on the virtual GPU."""
 
-
 import pytest
 from training import confirmed, contents, probe, write_job
 

@@ -102,9 +102,10 @@ class Calls:
         finally:
             context.depth -= 1
 
-    def _build_optimizer(self, original: Function, *args: Any, **kwargs: Any) -> None:
+    def _build_optimizer(self, original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         self._director.has_optimizer = True
-        original(*args, **kwargs)
+        original(optimizer, *args, **kwargs)
+        self._tracker.label((each for group in optimizer.param_groups for each in group["params"]), "weights")
 
     def _before_update(self, optimizer: torch.optim.Optimizer, *details: object) -> None:
         self._tracker.role = "optimizer"

@@ -15,7 +15,7 @@ def when_imported(name: str, adapter: Adapter) -> None:
     if sys.modules.get(name) is not None:
         adapter(sys.modules[name])
         return
-    if _Finder not in sys.meta_path:  # type: ignore[comparison-overlap]
+    if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     _waiting.setdefault(name, []).append(adapter)
 

@@ -61,14 +61,11 @@ class Instruments:
         if is_out_of_memory and not self._has_run_out:
             self._sampler.weigh_peak(frames)
         self._cards.tell()
-        if director.has_skipped and director.has_optimizer and not director.has_update:
-            missed = "no optimizer stepped" if director.has_backward else "nothing was trained"
-            self._channel.send(
-                Gap(
-                    f"The script makes an optimizer, but {missed} in the steps that were run. Raise `--steps`, or set the script's options so that it trains sooner.",
-                    "blocks",
-                )
-            )
+        is_missed = not director.has_backward or (director.has_optimizer and not director.has_update)
+        if director.has_skipped_training and is_missed:
+            missed = "No optimizer stepped" if director.has_backward else "The loops can train, but nothing was trained"
+            advice = "Raise `--steps`, or set the script's options so that it trains sooner."
+            self._channel.send(Gap(f"{missed} in the steps that were run. {advice}", "blocks"))
         self._tracker.is_active = False
 
     def is_at_work_in(self, thread: threading.Thread) -> bool:

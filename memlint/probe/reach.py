@@ -39,7 +39,7 @@ class Reached(NamedTuple):
     """Such as `train:meters.loss.sum`."""
     value: Any
     owner: Any
-    key: object
+    key: Any
     depth: int
     depth_in_libraries: int
     is_item: bool
@@ -80,7 +80,7 @@ def reach(
         elif id(value) not in seen:
             seen.add(id(value))
             yield each
-            in_libraries = each.depth_in_libraries + _is_librarys(kind)
+            in_libraries = each.depth_in_libraries + _is_librarys(str(kind.__module__))
             if each.depth < _DEEPEST and in_libraries <= deepest_in_libraries:
                 for step, part, key in _parts(value):
                     if not issubclass(type(part), _ATOMS) or key in counters:
@@ -118,8 +118,7 @@ def base_of(collection: Any) -> Any:
 
 
 @functools.cache
-def _is_librarys(kind: type) -> bool:
-    module = kind.__module__
+def _is_librarys(module: str) -> bool:
     return module not in ("builtins", "collections", "types", "argparse", "functools") and not places.is_users_module(
         module
     )

@@ -74,6 +74,10 @@ class Sampler:
         if (memory := self._passes.pop(current, None)) is not None and memory.watch is not None:
             self._tracer.stop(memory.watch)
 
+    def overlook_changes(self) -> None:
+        """Those that the probe itself has just made."""
+        self._tracer.overlook_changes()
+
     def stand_down(self) -> None:
         for each in list(self._passes):
             self.stop_watching(each)

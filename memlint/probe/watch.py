@@ -22,8 +22,7 @@ class Watch:
         self.growers: dict[str, set[Stack]] = {}
         self.writers: dict[int, Stack] = {}
         """The stack that last wrote each storage."""
-        self.collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:1]]
-        self.collections += [(name, each) for name, holding in holdings.items() for each in holding.collections[1:8]]
+        self.collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:8]]
         self.tuples: dict[str, int | None] = {name: None for name, holding in holdings.items() if holding.is_tuple}
         """A tuple grows by being replaced, so its variable is watched."""
         self._lengths = [len(each) for _, each in self.collections]
@@ -36,11 +35,11 @@ class Watch:
             self._lengths[index] = len(collection)
         for name, length in self.tuples.items() if frame else ():
             function, _, variable = name.partition(":")
-            if frame and frame.f_code.co_name == (function or "<module>"):
-                if isinstance(value := frame.f_locals.get(variable), tuple):
-                    if length is not None and len(value) > length:
-                        self.growers.setdefault(name, set()).add(stack)
-                    self.tuples[name] = len(value)
+            is_its_frame = frame is not None and frame.f_code.co_name == (function or "<module>")
+            if frame and is_its_frame and isinstance(value := frame.f_locals.get(variable), tuple):
+                if length is not None and len(value) > length:
+                    self.growers.setdefault(name, set()).add(stack)
+                self.tuples[name] = len(value)
 
 
 class Tracer:
@@ -69,9 +68,13 @@ class Tracer:
         if not self._watches:
             self._tracker.writers = None
             sys.settrace(self._outer)
-            threading.settrace(None)  # type: ignore[arg-type]
+            threading.settrace(None)
             self._trace_frames(None)
         return watch
+
+    def overlook_changes(self) -> None:
+        for watch in self._watches:
+            watch.compare((), None)
 
     def join_thread(self) -> None:
         """CUDA runs backward, and so its hooks, on a thread that Python has not started."""

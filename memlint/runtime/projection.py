@@ -7,6 +7,7 @@ tensor is replaced by a larger one in each step, such as a cache of keys and val
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from memlint.runtime.history import Block, History, Moment
 from memlint.runtime.rates import Change, rate_of
 from memlint.runtime.traces import Pass, Trace
 
+_FOR_EACH_WEIGHT = {"gradients": 1, "optimizer": 2}
 _ENDLESS = 10**15
 """Steps, enough to reach any bound."""
 
@@ -105,11 +107,11 @@ class _Enlargement:
 
 class _Projector:
     def __init__(self, trace: Trace, with_uncertain: bool, with_skipped: bool) -> None:
-        self.cards: defaultdict[int, History] = defaultdict(lambda: History(settings=self._settings))
         self.growths: list[Growth] = []
         self._trace, self._with_uncertain, self._with_skipped = trace, with_uncertain, with_skipped
         given = trace.all(events.AllocatorSettings)
-        self._settings = Settings.parse(given[-1].options, given[-1].fraction) if given else Settings()
+        settings = Settings.parse(given[-1].options, given[-1].fraction) if given else Settings()
+        self.cards: defaultdict[int, History] = defaultdict(lambda: History(settings=settings))
         bounds = trace.all(events.Bound)
         self._caps: Counter[int] = Counter()
         for sizes in {
@@ -260,7 +262,7 @@ class _Projector:
             is_certain &= is_sure
             if self._with_skipped and (self._with_uncertain or (is_sure and skip.is_certain)):
                 if site in piling:
-                    carried += self._pile_up(current, site, count, steps)
+                    carried += self._pile_up(current, site, count, steps, piling)
                 else:
                     carried += self._enlarge(current, site, count, *widening[site])
         rates = kept or {site: rate for site, (rate, _) in widening.items()}
@@ -303,12 +305,16 @@ class _Projector:
                 found[site] = sum(rises) // len(rises), 0
         return found
 
-    def _pile_up(self, current: _Open, site: int, count: int, steps: list[_Step]) -> int:
+    def _pile_up(self, current: _Open, site: int, count: int, steps: list[_Step], piling: Iterable[int]) -> int:
         rate = rate_of(_changes(site, steps))
         size = min(round(rate.over(count)), self._caps.get(site, _ENDLESS * 2**20) - self._sizes[site])
+        card, latest, _ = self._latest[site]
+        if latest.role in _FOR_EACH_WEIGHT:  # state that is made on first use stops at that of all the weights
+            weights = sum(block.size for *_, block in self._live.values() if block.role == "weights")
+            has_more_weights = any(self._latest[each][1].role == "weights" for each in piling)
+            size = size if has_more_weights else min(size, _FOR_EACH_WEIGHT[latest.role] * weights - self._sizes[site])
         if size <= 0:
             return 0
-        card, latest, _ = self._latest[site]
         block, tensors = (
             Block(size, latest.role, latest.layer, latest.line),
             max(1, size // rounded(max(1, latest.size))),

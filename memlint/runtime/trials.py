@@ -6,6 +6,7 @@ import errno
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from memlint.probe.trace import (
     Advanced,
@@ -48,8 +49,9 @@ def record_patiently(
         recording.ending = replace(ending, outcome="stopped", cause="")
         recording.output = ""
     if needed := recording.trace.all(NeededValues):
+        weight: Literal["blocks", "caveat"] = "blocks" if launch.request.estimate else "caveat"
         text = f"The result of `{needed[0].operation}` depends on values, and the job is too large to run with them."
-        recording.own_gaps.append(Gap(f"{text} Try it with a small batch.", "blocks"))
+        recording.own_gaps.append(Gap(f"{text} Try it with a small batch.", weight))
     return launch, recording
 
 
@@ -77,10 +79,19 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
     has_failed &= bool(recording.ending.line) and _blames_values(recording)
     needed = trace.all(NeededValues)
-    if has_failed and not needed and (gentler := _with_a_loop_left_alone(launch, trace)) is not None:
+    if (
+        has_failed
+        and not (needed and request.estimate)
+        and (gentler := _with_a_loop_left_alone(launch, trace)) is not None
+    ):
         return gentler
     was_blank = not request.needs_values and (request.shapes_only or bool(needed) or trace.peak > GIB // 2)
-    if (has_failed or needed) and was_blank and trace.device == "virtual" and 0 < trace.peak <= LARGEST_REAL_RUN:
+    if (
+        (has_failed or (needed and request.estimate))
+        and was_blank
+        and trace.device == "virtual"
+        and 0 < trace.peak <= LARGEST_REAL_RUN
+    ):
         purpose = f" for `{needed[0].operation}`" if needed else ""
         return launch.but(shapes_only=False, needs_values=True), (
             f"It needs real values{purpose}; running it again with them, which is slower"

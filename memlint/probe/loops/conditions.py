@@ -26,25 +26,32 @@ class Condition:
     first_outcome: bool | None = None
     is_by_chance: bool = False
     """It compares a value that the loop computes, such as an accuracy."""
-    has_been_true: bool = False
+    is_always_true: bool = True
+    was_tried: bool = False
+    last_step: tuple[int, int] = (0, 0)
+    """The number of the innermost pass that last evaluated it, and the index of that step."""
     is_quiet: bool = False
     """Its rare branch has been seen to keep nothing."""
     is_counter: bool = False
     _raw: float | None = None
     _missed: float = 0
+    _stride: float = 0
 
     def value_of(self, raw: float) -> float:
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
         self.is_by_chance |= bool(moved) and self.source.guards_calls
-        if self._missed and 0 <= moved / self._missed < 0.5:
-            self.offset += self._missed
+        if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
+            self.offset += (
+                self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
+            )
         elif self.offset and moved * self.offset < 0:  # it has started over
             self.offset = 0
         self._missed = 0
         return raw + self.offset
 
-    def skip(self, distance: float) -> None:
-        self._missed += distance
+    def skip(self, distance: float, stride: float) -> None:
+        """`stride` is what one more step adds, where that is known."""
+        self._missed, self._stride = self._missed + distance, stride
 
     @property
     def is_momentary(self) -> bool:
@@ -70,7 +77,8 @@ class Trend:
     """The steps at which it came out otherwise than in the two before."""
     rare_outcome: bool | None = None
     has_kept: bool = False
-    level_before_visit: int = 0
+    before_visit: tuple[int, int] = (0, 0)
+    """What the loop kept, and how high a step rose."""
     _outcomes: list[bool] = field(default_factory=list)
 
     @property

@@ -41,7 +41,7 @@ class Director:
         self.request, self.tracker, self.channel, self.sampler = request, tracker, channel, sampler
         self.thread = _Thread()
         self.conditions: dict[Place, Condition] = {}
-        self.has_optimizer = self.has_backward = self.has_update = self.has_skipped = False
+        self.has_optimizer = self.has_backward = self.has_update = self.has_skipped_training = False
         self.work = 0
         """Counts forward and backward passes."""
         self.before_work: Callable[[object], None] = lambda model: None
@@ -107,7 +107,9 @@ class Director:
         step.periods += [each.period for each in step.visited if each.period > 1]
         is_sampled = current.steps_run < self._sampled_until.get(current, _MOST_STEPS_SAMPLED + self.request.steps)
         is_sampled &= current.repeats or step.repeats or step.drew_batch or step.has_work
-        sample = self.sampler.sample(current) if is_sampled else self.sampler.stop_watching(current)
+        if not is_sampled:
+            self.sampler.stop_watching(current)
+        sample = self.sampler.sample(current) if is_sampled else None
         current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
         if is_sampled:
             self._progress.setdefault(current, Progress(tracker, self.channel)).look()
@@ -123,7 +125,8 @@ class Director:
         """Tells the trace, and moves the script's counters and lists on as those steps would have."""
         if count is not None and count <= 0:
             return
-        self.has_skipped = True
+        current.has_skipped = current.has_just_skipped = True
+        self.has_skipped_training |= current.loop.trains
         current.loop.is_flat = not (current.is_rising or current.is_widening or current.is_varied)
         can_be_run = count is not None and current.loop.may_cut and count * current.cost <= _OPERATIONS_TO_RUN_WHOLE
         progress = self._progress.get(current)
@@ -139,10 +142,12 @@ class Director:
         if current.loop.may_advance:
             self.channel.send(Advanced(current.loop.line))
             for trend in behind:
-                distance = trend.slope * count
-                trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance)
+                distance, is_in_each_step = trend.slope * count, trend.points[-1][0] == current.index - count - 1
+                stride = trend.slope if is_in_each_step and not trend.is_nested else 0
+                trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance, stride)
             if progress is not None:
                 progress.advance(count, min(count, current.shortest_clearing or count), is_to_end=is_to_end)
+                self.sampler.overlook_changes()
 
     def fills_a_memo(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].fills_a_memo

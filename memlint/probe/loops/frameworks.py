@@ -38,6 +38,7 @@ class _Lightning:
             math.inf if epochs < 0 else epochs,
             trainer.max_steps * trainer.accumulate_grad_batches if has_steps else math.inf,
             lambda length: min(length, limit) if isinstance(limit, int) else max(1, length * limit),
+            is_certain=trainer.check_val_every_n_epoch == 1,
         )
         # Intervals and fractions of the real length would never come round in the shortened one.
         trainer.val_check_interval, trainer.check_val_every_n_epoch = 1.0, 1

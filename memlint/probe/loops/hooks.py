@@ -66,7 +66,7 @@ class ListeningHooks(Hooks):
         condition = self._condition(place, test, 0)
         condition.is_by_chance = True
         outcome, condition.forced = bool(outcome) or bool(condition.forced), None
-        condition.has_been_true |= outcome
+        self._note(condition, outcome)
         return outcome
 
     def truth(self, place: Place, value: Any) -> Any:
@@ -110,9 +110,14 @@ class ListeningHooks(Hooks):
             return condition.first_outcome
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
         condition.modulus, condition.marks = modulus, marks or (0,)
-        condition.has_been_true |= outcome
+        self._note(condition, outcome)
         director.on_condition(condition, value, outcome)
         return outcome
+
+    def _note(self, condition: Condition, outcome: bool) -> None:
+        innermost = next((each for each in reversed(self._director.thread.stack) if each.repeats), None)
+        condition.is_always_true &= outcome
+        condition.last_step = (innermost.number, innermost.index) if innermost else (0, 0)
 
     def _condition(self, place: Place, test: str, modulus: int) -> Condition:
         conditions = self._director.conditions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import GeneratorType
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 
 from .. import reach
 from .director import Director
-from .loaders import Feed, Loaders
+from .loaders import Feed, Loaders, batch_size_of
 from .measures import size_of
 from .passes import Pass
 
@@ -28,7 +28,6 @@ class Items:
         self._director, self._loaders, self._pass = director, loaders, current
         self._range = iterable if type(iterable) is range else None
         self._iterator: Iterator[Any] = iter(iterable)
-        self._sized = len(iterable) if type(iterable) in (list, tuple, range, dict) and _has_length(iterable) else None
         self._is_counting = self._is_made_by_model = False
         self._largest = 0
         self.is_while = is_while
@@ -102,6 +101,7 @@ class Items:
         operations, allocations, iterations = tracker.operations, tracker.allocations, self._loaders.iterations
         is_scanned = any(each.is_indexed for each in self.feeds)
         current, start = self._pass, self._pass.index
+        samples = max((batch_size_of(each.loader) or 1 for each in self.feeds), default=1)
         largest: list[Any] = []
         drawn = made = elements = 0
         has_ended = False
@@ -117,7 +117,7 @@ class Items:
                 if type(item) not in _PLAIN and not is_scanned:
                     size = size_of(item)
                     is_blank = director.request.shapes_only and tracker.allocations > allocations
-                    made, elements = made + 1, elements + size * (not is_blank)
+                    made, elements = made + samples, elements + size * (not is_blank)
                     if size > self._largest and director.request.estimate:
                         self._largest, largest = size, [item]
                 if (
@@ -146,10 +146,8 @@ class Items:
             owner = frame.f_locals.get("self") if frame and frame.f_code.co_name == "__iter__" else None
             is_exact = _has_length(owner) and not isinstance(owner, torch.utils.data.Dataset)
             return max(0, len(owner) - taken) if is_exact else None  # type: ignore[arg-type]
-        if self._range is not None and self._sized is None:
-            return None
-        if (hint := operator.length_hint(iterator, -1) if hasattr(iterator, "__length_hint__") else -1) >= 0:
-            return hint
+        with suppress(AttributeError, OverflowError, TypeError):
+            return operator.index(iterator.__length_hint__())
         return None
 
 

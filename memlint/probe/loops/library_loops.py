@@ -34,6 +34,8 @@ class Schedule:
     batches: float = math.inf
     """In all."""
     batches_an_epoch: Callable[[int], float] = float
+    is_certain: bool = True
+    """False where the shortened epochs do more than the real ones."""
     is_over: bool = False
     """The adapter ends the run after this epoch."""
 
@@ -178,7 +180,11 @@ class LibraryLoops:
             count = min(schedule.epochs, schedule.batches / per_epoch if schedule.batches < math.inf else math.inf)
             epochs.length = None if count == math.inf else math.ceil(count)
             end = force_changes(epochs)
-            director.skip(epochs, None if end is None else end - epochs.index - 2, is_certain=end is not None)
+            director.skip(
+                epochs,
+                None if end is None else end - epochs.index - 2,
+                is_certain=end is not None and schedule.is_certain,
+            )
 
     def _before_work(self, model: object) -> None:
         """Before a forward pass, and with None after a backward pass."""

@@ -12,6 +12,7 @@ from .rewrite import Place
 _STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
 _STEPS_TO_SEE_VARIETY = 30
 _MOST_VISITS = 3
+_LEAST_SURPRISE = 2048
 
 
 @dataclass(eq=False)
@@ -69,11 +70,14 @@ class Pass:
     spans: list[int] = field(default_factory=list)
     """How far each of those steps rose above its start."""
     has_changed: bool = False
+    has_skipped: bool = False
+    has_just_skipped: bool = False
     changes_ahead: dict[Place, int] = field(default_factory=dict)
     shortest_clearing: int | None = None
     """The period of a branch that may empty a list, and that the skipped steps would have taken."""
     _costs: list[int] = field(default_factory=list)
     _level: int = 0
+    _height: int = 0
     _branches_in_a_row: int = 0
     _took_branch: bool = False
     _unjudged: list[Trend] = field(default_factory=list)
@@ -87,26 +91,37 @@ class Pass:
         self.models = step.models or self.models
         self._costs = [*self._costs[-2:], operations - step.operations_before]
         self.cost = max(1, min(self._costs))
-        before, rise, self._level = self._level, level - self._level, level
-        for trend in step.visited:
-            trend.visits += 1
-            trend.level_before_visit = before if self.steps_run else level
-        # What a branch has kept shows best a step later: gradients that it has freed are back by then.
-        self._unjudged += step.visited
-        if not step.visited or not rise or len(self._unjudged) > 20:
-            for trend in self._unjudged:
-                trend.has_kept = level > trend.level_before_visit
-                trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
-            self._unjudged = []
+        before, self._level = self._level, level
+        span = step.peak - step.allocated_before
+        self._judge_visits(before, level)
+        if self.has_just_skipped and not step.periods and self._is_a_surprise(level - before, span):
+            self.start_over()
         follows_branch, self._took_branch = self._took_branch, bool(step.periods)
-        if follows_branch and self.levels and not self.is_rising and rise and not step.periods:
-            pass  # it puts back what the branch has taken away
-        elif not step.periods or not self.levels:
-            self.levels.append((self.levels[-1] if self.levels else 0) + rise)
-            self.spans.append(step.peak - step.allocated_before)
+        puts_back = follows_branch and level != before and not self.is_rising  # what the branch has taken away
+        if not (step.periods or puts_back) or not self.levels:
+            self.levels.append((self.levels[-1] if self.levels else 0) + level - before)
+            self.spans.append(span)
+        self.has_just_skipped = False
         self.steps_run += 1
         self._branches_in_a_row = self._branches_in_a_row + 1 if step.periods else 0
         self.index += 1
+
+    def _judge_visits(self, before: int, level: int) -> None:
+        """What a branch has changed shows best a step later: gradients that it has freed are back by then."""
+        visited = self.step.visited
+        for trend in visited:
+            trend.visits += 1
+            trend.before_visit = (before, self._height) if self.steps_run else (level, self.step.peak)
+        self._unjudged += [each for each in visited if each.condition.source.guards_work or level != before]
+        if not visited or len(self._unjudged) > 20:
+            for trend in self._unjudged:
+                trend.has_kept = level > trend.before_visit[0] or self.step.peak > 1.05 * trend.before_visit[1]
+                trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
+            self._unjudged, self._height = [], self.step.peak
+
+    def _is_a_surprise(self, rise: int, span: int) -> bool:
+        was_steady = bool(self.spans) and not (self.is_rising or self.is_widening or self.is_varied)
+        return was_steady and (rise > _LEAST_SURPRISE or abs(span - self.spans[-1]) > 0.05 * span)
 
     @property
     def is_heard(self) -> bool:

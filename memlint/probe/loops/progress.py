@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import cycle, islice
@@ -47,7 +48,7 @@ class Progress:
 
     def look(self) -> None:
         """At the end of a step."""
-        courses = {}
+        courses, memos_filled = {}, []
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
@@ -62,10 +63,11 @@ class Progress:
                         each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
                     )
                     course.per_item = None
-                self.fills_a_memo |= size > course.latest and _is_cache(each.value)
+                memos_filled += [each.value] if size > course.latest and _is_cache(each.value) else []
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
+        self.fills_a_memo = any(_capacity(each) is None for each in memos_filled)
 
     def tell_bounds(self, limits: list[tuple[int, int]]) -> None:
         bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
@@ -164,14 +166,18 @@ def _size(value: Any) -> int:
 
 
 def _capacity(collection: Any) -> int | None:
+    """Whole numbers that come as keys in no order are taken to be drawn from 0 up to a little over the largest."""
     is_memoized = isinstance(collection, MemoizedFunction)
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
+    table = (
+        next((each for each in gc.get_referents(collection) if type(each) is dict), {}) if is_memoized else collection
+    )
+    keys = list(islice(reversed(dict.keys(table)), 1000)) if isinstance(table, dict) else []
+    if capacity is None and all(type(each) is int for each in keys) and keys not in (sorted(keys), sorted(keys)[::-1]):
+        return int(max(keys) * (1 + 1 / len(keys))) + 1
     return capacity
 
 
 def _is_cache(collection: Any) -> bool:
-    """It stops growing once it has seen every key. A dictionary whose keys come in no order is taken for one."""
-    if isinstance(collection, MemoizedFunction) or id(collection) in memos:
-        return True
-    keys = list(islice(reversed(dict.keys(collection)), 4 * _RECENT)) if isinstance(collection, dict) else []
-    return all(type(each) is int for each in keys) and keys != sorted(keys, reverse=True)
+    """It stops growing once it has seen every key."""
+    return isinstance(collection, MemoizedFunction) or id(collection) in memos

@@ -23,8 +23,18 @@ class Names:
     indices: set[str] = field(default_factory=set)
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
+    of_functions: dict[str, frozenset[str]] = field(default_factory=dict)
+    """What the functions of each name mention."""
+
+    def lead_to_training(self, names: frozenset[str]) -> bool:
+        reached = list(names)
+        for name in reached:
+            reached += self.of_functions.get(name, frozenset()).difference(reached)
+        return "backward" in reached
 
     def update(self, other: Names) -> None:
+        for name, mentioned in other.of_functions.items():
+            self.of_functions[name] = mentioned.union(self.of_functions.get(name, ()))
         self.counters |= other.counters
         self.indices |= other.indices
         self.streaks |= other.streaks
@@ -35,6 +45,8 @@ def names_of(tree: ast.AST) -> Names:
     for node in ast.walk(tree):
         if isinstance(node, ast.Subscript):
             found.indices |= names_in(node.slice)
+        elif isinstance(node, ast.FunctionDef):
+            found.of_functions[node.name] = names_in(node).union(found.of_functions.get(node.name, ()))
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := _zeroed_in(one)) and zeroed & _counted_in(other)

@@ -10,13 +10,14 @@ from typing import Any
 import torch
 
 from ..trace import IRREGULAR, Advanced, Gap, Skipped, place_text
+from .chances import Chances
 from .conditions import Trend
 from .director import Director
 from .items import Items
 from .loaders import Loaders
 from .passes import Pass
 from .ragged import longest_rows
-from .rewrite import LoopSource
+from .rewrite import SOURCES, LoopSource
 
 _SHORT = 16
 """A sequence of up to this many items may be one of settings or of models, so all of it is run."""
@@ -38,7 +39,9 @@ class UserLoop:
         self._has_sought_worst = False
         self._knows_worst = False
         self._waypoints: list[int] | None = None
+        self._had_changed = False
         self._undo = ExitStack()
+        self._chances = Chances(director, current)
         self.skipped = 0
 
     def steps(self) -> Iterator[Any]:
@@ -61,6 +64,8 @@ class UserLoop:
             self._undo.close()
             if has_left_early and current.repeats and director.tracker.is_active:
                 self._note_early_exit()
+            if current.has_skipped and not director.has_backward:
+                director.has_skipped_training |= SOURCES.names.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
 
     def _is_long_without_a_model(self) -> bool:
@@ -108,6 +113,8 @@ class UserLoop:
             self._has_sought_worst = True
             if self._seek_worst_batch():
                 return False
+        if current.loop.may_advance and not self._is_accumulating() and self._chances.take():
+            return False
         if director.request.estimate and director.fills_a_memo(current) and current.is_rising and not current.feeds:
             return not self._can_afford(_LONG_WALK)
         if current.is_widening and not self._knows_worst:
@@ -163,14 +170,12 @@ class UserLoop:
             return
         end = None if current.length is None else current.length - self._tail
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
-        target = min([*landings, *self._next_waypoint(), *([] if end is None else [end])], default=None)
+        target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
         if target is None and self._may_end_by_itself():
             return
         if target is not None and (target <= current.index or self._is_cheaper_to_walk(target - current.index)):
             self._walk_until = target
             return
-        if target in (end, None):
-            self._take_chances()
         self._jump(target, is_to_end=target == end)
 
     def _jump(self, target: int | None, *, is_to_end: bool) -> None:
@@ -194,7 +199,7 @@ class UserLoop:
     def _move_on_without_advancing(self, changes: list[tuple[int, Trend]]) -> None:
         """The script did not survive a jump, so a branch is reached only by running every step before it."""
         current, director = self._pass, self._director
-        end = min((step for step, trend in changes if trend.condition.source.ends_loop), default=current.length)
+        end = _end_of(current, changes)
         ahead = [(step, trend.condition) for step, trend in changes if end is None or step < end]
         if ahead and (ahead[0][0] - current.index) * current.cost + current.loop.spent_on_walks <= _WHOLE // 2:
             current.loop.spent_on_walks += (ahead[0][0] - current.index) * current.cost
@@ -241,38 +246,24 @@ class UserLoop:
         loop.spent_on_walks += cost
         return True
 
-    def _next_waypoint(self) -> list[int]:
+    def _next_waypoint(self, changes: list[tuple[int, Trend]]) -> list[int]:
         """A schedule that no comparison shows, such as `SIZES[step // 1000]`, may have its largest step midway."""
         current = self._pass
-        if self._waypoints is None:
-            is_cheap = self._director.request.estimate and current.cost < _CHEAP_WALK and not current.loop.is_flat
-            length = (current.length or 0) if is_cheap and not current.feeds else 0
-            self._waypoints = [length * part // 7 for part in range(1, 7)] if length else []
+        is_cheap = current.cost < _CHEAP_WALK and (self._director.request.estimate or not current.is_outer)
+        if self._waypoints is None and (not is_cheap or current.loop.is_flat or current.feeds):
+            self._waypoints = []
+        if self._waypoints is None or current.has_changed != self._had_changed:  # a change may have moved the end
+            end = _end_of(current, changes) if self._waypoints != [] else None
+            self._waypoints = [end * part // 7 for part in range(1, 7)] if end else []
+            self._had_changed = current.has_changed
         return [each for each in self._waypoints if each >= current.index][:1]
-
-    def _take_chances(self) -> None:
-        """A branch such as `if accuracy > best: test()` is taken at some step of the real loop."""
-        if self._director.request.estimate:
-            moving = {
-                place
-                for each in self._director.thread.stack
-                for place, trend in each.trends.items()
-                if trend.slope or (len(trend.points) < 2 and each is not self._pass)
-            }
-            for condition in self._director.conditions.values():
-                if condition.is_by_chance and not (
-                    condition.has_been_true or condition.is_counter or condition.place in moving
-                ):
-                    condition.forced = True
 
     def _doubt_unseen_steps(self, is_endless: bool) -> None:
         current = self._pass
-        if current.is_varied and not current.is_widening and not self._items.has_shown_all:
-            if current.may_show_a_larger_step or is_endless:
-                text = f"The steps of the loop at {place_text(current.loop.line)} differ in size, and the largest"
-                self._director.channel.send(
-                    Gap(f"{text} may not have been traced. Try it with the longest input.", "doubt")
-                )
+        may_be_larger = current.may_show_a_larger_step or (is_endless and current.is_varied)
+        if may_be_larger and not current.is_widening and not self._items.has_shown_all:
+            text = f"The steps of the loop at {place_text(current.loop.line)} differ in size, and the largest may not"
+            self._director.channel.send(Gap(f"{text} have been traced. Try it with the longest input.", "doubt"))
 
     def _note_early_exit(self) -> None:
         """Early stopping on a trial's values says nothing about the real run's."""
@@ -294,13 +285,17 @@ class UserLoop:
 def force_changes(current: Pass) -> int | None:
     """For a pass that gets one more step: it takes every branch that lies ahead. Returns where the real loop ends."""
     changes = current.next_changes()
-    end = min((step for step, trend in changes if trend.condition.source.ends_loop), default=current.length)
+    end = _end_of(current, changes)
     for step, trend in changes if current.loop.may_advance else ():
         if trend.condition.is_momentary and (end is None or step < end):
             trend.condition.forced = trend.condition.rare_outcome
             if trend.condition.modulus and trend.condition.source.trims:
                 current.shortest_clearing = min(trend.period, current.shortest_clearing or trend.period)
     return end
+
+
+def _end_of(current: Pass, changes: list[tuple[int, Trend]]) -> int | None:
+    return min((step for step, trend in changes if trend.condition.source.ends_loop), default=current.length)
 
 
 def _is_part_of_a_model(item: object) -> bool:

@@ -30,7 +30,7 @@ def install(aten: Any) -> None:
         wrap(torch, name, _for_cpu)
     wrap(torch, "clear_autocast_cache", _clear_cache)
     torch.set_autocast_dtype("cpu", torch.float16)
-    policies = {
+    policies: dict[str, Function] = {
         _TO_FLOAT32: partial(_with_casts, _to_float32),
         _WITH_FLOAT32_RESULT: _with_float32_result,
         _TO_LOWER_PRECISION: partial(_with_casts, to_lower),

@@ -15,6 +15,7 @@ from ..patching import wrap_on_import
 from ..protocol import Request
 from ..trace import HOST, Gap
 from ..tracker import Tracker
+from .autocast import HALVES
 from .scratch import SCRATCH
 from .shapes import ShapesOnly
 
@@ -22,6 +23,7 @@ _MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "d
 _CUBLAS_WORKSPACE, _CUBLAS_WORKSPACE_FROM_HOPPER = 8_519_680, 32 * 2**20
 _MOST_COMPUTED = 2**29
 """Bytes on the card, beyond which `run` too skips the arithmetic. On a CPU it would take hours."""
+_ONLY_SHAPES = Gap("The job is large for a CPU, so only its shapes were traced. Its losses mean nothing.", "caveat")
 _TRITON = Gap(
     "Triton kernels were not run. They allocate nothing themselves, but their results were missing.", "caveat"
 )
@@ -68,14 +70,20 @@ class Kernels:
             and _bytes_with(tracker, inputs) > _MOST_COMPUTED
         ):
             self.computes = False
-            text = "The job is too large to compute on a CPU, so only its shapes were traced. What it prints means nothing."
-            self._channel.send(Gap(text, "caveat"))
+            self._channel.send(_ONLY_SHAPES)
         if name in ("_softmax", "_log_softmax") and args[2]:  # the CPU has no kernel that widens
             args = (args[0].float() if self.computes else self.shapes.like(args[0], torch.float32), args[1], False)
         elif name.endswith("softmax_backward_data") and args[3] != args[0].dtype:
             narrow, args = args[3], (*args[:3], args[0].dtype)
             return func(*args).to(narrow) if self.computes else self.shapes.like(args[0], narrow)
-        result = func(*args, **kwargs) if self.computes else self.shapes.run(func, args, kwargs, inputs, card != HOST)
+        try:
+            result = (
+                func(*args, **kwargs) if self.computes else self.shapes.run(func, args, kwargs, inputs, card != HOST)
+            )
+        except RuntimeError as error:
+            if card == HOST or not re.search("not implemented for '(Half|BFloat16)'", str(error)):
+                raise
+            result = _in_float32(func, args, kwargs, next(each.dtype for each in inputs if each.dtype in HALVES))
         if card != HOST:
             if name in _MATRIX_PRODUCTS:
                 self.use_cublas(card)
@@ -85,6 +93,17 @@ class Kernels:
                 )
                 self.take_and_give_back(card, model(self.capability, result, *args, **kwargs), name)
         return result
+
+
+def _in_float32(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: torch.dtype) -> Any:
+    """For an operation that CUDA has in half precision, and the CPU has not."""
+
+    def cast(value: Any, before: torch.dtype, after: torch.dtype) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(cast(each, before, after) for each in value)
+        return torch.ops.aten._to_copy(value, dtype=after) if getattr(value, "dtype", None) == before else value
+
+    return cast(func(*cast(args, dtype, torch.float32), **kwargs), torch.float32, dtype)
 
 
 def _unscale(func: Any, args: tuple[Any, ...], computes: bool) -> None:

@@ -1,0 +1,204 @@
+"""Loops are shortened by what they do, and what their real length would bring is still seen."""
+
+import pytest
+from support import run_cli, write
+from training import probe, write_job
+
+from memlint.probe.loops.conditions import Condition, Trend
+from memlint.probe.loops.rewrite import TESTS
+from memlint.probe.loops.rewrite import TestSource as Source
+from memlint.sizes import MIB
+
+BLOCK = """
+x = torch.ones(32, 16)
+block = lambda mebibytes: torch.empty(mebibytes * 2**18, device="cuda")
+"""
+PEAKS = {
+    "behind an evaluation": """
+        for _ in range(10**6):
+            with torch.no_grad():
+                sum(model(x.cuda()).sum().item() for _ in range(10**6))
+            step(x), block(1000)
+        """,
+    "a rare branch under a counter": """
+        class Run:
+            steps = 0
+        run = Run()
+        while True:
+            for (x,) in loader:
+                step(x)
+                run.steps += 1
+                if run.steps % 7777 == 0 and run.steps > 20_000:
+                    block(1000)
+            if run.steps > 10**6:
+                break
+        """,
+    "a schedule without a branch": """
+        def train():
+            done = 0
+            while done < 10**6:
+                step(x), block(1 + done // 1001)
+                done += 1
+        train()
+        """,
+    "a countdown that keeps something": """
+        kept, left = [], 500
+        for _ in range(5000):
+            step(x)
+            left -= 1
+            if not left:
+                kept.append(block(100))
+                left = 500
+        """,
+    "a list that is trimmed": """
+        kept = []
+        for _ in range(10**6):
+            step(x), kept.append(block(1))
+            kept = kept[-1000:]
+        """,
+    "a list that is flushed": """
+        kept = []
+        for number, _ in enumerate(range(10**6), 1):
+            step(x), kept.append(block(1))
+            if number % 1000 == 0:
+                kept.clear()
+        """,
+    "a queue in one tensor": """
+        queue = block(0)
+        for _ in range(10**6):
+            step(x)
+            queue = torch.cat([queue, block(1)])[-500 * 2**18 :]
+        """,
+    "outputs that are joined after the loop": """
+        torch.cat([step(x).repeat(1, 80) for (x,) in loader])
+        """,
+    "early stopping on a trial's losses": """
+        kept, best, waited = [], 0, 0
+        for epoch in range(100):
+            for (x,) in loader:
+                step(x)
+            kept.append(block(10))
+            if best > 1:
+                waited = 0
+            else:
+                waited += 1
+            if waited >= 2:
+                break
+        """,
+    "a long row in a list": """
+        import random
+        rows = [[0] * (1000 if each == 4321 else 1) for each in range(5000)]
+        for _ in range(10**5):
+            step(x), block(len(random.choice(rows)))
+        """,
+    "a long row in a stream": """
+        def rows():
+            yield from ("a" * (1000 if each == 4321 else 1) for each in range(5000))
+        for row in rows():
+            step(x), block(len(row))
+        """,
+    "a history that is indexed by the epoch": """
+        history = {}
+        for epoch in range(50):
+            for (x,) in loader:
+                step(x)
+            history[epoch] = epoch and history[epoch - 1]
+        block(1000)
+        """,
+}
+"""Each peaks at 1,000 MiB."""
+
+
+@pytest.mark.parametrize("body", PEAKS.values(), ids=PEAKS)
+def test_the_real_peak_is_found(project, body):
+    write_job(project, BLOCK + "if True:" + body)
+    done = probe("estimate", "--gpu", "4GiB", "--timeout", 200, "job.py")
+    result = done.report["estimate"]
+    assert result["peak_allocated"] == pytest.approx(1017 * MIB, rel=0.02) and result["fits"] == "yes", done.err
+
+
+def test_growth_without_a_known_end_is_unknown_and_without_any_end_does_not_fit(project):
+    loop = "kept = []\nwhile {}:\n    step(x), kept.append(block(1))\n"
+    write_job(project, BLOCK + loop.format("not os.path.exists('stop')"))
+    done = run_cli("estimate", "--gpu", "80GiB", "job.py")
+    assert done.returncode == 2 and "It is not known whether" in done.out and "not known where" in done.out
+    write_job(project, BLOCK + loop.format("True"))
+    assert probe("estimate", "--gpu", "80GiB", "job.py").report["estimate"]["fits"] == "no"
+
+
+@pytest.mark.parametrize("command", ["run", "estimate"])
+def test_training_that_was_not_reached_gets_no_answer(project, command):
+    write_job(project, BLOCK + "for (x,) in loader:\n    step(x) if os.path.exists('ready') else model(x.cuda())\n")
+    done = run_cli(command, "--gpu", "8GiB", "job.py")
+    assert done.returncode == 2 and "nothing was trained" in " ".join(done.out.split())
+    assert "no leak" not in done.out and "It fits" not in done.out
+
+
+def test_loops_over_layers_and_settings_are_run_whole(project):
+    write_job(
+        project,
+        BLOCK
+        + """
+layers = [nn.Linear(16, 16).cuda() for _ in range(40)]
+for size in (1, 1, 1, 1, 1, 1, 2, 1):
+    hidden = x.cuda()
+    for number in range(len(layers)):
+        hidden = layers[number](hidden)
+        print("layer", size, number)
+""",
+    )
+    assert probe("run", "job.py").err.count("layer ") == 8 * 40
+
+
+def test_a_librarys_own_loop_is_shortened_too(project):
+    sampler = "def sample(model, x):\n    for _ in range(10**7):\n        model(x)\n"
+    write(project, {"libs/sampler.py": sampler, "libs/sampler-1.dist-info/RECORD": ""})
+    write_job(project, BLOCK + "import sampler\nsampler.sample(model, x.cuda())\nstep(x), block(1000)\n")
+    done = probe("estimate", "job.py", env={"PYTHONPATH": "libs"})
+    assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "lies in sampler.py" in done.err
+
+
+def test_the_longest_row_is_traced_and_shown(project):
+    write_job(
+        project,
+        """
+        rows = [torch.ones(900 if each == 4321 else 3, 16) for each in range(5000)]
+        pad = lambda batch: nn.utils.rnn.pad_sequence(batch, batch_first=True)
+        for x in DataLoader(rows, 8, shuffle=True, collate_fn=pad):
+            step(x)
+        """,
+    )
+    assert "(input 8 x 900 x 16)" in run_cli("estimate", "job.py").out
+
+
+def test_what_a_shortened_loop_gathers_has_its_real_length(project):
+    write_job(
+        project,
+        """
+        gathered = []
+        for number, (x,) in enumerate(DataLoader(loader.dataset, 30)):
+            gathered += step(x).sum(1).tolist()
+        print("got", number, len(gathered))
+        """,
+    )
+    assert "got 213 6400" in probe("run", "job.py").err
+
+
+@pytest.mark.parametrize("test", ["Lt", "LtE", "Gt", "GtE", "Eq"])
+@pytest.mark.parametrize(("start", "slope"), [(-100, 1), (-99, 3), (-100, 3), (70, -7), (-10.0, 0.25)])
+def test_the_step_at_which_a_comparison_turns_is_predicted(test, start, slope):
+    trend = Trend(Condition(("", 0, 0), Source(), test))
+    for step in range(3):
+        trend.add(step, start + step * slope)
+    turns = (step for step in range(3, 999) if TESTS[test](start + step * slope, 0) != TESTS[test](start, 0))
+    assert trend.next_change(3) == next(turns, None)
+
+
+@pytest.mark.parametrize(("start", "slope", "modulus"), [(0, 1, 500), (1, 32, 1000), (8, 32, 1000), (900, -3, 77)])
+def test_the_next_multiple_is_predicted(start, slope, modulus):
+    trend = Trend(Condition(("", 0, 0), Source(), "Eq", modulus))
+    for step in range(3):
+        trend.add(step, start + step * slope)
+    assert trend.next_change(5) == next(
+        (each for each in range(5, 9999) if (start + each * slope) % modulus == 0), None
+    )
