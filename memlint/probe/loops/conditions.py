@@ -117,7 +117,8 @@ class Trend:
         if not slopes or not math.isclose(slope := slopes[-1], slopes[0], rel_tol=1e-6):
             return 0
         self.condition.is_counter |= len(self.points) == 3 and slope != 0
-        return slope if abs(slope) == 1 or self.condition.is_counter else 0
+        is_sparse = self.points[-1][0] - self.points[-2][0] > 1 and self.condition.source.names_counter
+        return slope if abs(slope) == 1 or self.condition.is_counter or is_sparse else 0
 
     @property
     def period(self) -> int:

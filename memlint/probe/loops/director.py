@@ -112,7 +112,7 @@ class Director:
         sample = self.sampler.sample(current) if is_sampled else None
         current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
         if is_sampled:
-            self._progress.setdefault(current, Progress(tracker, self.channel)).look()
+            self._progress.setdefault(current, Progress(tracker, self.channel)).look(is_ordinary=not step.periods)
         self.after_step()
         holders, lines = (sample.holders, sample.lines) if sample else (None, ())
         periods = tuple(sorted(set(step.periods)))

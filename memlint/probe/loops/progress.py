@@ -46,13 +46,14 @@ class Progress:
         self._courses: dict[object, _Course] = {}
         self.fills_a_memo = False
 
-    def look(self) -> None:
-        """At the end of a step."""
+    def look(self, *, is_ordinary: bool) -> None:
+        """At the end of a step. What a rare branch adds is no rate."""
         courses, memos_filled = {}, []
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
-                course.rises = [*course.rises[-_RECENT:], size - course.latest]
+                if is_ordinary or not course.rises:
+                    course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 course.steps_since_fill += 1
                 course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
                     size < course.latest and type(each.value) is not int

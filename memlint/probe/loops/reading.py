@@ -44,7 +44,7 @@ def names_of(tree: ast.AST) -> Names:
     found = Names(counters=_counted_in([tree]))
     for node in ast.walk(tree):
         if isinstance(node, ast.Subscript):
-            found.indices |= names_in(node.slice)
+            found.indices |= _positions_in(node.slice)
         elif isinstance(node, ast.FunctionDef):
             found.of_functions[node.name] = names_in(node).union(found.of_functions.get(node.name, ()))
         elif isinstance(node, ast.If) and node.orelse:
@@ -95,6 +95,13 @@ def is_exit(statements: list[ast.stmt]) -> bool:
             return True
         pending += [(each, is_nested or isinstance(node, ast.For | ast.While)) for each in ast.iter_child_nodes(node)]
     return False
+
+
+def _positions_in(index: ast.AST) -> set[str]:
+    """The names in a subscript that could leave its range, as opposed to those that pick from a schedule."""
+    if isinstance(index, ast.Call) or (isinstance(index, ast.BinOp) and isinstance(index.op, ast.Mod)):
+        return set()
+    return {_last_name(index)}.union(*map(_positions_in, ast.iter_child_nodes(index))) - {""}
 
 
 def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dataclasses
 import operator
 import re
 import runpy
@@ -57,6 +58,7 @@ class TestSource:
     """Its branches store under a key, as a cache does on a miss."""
     guards_calls: bool = False
     """Its first branch calls something, and stays in the loop."""
+    names_counter: bool = False
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
     is_chance: bool = False
@@ -228,13 +230,14 @@ class _Rewriter(ast.NodeTransformer):
             return ast.copy_location(
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
-        is_streak = not names_in(node).isdisjoint(self._names.streaks)
+        is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))
         if len(node.ops) > 1 or test not in TESTS or is_text:
             return node
-        SOURCES.tests[place := self._place(node)] = TestSource(is_streak=True) if is_streak else self._test
+        source = dataclasses.replace(self._test, is_streak=is_streak, names_counter=names_counter)
+        SOURCES.tests[place := self._place(node)] = source
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
         return ast.copy_location(_hook("compare", place, ast.Constant(test), left, right), node)

@@ -176,9 +176,11 @@ class UserLoop:
         if target is not None and (target <= current.index or self._is_cheaper_to_walk(target - current.index)):
             self._walk_until = target
             return
-        self._jump(target, is_to_end=target == end)
+        is_sure = _end_of(current, changes) is not None or self._source.never_ends
+        self._jump(target, is_to_end=target == end, is_sure=is_sure)
 
-    def _jump(self, target: int | None, *, is_to_end: bool) -> None:
+    def _jump(self, target: int | None, *, is_to_end: bool, is_sure: bool) -> None:
+        """`is_sure` is false where the real loop may end before the target."""
         current = self._pass
         count = self._items.advance(None if target is None else target - current.index)
         if count is None and self._source.never_ends:
@@ -194,7 +196,8 @@ class UserLoop:
         if len(self._items.ready) > 1:
             current.step.periods.append(IRREGULAR)
         self.skipped += count
-        self._director.skip(current, count, is_to_end=is_to_end)
+        is_sure |= not (self._items.is_while or self._items.is_behind)
+        self._director.skip(current, count, is_certain=is_sure, is_to_end=is_to_end or self._items.has_shown_all)
 
     def _move_on_without_advancing(self, changes: list[tuple[int, Trend]]) -> None:
         """The script did not survive a jump, so a branch is reached only by running every step before it."""
@@ -253,9 +256,17 @@ class UserLoop:
         if self._waypoints is None and (not is_cheap or current.loop.is_flat or current.feeds):
             self._waypoints = []
         if self._waypoints is None or current.has_changed != self._had_changed:  # a change may have moved the end
-            end = _end_of(current, changes) if self._waypoints != [] else None
-            self._waypoints = [end * part // 7 for part in range(1, 7)] if end else []
+            if self._waypoints != [] and (end := _end_of(current, changes)) is not None:
+                self._waypoints = [end * part // 7 for part in range(1, 7)]
+            else:
+                self._waypoints = (
+                    []
+                    if self._items.is_while or self._waypoints == []
+                    else [3**power + power for power in range(5, 11)]
+                )
             self._had_changed = current.has_changed
+        if self._items.is_behind and current.length is None:
+            return []
         return [each for each in self._waypoints if each >= current.index][:1]
 
     def _doubt_unseen_steps(self, is_endless: bool) -> None:
