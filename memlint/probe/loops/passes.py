@@ -157,8 +157,10 @@ class Pass:
     def is_settled(self, least_steps: int) -> bool:
         if self.is_rising or self.is_widening:
             needed = _EPOCHS_TO_SEE_GROWTH if self.is_outer else max(_STEPS_TO_SEE_GROWTH, least_steps)
+        elif self.has_changed:
+            needed = 2 if self.is_outer else 4
         else:
-            needed = 2 if self.is_outer or self.loop.is_flat else 3 if self.has_changed else max(3, least_steps)
+            needed = 2 if self.is_outer or self.loop.is_flat else max(3, least_steps)
         is_open = self._unjudged or any(each.is_starting_over(self.index) for each in self.trends.values())
         return (len(self.levels) >= needed and not is_open) or self._branches_in_a_row > 2 * needed
 
