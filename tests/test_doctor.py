@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import sys
 import textwrap
 from types import SimpleNamespace
@@ -147,5 +148,12 @@ def test_gpus_and_their_processes(monkeypatch):
         monkeypatch.setattr(pynvml, name, answer)
     assert doctor_text.gpus(*list_gpus()).endswith(f"unknown  pid {2**30}  (not visible from here)\n")
     assert "Tesla T4: 12.0 GiB of 15.0 GiB in use" in doctor_text.gpus(*list_gpus())
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: index or unsupported(index))
+    assert [each.index for each in list_gpus()[0]] == [1]
+    with subprocess.Popen(["sh", "-c", "read line", "--api-key", "hunter2hunter2"], stdin=subprocess.PIPE) as other:
+        running = [SimpleNamespace(pid=other.pid, usedGpuMemory=1)]
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda handle: running)
+        assert doctor_text.gpus(*list_gpus()).endswith("--api-key ***\n")
     monkeypatch.setitem(sys.modules, "pynvml", None)
     assert list_gpus() == ([], "listing them needs `pip install nvidia-ml-py`")

@@ -30,6 +30,7 @@ def test_published_peaks(row):
     )
 
 
+@pytest.mark.full
 def test_vgg16_on_8_gib():
     result = estimate("--gpu", "8GB", "vgg16.py")
     assert (result["fits"], result["batch_size"]) == ("no", 128) and 64 <= result["max_batch_size"] <= 90
@@ -38,6 +39,7 @@ def test_vgg16_on_8_gib():
 @pytest.mark.parametrize(
     ("head", "layer"), [("conv", None), ("flatten", ("12.1", "Linear")), ("attention", ("12", "AttentionHead"))]
 )
+@pytest.mark.full
 def test_one_large_image_against_four_small_ones(head, layer):
     small, large = (
         estimate("image_size.py", "--head", head, "--size", size, "--batch-size", count)
@@ -50,6 +52,7 @@ def test_one_large_image_against_four_small_ones(head, layer):
         assert (large["layers"][0]["name"], large["layers"][0]["type"]) == layer
 
 
+@pytest.mark.full
 def test_where_one_sample_does_not_fit_it_says_why():
     result = estimate("--gpu", "2GiB", "fcn8s.py")
     assert result["max_batch_size"] == 0 and result["advice"][0].startswith("Even a batch of one does not fit: weights")
@@ -97,6 +100,7 @@ def test_the_largest_batch_fits_when_the_script_gives_it_to_all_its_loaders(proj
     assert estimate_job(project, "--batch-size", largest, "job.py", 32)["needed"] == by_script["needed"]
 
 
+@pytest.mark.full
 def test_a_loader_with_a_batch_of_its_own_is_named(project):
     write_job(project, WIDE + "\n    validate(1000)\n    train(32)")
     result = estimate_job(project, "--gpu", "2GiB", "--batch-size", 16, "job.py")
@@ -122,6 +126,7 @@ def test_a_loader_that_is_drawn_from_can_be_the_training_loader(project):
 
 
 @pytest.mark.parametrize("arguments", [[], ["--batch-size", "2740"]], ids=["its own batch", "a few large batches"])
+@pytest.mark.full
 def test_the_example_leaks_and_so_fits_at_no_batch_size(arguments):
     result = estimate("--gpu", "8GiB", REPOSITORY / "examples/train.py", *arguments)
     assert (result["fits"], result["max_batch_size"]) == ("no", None) and "`memlint run`" in result["advice"][0]
@@ -159,6 +164,7 @@ def test_growth_is_carried_on_to_the_end_of_its_loop(project, before, each_epoch
     assert (result["steps_until_oom"] is None) == (fits == "yes")
 
 
+@pytest.mark.full
 def test_slight_growth_does_not_take_the_blame_for_a_batch_that_is_too_large(project):
     write_job(
         project,

@@ -40,8 +40,8 @@ CHANGES = """
     os.close(os.open("../pyproject.toml", os.O_WRONLY | os.O_TRUNC))
     print("all held")
 """
-OLD_FILES = """best.pt last.pt raw array mapped archive renamed replaced deleted truncated child by_child bare shell_child
-    fork spawn weights features.h5 sample.png rows.parquet shell copied moved unlinked"""
+OLD_FILES = """best.pt last.pt raw array mapped archive renamed replaced deleted truncated child by_child bare
+    shell_child fork spawn weights features.h5 sample.png rows.parquet shell copied moved unlinked"""
 under_each_guard = pytest.mark.usefixtures("guard")
 
 

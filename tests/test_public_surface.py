@@ -95,11 +95,12 @@ def test_json_keys_of_run_and_estimate(project):
     report = probe("run", "job.py").report
     assert_keys(
         report["runtime"],
-        "device rank peak_allocated peak_reserved capacity out_of_memory steps_until_oom outcome cause hidden_leaks",
+        "device rank peak_allocated peak_reserved capacity out_of_memory steps_until_oom outcome cause hidden_leaks "
+        "unseen lines holders",
     )
     assert_keys(
         report["findings"][0]["runtime"],
-        "verdict holder device_bytes_per_step host_bytes_per_step graph_nodes_per_step wasted_bytes",
+        "verdict holder device_bytes_per_step host_bytes_per_step graph_nodes_per_step wasted_bytes bound_bytes",
     )
     report = probe("estimate", "job.py").report
     result = report["estimate"]
@@ -107,7 +108,7 @@ def test_json_keys_of_run_and_estimate(project):
     assert_keys(
         result,
         "peak_allocated peak_reserved needed parts capacity fits batch_size max_batch_size caveats "
-        "growth_per_step steps_until_oom peak_during lines layers advice",
+        "growth_per_step steps_until_oom peak_during lines layers advice unseen input_shape",
     )
     assert_keys(result["parts"], "weights gradients optimizer activations inputs other")
     assert_keys(result["lines"][0], "path line bytes")

@@ -96,6 +96,7 @@ def test_verdicts(project):
     assert (verdicts, done.returncode) == (["refuted", "not-reached"], 0)
 
 
+@pytest.mark.full
 def test_the_example_fills_a_card_until_it_is_fixed(project):
     shutil.copy(REPOSITORY / "examples/train.py", project)
     before = probe("run", "--gpu", "8GiB", "train.py")
@@ -182,6 +183,7 @@ def test_native_mode_leaves_the_cpu_alone(project):
     assert report["runtime"]["device"] == "cpu" and report["findings"][0]["runtime"]["device_bytes_per_step"] == 256_000
 
 
+@pytest.mark.full
 def test_each_rank_reports(project):
     write_job(
         project,

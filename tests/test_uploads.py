@@ -57,6 +57,7 @@ def test_requests_that_change_something_are_kept_back_unless_the_guard_is_off(pr
 
 
 @pytest.mark.parametrize("no_mounts", ["", "1"], ids=["mounts", "python"])
+@pytest.mark.full
 def test_nothing_is_pushed_to_a_hub_and_only_its_downloads_stay(project, server, no_mounts):
     done, changes = publish(project, server, "hub", MEMLINT_NO_MOUNTS=no_mounts)
     assert changes == [] and f"downloaded {CONTENT.decode()}" in done.err

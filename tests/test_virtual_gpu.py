@@ -1,7 +1,11 @@
 """Code that is written for CUDA runs on the virtual GPU."""
 
+import subprocess
+import sys
+
 import pytest
-from training import confirmed, contents, probe, write_job
+import torch
+from training import PROGRAMS, confirmed, contents, probe, write_job
 
 CUDA_IDIOMS = """
     from torch.utils.checkpoint import checkpoint
@@ -31,6 +35,25 @@ CUDA_IDIOMS = """
         scaler.update()
         torch.cuda.synchronize()
     assert encoder.linear1.weight.grad.is_cuda and torch.cuda.memory_allocated() > 0
+    print("all held")
+"""
+KERNELS = """
+    from torch.nn.attention.flex_attention import flex_attention
+    x = torch.randn(2, 3, 16, device="cuda", requires_grad=True)
+    for cell in (nn.LSTM, nn.GRU, nn.RNN):
+        layer = cell(16, 8, 2, batch_first=True, bidirectional=True)
+        expected = layer(x.cpu())[0]
+        output = layer.cuda()(x)[0]
+        output.sum().backward()
+        assert torch.allclose(output.cpu(), expected, atol=1e-6) and layer.weight_hh_l1.grad.abs().sum() > 0
+    assert layer(nn.utils.rnn.pack_padded_sequence(x, [3, 2], batch_first=True))[0].data.shape == (5, 16)
+    bias = torch.zeros(3, 3, device="cuda", requires_grad=True)
+    nn.functional.scaled_dot_product_attention(x[None], x[None], x[None], bias).square().sum().backward()
+    assert bias.grad.abs().sum() > 0 and flex_attention(x[None], x[None], x[None]).is_cuda
+    assert torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)).is_cuda and torch.compile(model)._orig_mod is model
+    assert torch.cuda.memory_stats()["reserved_bytes.all.peak"] >= torch.cuda.memory_allocated() > 0
+    second = torch.ones(2**10, device="cuda:1")
+    assert (second + 1).device == torch.device("cuda:1") and torch.cuda.memory_allocated(1) == 2**12
     print("all held")
 """
 LIGHTNING = """
@@ -78,13 +101,8 @@ TRAINER = """
 """
 
 
-def test_cuda_idioms(project):
-    write_job(project, CUDA_IDIOMS)
-    done = probe("run", "job.py")
-    assert "all held" in done.err and confirmed(done.report) == [], done.err
-
-
 @pytest.mark.parametrize("body", [LIGHTNING, ACCELERATE, TRAINER], ids=["lightning", "accelerate", "transformers"])
+@pytest.mark.full
 def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, body):
     write_job(project, body)
     before = contents(project)
@@ -94,6 +112,7 @@ def test_frameworks_train_on_it_and_behave_as_the_tables_assume(project, body):
     assert contents(project) == before
 
 
+@pytest.mark.full
 def test_lightnings_sanity_check_is_not_taken_for_training(project):
     hooks = """
     Task.train_dataloader = lambda self: DataLoader(loader.dataset, 64, shuffle=True)
@@ -105,3 +124,28 @@ def test_lightnings_sanity_check_is_not_taken_for_training(project):
     (project / "job.py").write_text((project / "job.py").read_text().replace(", 32, shuffle=True", ""))
     result = probe("estimate", "--batch-size", 8, "job.py").report["estimate"]
     assert result["batch_size"] == 8 and any("keeps its batch of 100" in each for each in result["caveats"])
+
+
+on_each_build = pytest.mark.parametrize("build", ["installed", pytest.param("cuda", marks=pytest.mark.full)])
+
+
+@on_each_build
+@pytest.mark.parametrize("body", [CUDA_IDIOMS, KERNELS], ids=["idioms", "kernels"])
+def test_code_for_cuda_runs(project, body, build):
+    assert build == "installed" or torch.backends.cuda.is_built()
+    write_job(project, body)
+    done = probe("run", "job.py")
+    assert "all held" in done.err and confirmed(done.report) == [], done.err
+
+
+@pytest.mark.full
+def test_autocast_gives_the_dtypes_that_it_gives_to_fake_cuda_tensors():
+    script = PROGRAMS / "kernel_choices.py"
+    expected = subprocess.check_output([sys.executable, script, "fake"], text=True).splitlines()
+    assert [each for each in probe("run", script).err.splitlines() if each.startswith("dtype")] == expected != []
+
+
+def test_each_card_has_a_total_of_its_own(project):
+    write_job(project, "kept = [torch.empty(2**28, device=f'cuda:{card}') for card in (0, 1, 1)]")
+    result = probe("estimate", "--gpu", "3GiB", "job.py").report["estimate"]
+    assert (result["fits"], result["peak_allocated"]) == ("yes", 2**31) and "cuda:1" in " ".join(result["caveats"])

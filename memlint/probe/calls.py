@@ -28,7 +28,10 @@ class Calls:
         self._updates: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._reports: Counter[Stack] = Counter()
         self._last_input: Input | None = None
-        self._depth_before_update = 0
+        self._trained: set[int] = set()
+        """Ids of the weights that have had a gradient."""
+        self.state_not_made = 0
+        """Bytes of gradients and optimizer state, for weights that are to be trained and have not been yet."""
 
     def install(self) -> None:
         wrap(torch.nn.Module, internals.MODULE_CALL, self._call_module)
@@ -108,6 +111,10 @@ class Calls:
         self._tracker.label((each for group in optimizer.param_groups for each in group["params"]), "weights")
 
     def _before_update(self, optimizer: torch.optim.Optimizer, *details: object) -> None:
+        weights = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
+        self._trained.update(id(each) for each in weights if each.grad is not None)
+        waiting = filter(None, (self._tracker.block_of(each) for each in weights if id(each) not in self._trained))
+        self.state_not_made = 3 * sum(each.size for each in waiting)
         self._tracker.role = "optimizer"
         self._tracker.context.depth += 1
 

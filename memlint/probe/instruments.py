@@ -22,6 +22,8 @@ from .sampler import Sampler
 from .trace import Gap, RanOut
 from .tracker import Tracker
 
+_NOTABLE_STATE = 2**26
+
 
 class Instruments:
     def __init__(self, request: Request, channel: Channel) -> None:
@@ -35,7 +37,8 @@ class Instruments:
         self._has_run_out = False
         loaders = Loaders(director)
         library = LibraryLoops(director, loaders)
-        for part in (loaders, library, Calls(director)):
+        self._calls = Calls(director)
+        for part in (loaders, library, self._calls):
             part.install()
         frameworks.install(director, library)
         uncompiled.install(tracker, channel)
@@ -66,6 +69,11 @@ class Instruments:
             missed = "No optimizer stepped" if director.has_backward else "The loops can train, but nothing was trained"
             advice = "Raise `--steps`, or set the script's options so that it trains sooner."
             self._channel.send(Gap(f"{missed} in the steps that were run. {advice}", "blocks"))
+        if director.has_skipped_training and (size := self._calls.state_not_made) >= _NOTABLE_STATE:
+            text = (
+                "Some of the optimizer's weights got no gradient in the steps that were run. If later steps train them,"
+            )
+            self._channel.send(Gap(f"{text} that takes up to {size / 2**20:,.0f} MiB more.", "doubt", size))
         self._tracker.is_active = False
 
     def is_at_work_in(self, thread: threading.Thread) -> bool:

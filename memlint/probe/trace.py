@@ -262,6 +262,8 @@ class Gap(Event):
     text: str
     weight: Literal["caveat", "doubt", "blocks"]
     """A `doubt` matters only to a job that is close to the limit."""
+    size: int | None = None
+    """The most that it can add, where that is known."""
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,8 @@ def conclusions(checked: Checked) -> Iterator[str]:
     processes = sum(bool(each.passes) for each in recording.traces.values())
     yield (
         f"{rank}Measured {counted(steps, 'step')} on {_DEVICES.get(totals.device, totals.device)}"
-        f"{f', in each of {processes} processes' * (processes > 1)}. Peak: {size_text(totals.peak_allocated or 0)}{of_card}."
+        f"{f', in each of {processes} processes' * (processes > 1)}. "
+        f"Peak: {size_text(totals.peak_allocated or 0)}{of_card}."
     )
     is_whole = not (recording.has_failed or totals.out_of_memory or totals.unseen)
     if totals.device in ("virtual", "cuda") and not totals.peak_allocated and is_whole:
@@ -173,7 +174,8 @@ def _guarded(recording: Recording) -> Iterator[str]:
     if recording.changes:
         yield f"The write guard kept {counted(recording.changes, 'change')} off the disk."
     if hosts := sorted(set(recording.withheld)):
-        yield f"The write guard kept back {counted(len(recording.withheld), 'upload')}, to {printable(', '.join(hosts))}."
+        uploads = counted(len(recording.withheld), "upload")
+        yield f"The write guard kept back {uploads}, to {printable(', '.join(hosts))}."
     if recording.guard == "python":
         yield "This system allows no overlay mount, so programs other than Python got past the write guard."
 

@@ -43,7 +43,7 @@ def caveats(request: Request, assessment: Assessment, search: Search | None) -> 
         found.append(f"The script limits itself to {assessment.fraction:.0%} of the card.")
     if assessment.cards_used > 1:
         found.append(
-            f"The script uses {assessment.cards_used} cards. The figures are those of cuda:{assessment.fullest}, the fullest."
+            f"The script uses {assessment.cards_used} cards. These figures are of the fullest, cuda:{assessment.fullest}."
         )
     if not trace.all(Updated) and not assessment.unseen:
         found.append("No optimizer stepped, so no optimizer state is counted.")
@@ -100,7 +100,8 @@ def remedies(assessment: Assessment, search: Search | None, *, is_training: bool
         growth = outlook.growth
         if growth.site.operation == "cat" and not growth.during.trains:
             return [
-                f"A cache or a sequence gets longer with each step{_where(growth)}. Take fewer steps, or fewer sequences at a time."
+                f"A cache or a sequence gets longer with each step{_where(growth)}. "
+                "Take fewer steps, or fewer sequences at a time."
             ]
         return [
             f"Tensors are kept from step to step{_where(growth)}. `memlint run` finds what holds them. Mend that first."

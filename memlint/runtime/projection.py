@@ -60,6 +60,7 @@ class _Step:
     largest: dict[int, int] = field(default_factory=dict)
     periods: tuple[int, ...] = ()
     index: int = 0
+    follows: bool = True
     top: int = 0
 
     def absorb(self, inner: _Step) -> None:
@@ -98,6 +99,7 @@ class _Pile:
 @dataclass
 class _Enlargement:
     extra: int
+    rise: int
     floor: int
     """Smaller tensors of this site are not the one that grows."""
     ceiling: int | None
@@ -169,6 +171,7 @@ class _Projector:
         self._stack[self._stack.index(current) - 1].step.absorb(step)
         if isinstance(event, events.Stepped):
             step.periods, step.index = event.periods, event.index
+            step.follows = not current.steps or current.steps[-1].index == step.index - 1
             current.steps.append(step)
             self._review(current, step)
             return
@@ -249,7 +252,7 @@ class _Projector:
         piling, widening = self._piling(current, steps), self._widening(current, steps)
         kept = {site: float(rate) for site, (rate, _) in widening.items() if self._counts[site]} | piling
         count = _ENDLESS if skip.count is None else skip.count
-        # Activations that widen while nothing is kept follow an input, which the script may crop in a way that is not seen.
+        # Activations that widen while nothing is kept follow an input, which the script may crop unseen.
         is_widening_certain = sum(rate for rate, _ in widening.values()) <= 8 * sum(kept.values())
         carried, is_endless, is_certain = 0, False, skip.is_certain
         for site in dict.fromkeys([*piling, *widening]):
@@ -291,12 +294,11 @@ class _Projector:
         recent, found = [each for each in steps if IRREGULAR not in each.periods][-5:], {}
         for site in recent[-1].largest.keys() - current.emptied if len(recent) >= 3 else ():
             sizes = [each.largest.get(site, 0) for each in recent]
-            # An enlargement at an earlier skip shows as one leap among the rises.
             rises = [after - before for before, after in pairwise(sizes)]
             if min(sizes) == 0 or min(rises) <= 0:
                 continue
             if site in self._enlarged and self._enlarged[site].owner is current:
-                found[site] = min(rises), 0
+                found[site] = self._enlarged[site].rise, 0
             elif len(bends := {after - before for before, after in pairwise(rises)}) == 1 and (
                 len(rises) > 2 or bends == {0}
             ):
@@ -331,9 +333,11 @@ class _Projector:
         count = min(count, self._caps.get(site, _ENDLESS * 2**20) // rise)
         extra, earlier = rise * count + bend * count * (count + 1) // 2, self._enlarged.get(site)
         size = self._latest[site][2]
-        self._enlarged[site] = _Enlargement(extra + (earlier.extra if earlier else 0), size, size + 8 * rise, current)
+        self._enlarged[site] = _Enlargement(
+            extra + (earlier.extra if earlier else 0), rise + bend * count, size, size + 8 * rise, current
+        )
         return extra * self._counts[site]
 
 
 def _changes(site: int, steps: list[_Step]) -> list[Change]:
-    return [Change(each.periods, each.counts[site], each.sizes[site]) for each in steps]
+    return [Change(each.periods, each.counts[site], each.sizes[site], each.follows) for each in steps]

@@ -21,6 +21,8 @@ class Change(NamedTuple):
     sign: float
     """Says whether it rose. A count of tensors does that better than their bytes, which vary with the batch."""
     amount: float
+    follows: bool = True
+    """No step was skipped before it."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ def rate_of(changes: Sequence[Change]) -> Rate:
     """`changes` leave out the loop's first step, which sets things up."""
     regular: list[Change] = []
     for each in changes:
-        if regular and regular[-1].periods and not each.periods and each.sign < 0:  # what a branch replaced goes late
+        earlier = regular[-1].periods if regular else ()
+        # What a branch has replaced goes a step late, and two branches of one period may follow each other.
+        if earlier and (each.sign < 0 if not each.periods else each.periods == earlier and each.follows):
             branch = regular.pop()
             regular.append(Change(branch.periods, branch.sign + each.sign, branch.amount + each.amount))
         elif IRREGULAR not in each.periods:

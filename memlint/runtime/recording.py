@@ -19,7 +19,7 @@ class Recording:
     python: str
     traces: dict[str, Trace] = field(default_factory=dict)
     """The oldest process first."""
-    ending: Ended = Ended("unusable")
+    ending: Ended = field(default_factory=lambda: Ended("unusable"))
     output: str = ""
     guard: Literal["mounts", "python", "python and landlock"] | None = None
     changes: int = 0

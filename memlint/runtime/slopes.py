@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from memlint.probe.trace import Bound, GraphUsed, Held, Stack
+from memlint.probe.trace import Bound, GraphUsed, Held, Stack, Stepped
 from memlint.runtime.projection import Growth
 from memlint.runtime.rates import LEAST_GROWTH, Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
@@ -73,68 +73,81 @@ def _outlasts(during: Pass, trace: Trace) -> bool:
     return later[0].levels[:1] > during.levels[-1:] if later else any(each.drew_batch for each in during.steps)
 
 
+class _Sample(NamedTuple):
+    step: Stepped
+    held: Held
+
+    @property
+    def total(self) -> int:
+        return self.held.device_bytes + self.held.host_bytes + self.held.graph_nodes
+
+
 def _all_slopes(trace: Trace) -> Iterator[Slope]:
     differentiated = {each.holder for each in trace.all(GraphUsed)}
-    bounds = {
-        each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)
-    }  # the innermost loop's
-    samples = {each: _samples(each) for each in trace.passes.values() if each.repeats}
-    for during, sampled in samples.items():
-        for name in {name for _, held in sampled[1:] for name in held}:
-            series = [(periods, held.get(name, _NOTHING)) for periods, held in sampled]
+    # Of a holder's bounds, the innermost loop's comes last.
+    bounds = {each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)}
+    by_loop: defaultdict[tuple[int, str], list[tuple[Pass, list[_Sample]]]] = defaultdict(list)
+    for during in (each for each in trace.passes.values() if each.repeats):
+        steps = [
+            (each, {held.name: held for held in each.holders}) for each in during.steps if each.holders is not None
+        ]
+        for name in {name for _, held in steps for name in held}:
+            by_loop[during.loop, name].append(
+                (during, [_Sample(step, held.get(name, _NOTHING)) for step, held in steps])
+            )
+    for (_, name), passes in by_loop.items():
+        kept = [after[0].total > before[-1].total for (_, before), (_, after) in pairwise(passes)]
+        for during, series in passes:
             if (rates := _rates(series)) is None:
                 continue
-            period = min(
-                (period for period, excess in rates[0].by_period.items() if excess < -rates[0].base), default=None
-            )
-            per_step = Weight(*(max(0, each.per_step if period is None else each.base) for each in rates[1:]))
-            passes = [each for other, each in samples.items() if other.loop == during.loop and each]
-            kept = [
-                _total(after[0][1].get(name, _NOTHING)) > _total(before[-1][1].get(name, _NOTHING))
-                for before, after in pairwise(passes)
-            ]
+            period = _period_of_emptying(series, rates[0])
             lengths = [each.length for each in (during, *(during.outer_passes if any(kept) else ()))]
-            steps = period or (None if None in lengths else math.prod(filter(None, lengths)))
             yield Slope(
                 name.partition(":")[2],
-                per_step,
-                frozenset(stack for _, each in series for stack in each.retainers),
+                Weight(*(max(0, each.per_step if period is None else each.base) for each in rates[1:])),
+                frozenset(stack for each in series for stack in each.held.retainers),
                 during,
-                steps,
+                period or (None if None in lengths else math.prod(filter(None, lengths))),
                 survives_epoch=any(kept) and period is None,
                 is_emptied=period is not None or (bool(kept) and not any(kept)),
                 most_items=bounds[name].items if name in bounds else None,
                 items_a_step=bounds[name].items_a_step if name in bounds else 1,
-                is_collection=max(each.tensors for _, each in series) > series[0][1].tensors,
+                is_collection=max(each.held.tensors for each in series) > series[0].held.tensors,
                 is_differentiated=name in differentiated,
             )
 
 
-def _samples(during: Pass) -> list[tuple[tuple[int, ...], dict[str, Held]]]:
-    return [
-        (each.periods, {held.name: held for held in each.holders}) for each in during.steps if each.holders is not None
-    ]
+def _period_of_emptying(series: list[_Sample], rate: Rate) -> int | None:
+    """Of a branch that takes it back to where it was, as opposed to one that takes only some away."""
+    for period in sorted(period for period, excess in rate.by_period.items() if excess < -rate.base):
+        *_, earlier, later = [series[0].total, *(each.total for each in series if period in each.step.periods)]
+        if later <= earlier:
+            return period
+    return None
 
 
-def _rates(series: list[tuple[tuple[int, ...], Held]]) -> list[Rate] | None:
+def _rates(series: list[_Sample]) -> list[Rate] | None:
     """Of the whole, and then of each part of a `Weight`. None unless it grows."""
-    steps = [(periods, before, after) for (_, before), (periods, after) in pairwise(series)]
-    rises = [_total(after) - _total(before) for _, before, after in steps]
-    counts = [after.tensors + after.graph_nodes - before.tensors - before.graph_nodes for _, before, after in steps]
+    pairs = list(pairwise(series))
+
+    def changes(*parts: str) -> list[int]:
+        return [
+            sum(getattr(after.held, each) - getattr(before.held, each) for each in parts) for before, after in pairs
+        ]
+
+    rises, counts = changes(*Weight._fields), changes("tensors", "graph_nodes")
     is_by_size = not any(counts) and (len(set(rises)) == 1 or sum(each > 0 for each in rises) >= _RISES_TO_TRUST_SIZES)
-    signs = rises if is_by_size else counts
 
     def rate(amounts: list[int]) -> Rate:
+        steps = zip(pairs, rises if is_by_size else counts, amounts, strict=True)
         return rate_of(
-            [Change(step[0], sign, amount) for step, sign, amount in zip(steps, signs, amounts, strict=True)]
+            [
+                Change(now.step.periods, sign, amount, now.step.index == last.step.index + 1)
+                for (last, now), sign, amount in steps
+            ]
         )
 
     whole = rate(rises)
-    if not whole.base and whole.per_step <= 0:
-        return None
-    parts = ([getattr(after, part) - getattr(before, part) for _, before, after in steps] for part in Weight._fields)
-    return [whole, *map(rate, parts)]
-
-
-def _total(held: Held) -> int:
-    return held.device_bytes + held.host_bytes + held.graph_nodes
+    return (
+        None if not whole.base and whole.per_step <= 0 else [whole, *(rate(changes(each)) for each in Weight._fields)]
+    )

@@ -16,6 +16,8 @@ from memlint.runtime.recording import Recording
 from memlint.sizes import size_text
 
 Fits = Literal["yes", "borderline", "no", "unknown"]
+_DOUBT = 3
+"""A larger input that may have been missed is allowed this many times the activations, on top."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,10 @@ class Assessment:
             endless.append(max(uncertain, key=lambda each: each.carried))
         self.unseen += [_of_unknown_end(each) for each in endless[:1]]
         parts = self.peak.parts()
-        if not self.replay.fits(self.room(CONTEXT_HIGH) - 3 * (parts["activations"] + parts["inputs"])):
-            self.unseen += [each.text for each in self.recording.gaps if each.weight == "doubt"]
+        for gap in self.recording.gaps:
+            margin = gap.size or _DOUBT * (parts["activations"] + parts["inputs"])
+            if gap.weight == "doubt" and not self.replay.fits(self.room(CONTEXT_HIGH) - margin):
+                self.unseen.append(gap.text)
         if self.unseen:
             return "unknown"
         return "yes" if self.replay.fits(self.room(CONTEXT_HIGH) - self.allowance) else "borderline"

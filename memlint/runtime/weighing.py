@@ -47,9 +47,11 @@ class Weighed:
             return Severity.NOTE if draws_batches else None  # otherwise time is unrolled, as it must be
         if slope.is_emptied and not draws_batches and (slope.steps or _FEW_STEPS) < _FEW_STEPS:
             return None  # the parts of one step
-        if not (draws_batches or slope.during.trains or slope.survives_epoch or slope.during.is_outer or nodes):
-            if slope.is_emptied or not slope.is_collection:
-                return None  # the state of a rollout or of generation
+        is_rollout = not (
+            draws_batches or slope.during.trains or slope.survives_epoch or slope.during.is_outer or nodes
+        )
+        if is_rollout and (slope.is_emptied or not slope.is_collection):
+            return None  # its state, such as a cache of keys and values
         keeps_graphs = bool(nodes) and (
             device >= LEAST_GROWTH
             or host >= _LEAST_HOST_BYTES
@@ -80,7 +82,8 @@ class Weighed:
         if slope.most_items is not None:
             return f", up to {slope.most_items:,} items ({most})"
         if slope.is_emptied and slope.steps is not None:
-            return f", up to {slope.steps:,} {'graphs' if slope.is_differentiated else 'steps'} ({most}), and is then emptied"
+            unit = "graphs" if slope.is_differentiated else "steps"
+            return f", up to {slope.steps:,} {unit} ({most}), and is then emptied"
         return ", also from one epoch to the next" * slope.survives_epoch
 
     @property

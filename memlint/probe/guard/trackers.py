@@ -53,5 +53,7 @@ def _with_arguments(forced: dict[str, object], original: Function, *args: Any, *
 
 
 def _offline_task(original: Function, *args: Any, **kwargs: Any) -> Any:
-    original.__self__.set_offline(True)  # type: ignore[attr-defined]
+    task = original.__self__  # type: ignore[attr-defined]
+    task.set_offline(True)
+    task._report_subprocess_enabled = False  # `close` can wait for that process for ever
     return original(*args, **kwargs)

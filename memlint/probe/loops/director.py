@@ -105,11 +105,13 @@ class Director:
         step, tracker = current.step, self.tracker
         step.visited = [each for each in step.visited if each.period > 1 or not each.is_nested]
         step.periods += [each.period for each in step.visited if each.period > 1]
-        is_sampled = current.steps_run < self._sampled_until.get(current, _MOST_STEPS_SAMPLED + self.request.steps)
+        first_steps = current.steps_run + _MOST_STEPS_SAMPLED + self.request.steps
+        is_sampled = current.steps_run < self._sampled_until.setdefault(current, first_steps)
         is_sampled &= current.repeats or step.repeats or step.drew_batch or step.has_work
         if not is_sampled:
             self.sampler.stop_watching(current)
         sample = self.sampler.sample(current) if is_sampled else None
+        current.steps_sampled = current.steps_sampled + 1 if is_sampled else 0
         current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
         if is_sampled:
             self._progress.setdefault(current, Progress(tracker, self.channel)).look(is_ordinary=not step.periods)

@@ -57,6 +57,8 @@ class Pass:
     index: int = 0
     """Of the step that is under way, in the real loop."""
     steps_run: int = 0
+    steps_sampled: int = 0
+    """The latest ones, in a row."""
     repeats: bool = False
     has_work: bool = False
     is_outer: bool = False

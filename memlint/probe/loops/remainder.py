@@ -53,9 +53,10 @@ def _is_work(statement: ast.stmt, variables: dict[str, Any]) -> bool:
 
 def _calls(statement: ast.stmt) -> Iterator[ast.Call]:
     for each in ast.walk(statement):
-        if isinstance(each, ast.Call) and not only_reports(each):
-            if getattr(each.func, "attr", None) not in _HARMLESS_METHODS:
-                yield each
+        if isinstance(each, ast.Call) and not (
+            only_reports(each) or getattr(each.func, "attr", "") in _HARMLESS_METHODS
+        ):
+            yield each
 
 
 def _reaches_device(names: frozenset[str], variables: dict[str, Any], seen: set[int]) -> bool:

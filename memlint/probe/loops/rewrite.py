@@ -36,6 +36,8 @@ TESTS: dict[str, Function] = {
 }
 _COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^function$")
 """They read a function's bytecode or source, and cannot take the hooks."""
+_SCHEDULED_CALLBACKS = re.compile(r"lightning.*callbacks.(finetuning|stochastic_weight_avg|pruning)\.py$")
+"""They change the model at a given epoch, as the user's own branches do."""
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
@@ -117,7 +119,7 @@ def install(library_files: list[str]) -> None:
 
 
 def is_rewritten(path: str) -> bool:
-    return places.is_users(path) or path in _library_files
+    return places.is_users(path) or path in _library_files or bool(_SCHEDULED_CALLBACKS.search(path))
 
 
 def compiled(source: bytes, path: str) -> CodeType:

@@ -176,6 +176,9 @@ class UserLoop:
         if target is not None and (target <= current.index or self._is_cheaper_to_walk(target - current.index)):
             self._walk_until = target
             return
+        if current.steps_sampled < min(3, current.steps_run - 1):  # its counters and lists must be seen to move
+            self._director.look_closely(current)
+            return
         is_sure = _end_of(current, changes) is not None or self._source.never_ends
         self._jump(target, is_to_end=target == end, is_sure=is_sure)
 
@@ -253,7 +256,7 @@ class UserLoop:
         """A schedule that no comparison shows, such as `SIZES[step // 1000]`, may have its largest step midway."""
         current = self._pass
         is_cheap = current.cost < _CHEAP_WALK and (self._director.request.estimate or not current.is_outer)
-        if self._waypoints is None and (not is_cheap or current.loop.is_flat or current.feeds):
+        if self._waypoints is None and (not is_cheap or current.loop.is_flat or current.feeds or current.is_widening):
             self._waypoints = []
         if self._waypoints is None or current.has_changed != self._had_changed:  # a change may have moved the end
             if self._waypoints != [] and (end := _end_of(current, changes)) is not None:

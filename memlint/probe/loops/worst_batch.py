@@ -52,7 +52,7 @@ class WorstBatches:
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]
             self._channel.send(
                 Gap(
-                    f"The data of the loop at {place_text(line)} could not be searched for its largest sample ({cause}).",
+                    f"The data at {place_text(line)} could not be searched for its largest sample ({cause}).",
                     "doubt",
                 )
             )

@@ -23,7 +23,8 @@ _ROOMY_CARD = 80 * 2**30
 _DO_NOTHING = """init ipc_collect manual_seed manual_seed_all reset_accumulated_memory_stats seed seed_all set_rng_state
     set_rng_state_all set_stream synchronize"""
 _RESETS = "reset_max_memory_allocated reset_max_memory_cached reset_peak_memory_stats"
-_STATISTICS = "active active_bytes allocated_bytes allocation inactive_split inactive_split_bytes requested_bytes reserved_bytes segment"
+_STATISTICS = """active active_bytes allocated_bytes allocation inactive_split inactive_split_bytes requested_bytes
+    reserved_bytes segment"""
 
 
 class _Inert(nullcontext[None]):

@@ -1,4 +1,4 @@
-"""Stands in for a fused CUDA kernel: it computes out of the tracker's sight, and allocates only what the kernel does."""
+"""Stands in for a fused CUDA kernel: it computes out of the tracker's sight, and allocates what the kernel does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs each operation of the virtual GPU, and takes the memory that CUDA's kernel would take beside its result."""
+"""Runs each operation of the virtual GPU, with the results and workspaces that CUDA's kernel would have."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from ..protocol import Request
 from ..trace import HOST, Gap
 from ..tracker import Tracker
 from .autocast import HALVES
-from .scratch import SCRATCH
 from .shapes import ShapesOnly
 
 _MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot"})
@@ -84,14 +83,8 @@ class Kernels:
             if card == HOST or not re.search("not implemented for '(Half|BFloat16)'", str(error)):
                 raise
             result = _in_float32(func, args, kwargs, next(each.dtype for each in inputs if each.dtype in HALVES))
-        if card != HOST:
-            if name in _MATRIX_PRODUCTS:
-                self.use_cublas(card)
-            if (model := SCRATCH.get(name)) is not None:
-                tracker.follow(
-                    result, card, name, map(internals.key_of, filter(None, map(internals.storage_of, inputs)))
-                )
-                self.take_and_give_back(card, model(self.capability, result, *args, **kwargs), name)
+        if card != HOST and name in _MATRIX_PRODUCTS:
+            self.use_cublas(card)
         return result
 
 

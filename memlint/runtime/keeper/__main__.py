@@ -35,7 +35,7 @@ def main(scratch: str, guard: str, lifeline: str, status: str, *command: str) ->
         signal.signal(number, lambda number, _: script.send_signal(number))
 
     def end_with_memlint() -> None:
-        """A byte asks for the script's end. So does the end of the pipe, after which nobody reads the scratch folder."""
+        """A byte asks for the script's end. So does the pipe's end, after which the scratch folder may go."""
         while os.read(int(lifeline), 1):
             script.kill()
         script.kill()
