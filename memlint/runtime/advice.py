@@ -43,7 +43,7 @@ def caveats(request: Request, assessment: Assessment, search: Search | None) -> 
         found.append(f"The script limits itself to {assessment.fraction:.0%} of the card.")
     if assessment.cards_used > 1:
         found.append(
-            f"The script uses {assessment.cards_used} cards. These figures are of the fullest, cuda:{assessment.fullest}."
+            f"The script uses {assessment.cards_used} cards. This is the fullest, cuda:{assessment.fullest}."
         )
     if not trace.all(Updated) and not assessment.unseen:
         found.append("No optimizer stepped, so no optimizer state is counted.")

@@ -1,1 +1,1 @@
-"""Shortens the script's loops by what they do, never by the clock. `docs/run.md` describes the method."""
+"""Shortens the script's loops by what they do, never by the clock. `docs/trials.md` describes the method."""
