@@ -101,8 +101,10 @@ class Tracker(_Mode):
             if not self.is_virtual and "out of memory" in str(error):
                 self.on_out_of_memory()
             raise
+        name = internals.name_of(func)
         if result is not None:
-            self.follow(result, card, internals.name_of(func), keys, is_view=getattr(func, "is_view", False))
+            placed = result[0] if name == "_pack_padded_sequence" else result  # its batch sizes stay on the host
+            self.follow(placed, card, name, keys, is_view=getattr(func, "is_view", False))
         return result
 
     def follow(

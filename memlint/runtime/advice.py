@@ -42,9 +42,7 @@ def caveats(request: Request, assessment: Assessment, search: Search | None) -> 
     if assessment.fraction < 1:
         found.append(f"The script limits itself to {assessment.fraction:.0%} of the card.")
     if assessment.cards_used > 1:
-        found.append(
-            f"The script uses {assessment.cards_used} cards. This is the fullest, cuda:{assessment.fullest}."
-        )
+        found.append(f"The script uses {assessment.cards_used} cards. This is the fullest, cuda:{assessment.fullest}.")
     if not trace.all(Updated) and not assessment.unseen:
         found.append("No optimizer stepped, so no optimizer state is counted.")
     if search is not None and search.obstacle is not None and assessment.fits != "unknown":

@@ -3,6 +3,7 @@
 import contextlib, sys
 
 import torch
+import torch.nn.functional as F
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 CALLS = """

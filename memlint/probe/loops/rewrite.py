@@ -175,7 +175,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_While(self, node: ast.While) -> ast.AST:
         if node.orelse or _yields(node):
-            return self.generic_visit(node)
+            test, node.test = self._visit_test(node.test, TestSource(ends_loop=True)), ast.Constant(True)
+            self.generic_visit(node)
+            node.test = test
+            return node
         never_ends = isinstance(node.test, ast.Constant) and not is_exit(node.body)
         place = self._loop(node, LoopSource(self._line(node), names_in(node), never_ends))
         test, node.test = (

@@ -22,7 +22,7 @@ _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "cl
 _SHAPE_FROM_VALUES = frozenset(
     {"nonzero", "masked_select", "unique_dim", "_unique2", "unique_consecutive", "bincount", "index", "nms"}
 )
-_ALWAYS_RUN = frozenset({"_local_scalar_dense", "set_", "resize_", "equal", "lift_fresh"})
+_ALWAYS_RUN = frozenset({"_local_scalar_dense", "set_", "resize_", "equal", "lift_fresh", "_pack_padded_sequence"})
 
 
 class _Layout(NamedTuple):

@@ -1,6 +1,7 @@
 """Train a policy and log the last reward of each episode."""
 import torch
 from torch import nn
+import torch.nn.functional as F
 
 policy = nn.Linear(4, 1).cuda()
 opt = torch.optim.SGD(policy.parameters(), lr=0.01)
