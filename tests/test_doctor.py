@@ -151,7 +151,9 @@ def test_gpus_and_their_processes(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: index or unsupported(index))
     assert [each.index for each in list_gpus()[0]] == [1]
-    with subprocess.Popen(["sh", "-c", "read line", "--api-key", "hunter2hunter2"], stdin=subprocess.PIPE) as other:
+    command = ["sh", "-c", "echo; read line", "--api-key", "hunter2hunter2"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
         running = [SimpleNamespace(pid=other.pid, usedGpuMemory=1)]
         monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda handle: running)
         assert doctor_text.gpus(*list_gpus()).endswith("--api-key ***\n")

@@ -260,7 +260,8 @@ def test_what_runs_alone_runs_under_the_probe(project, code):
 
 
 def test_a_script_too_short_to_show_a_leak_does_not_deny_one(project):
-    write_job(project, "for x in torch.ones(int(sys.argv[1]), 32, 16):\n    step(x)\n")
+    write_job(project, "for x in torch.ones(int(sys.argv[1]), 16):\n    model(x.cuda()).sum().backward()\n")
+    write(project, {"memlint.toml": 'ignore = ["MEM201"]'})
     short, enough = (run_cli("run", "--device", "virtual", "job.py", steps).out for steps in (3, 4))
     assert "no loop ran for the 4 steps" in short and "and no leak" in enough
 

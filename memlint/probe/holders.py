@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -26,6 +27,7 @@ class Holding:
         self.latest_graph: Any = None
         self.collections: list[Any] = []
         self.is_tuple = False
+        self._arrays: set[int] = set()
         self._tracker = tracker
 
     @classmethod
@@ -41,8 +43,13 @@ class Holding:
         if isinstance(value, torch.Tensor):
             self._add_tensor(value)
         elif type(value).__name__ == "ndarray":
-            self.host_bytes += value.nbytes
-            self.tensors += 1
+            owner = value.base if type(value.base) is type(value) else value  # a view keeps the whole array
+            if id(owner) not in self._arrays:
+                self._arrays.add(id(owner))
+                self.host_bytes += owner.nbytes
+                self.tensors += 1
+        elif type(value) is io.BytesIO and not value.closed:
+            self.host_bytes += value.getbuffer().nbytes
         elif issubclass(type(value), list | set | deque | dict) and base_of(value).__len__(value):
             self.collections.append(value)
         elif isinstance(value, tuple) and not reached.depth:

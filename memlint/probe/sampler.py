@@ -62,7 +62,7 @@ class Sampler:
             if (node := found[name].latest_graph) is not None:
                 node.register_prehook(lambda gradients, name=name: self._channel.note(GraphUsed(None, name)))
         held = tuple(
-            _held(name, each, _retainers(name, each, watch) if watch and name in growing else ())
+            _held(name, each, _retainers(name, each, watch) if watch and name in growing & watch.names else ())
             for name, each in found.items()
             if weights[name]
         )

@@ -18,6 +18,7 @@ class Watch:
 
     def __init__(self, holdings: dict[str, Holding]) -> None:
         """`holdings` are those that have been growing."""
+        self.names = set(holdings)
         self.lines: set[Line] = set()
         self.growers: dict[str, set[Stack]] = {}
         self.writers: dict[int, Stack] = {}

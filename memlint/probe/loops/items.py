@@ -102,6 +102,7 @@ class Items:
         is_scanned = any(each.is_indexed for each in self.feeds)
         current, start = self._pass, self._pass.index
         samples = max((batch_size_of(each.loader) or 1 for each in self.feeds), default=1)
+        is_searching = director.request.estimate and current.length is None
         largest: list[Any] = []
         drawn = made = elements = 0
         has_ended = False
@@ -124,7 +125,7 @@ class Items:
                     made > _MOST_MADE_ITEMS
                     or elements > _MOST_ELEMENTS
                     or tracker.operations - operations > _MOST_OPERATIONS
-                    or (count is not None and tracker.allocations - allocations > _MOST_DEVICE_BLOCKS)
+                    or (not is_searching and tracker.allocations - allocations > _MOST_DEVICE_BLOCKS)
                     or self._loaders.iterations != iterations  # it goes round a loader, perhaps for ever
                 ):
                     break

@@ -117,7 +117,10 @@ class Pass:
         self._unjudged += [each for each in visited if each.condition.source.guards_work or level != before]
         if not visited or len(self._unjudged) > 20:
             for trend in self._unjudged:
-                trend.has_kept = level > trend.before_visit[0] or self.step.peak > 1.05 * trend.before_visit[1]
+                usual = 4 * max(0, level - before) if self.is_rising else 0
+                trend.has_kept = (
+                    level > trend.before_visit[0] + usual or self.step.peak > 1.05 * trend.before_visit[1] + usual
+                )
                 trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
             self._unjudged, self._height = [], self.step.peak
 
@@ -200,5 +203,4 @@ class Pass:
             return False
         if not trend.condition.source.guards_work and not self.is_rising:
             return False
-        keeps = trend.has_kept and not self.is_rising
-        return (keeps and is_thorough) or trend.visits < (_MOST_VISITS if keeps else 2)
+        return (trend.has_kept and is_thorough) or trend.visits < (_MOST_VISITS if trend.has_kept else 2)
