@@ -13,7 +13,7 @@ from . import internals, places
 from .holders import Holding
 from .loops.director import Director
 from .patching import Function, wrap
-from .trace import GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
+from .trace import Gap, GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
 from .tracker import tensors_in
 
 _MOST_REPORTS_OF_A_CALL = 3
@@ -124,6 +124,11 @@ class Calls:
         tracker.context.depth -= 1
         self._director.on_update()
         self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
+        if self._updates[optimizer] == 1 and isinstance(optimizer, torch.optim.LBFGS):
+            group = optimizer.param_groups[0]
+            size = 2 * group["history_size"] * sum(each.nbytes for each in group["params"])
+            text = f"L-BFGS fills its history only with real gradients. Full, that takes {size / 2**20:,.0f} MiB."
+            self._channel.send(Gap(text, "doubt", size))
         if self._updates[optimizer] <= 2:
             self._channel.send(Updated(type(optimizer).__name__))
             for weight, state in optimizer.state.items():

@@ -141,7 +141,9 @@ class UserLoop:
         if director.has_update or not (current.loop.trains and director.has_optimizer) or self._is_accumulating():
             return False
         is_main_loop = self._tail > 1 or current.length is None or current.length > _MOST_STEPS_TO_UPDATE
-        return is_main_loop and not current.is_outer and current.steps_run < _MOST_STEPS_TO_UPDATE
+        if not is_main_loop or current.is_outer:
+            return False
+        return current.steps_run < _MOST_STEPS_TO_UPDATE or self._can_afford(_LONG_WALK)
 
     def _seek_worst_batch(self) -> bool:
         """True if the next steps are given one."""
