@@ -112,6 +112,11 @@ def roots_in(frames: list[FrameType]) -> Iterator[Reached]:
             yield from _globals(vars(module), f"{module.__name__}.")
 
 
+def is_ring_with_room(collection: Any) -> bool:
+    """It was made as `[None] * capacity`, and is filled from the front."""
+    return type(collection) is list and len(collection) > 8 and collection[0] is not None and collection[-1] is None
+
+
 def base_of(collection: Any) -> Any:
     """A subclass's own methods are not called: those of transformers' `MODEL_MAPPING` import every model."""
     return next(each for each in (dict, *_COLLECTIONS) if issubclass(type(collection), each))
@@ -156,6 +161,8 @@ def _parts(value: Any) -> Iterable[Part]:
 
 def _recent(collection: Any, items: Iterable[Any]) -> list[Any]:
     length = base_of(collection).__len__(collection)
+    if is_ring_with_room(collection):
+        return [each for each in collection[:_LONG] if each is not None]
     if id(collection) in long_lists:
         return list({id(each): each for each in islice(items, max(0, length - _LONG), None)}.values())
     first_length = _first_lengths.setdefault(id(collection), length) if length >= _LONG else 0

@@ -16,6 +16,7 @@ class Chances:
     def __init__(self, director: Director, current: Pass) -> None:
         self._director, self._pass = director, current
         self._taken: list[Condition] = []
+        self._outcomes: dict[Condition, bool] = {}
         self._levels: list[int] = []
 
     def take(self) -> bool:
@@ -31,7 +32,10 @@ class Chances:
             self._tell(kept)
             return self._finish()
         for condition in self._taken:
-            condition.forced, condition.was_tried = True, True
+            condition.forced, condition.was_tried = (
+                self._outcomes.setdefault(condition, not condition.is_always_true),
+                True,
+            )
         current.step.periods.append(IRREGULAR)
         director.channel.send(Advanced(current.loop.line))
         return True
@@ -43,7 +47,7 @@ class Chances:
         return False
 
     def _is_open(self, condition: Condition) -> bool:
-        if not condition.is_by_chance or condition.was_tried or condition.is_counter or condition.is_always_true:
+        if not condition.is_by_chance or condition.was_tried or condition.is_counter:
             return False
         if condition.last_step != (self._pass.number, self._pass.index - 1):
             return False

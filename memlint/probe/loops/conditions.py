@@ -39,7 +39,8 @@ class Condition:
 
     def value_of(self, raw: float) -> float:
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
-        self.is_by_chance |= bool(moved) and self.source.guards_calls
+        may_be_a_phase = isinstance(raw, float) and self.source.guards_work and not self.source.ends_loop
+        self.is_by_chance |= bool(moved) and (self.source.guards_calls or (may_be_a_phase and self.is_always_true))
         if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
             self.offset += (
                 self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)

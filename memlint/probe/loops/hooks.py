@@ -65,7 +65,7 @@ class ListeningHooks(Hooks):
             return outcome
         condition = self._condition(place, test, 0)
         condition.is_by_chance = True
-        outcome, condition.forced = bool(outcome) or bool(condition.forced), None
+        outcome, condition.forced = bool(outcome if condition.forced is None else condition.forced), None
         self._note(condition, outcome)
         return outcome
 

@@ -55,7 +55,7 @@ class Items:
         self._is_made_by_model |= self._director.work != work
         if self._pass.steps_run < 8 and self._pass.number:
             self._is_counting = type(self.ready[0]) is int and self.ready[0] - self._pass.steps_run in (0, 1)
-            self._largest = max(self._largest, size_of(self.ready[0]))
+            self._largest = max(self._largest, self._size_of(self.ready[0]))
         return True
 
     @contextmanager
@@ -115,7 +115,9 @@ class Items:
                 self.ready[:] = [item]
                 if count is None or drawn <= count:  # a branch that a generator takes for this item is not visited
                     current.index, current.step.visited, current.step.periods = start + drawn, [], []
-                if type(item) not in _PLAIN and not is_scanned:
+                if type(item) is int and self._size_of(item) > self._largest and director.request.estimate:
+                    self._largest, largest = item, [item]
+                elif type(item) not in _PLAIN and not is_scanned:
                     size = size_of(item)
                     is_blank = director.request.shapes_only and tracker.allocations > allocations
                     made, elements = made + samples, elements + size * (not is_blank)
@@ -135,6 +137,10 @@ class Items:
             director.thread.pulling, current.index = outer, start
         self.ready[:0] = [each for each in largest if each is not self.ready[0]]
         return drawn, has_ended
+
+    def _size_of(self, item: Any) -> int:
+        """A number that does not count the steps may be a size itself."""
+        return item if type(item) is int and not self._is_counting else size_of(item)
 
     def _remaining(self, iterator: Any, taken: int) -> int | None:
         if type(iterator) in _WRAPPERS:

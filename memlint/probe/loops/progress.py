@@ -10,7 +10,7 @@ from typing import Any
 
 from ..channel import Channel
 from ..holders import Holding
-from ..reach import MemoizedFunction, Reached, base_of, long_lists, reach
+from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach
 from ..trace import Bound
 from ..tracker import Tracker
 from .rewrite import SOURCES
@@ -74,7 +74,9 @@ class Progress:
         bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
         unbounded: set[int] = set()
         for each, course in self._known():
-            if type(each.value) is not int and sum(course.rises) > 0 and course.latest:
+            if is_ring_with_room(each.value) and not any(course.rises):
+                bounded.append((each.name, course.latest, self._per_item(each.value[:2]), course))
+            elif type(each.value) is not int and sum(course.rises) > 0 and course.latest:
                 rise = max(course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 most = _capacity(each.value) or min(tested, default=None)
@@ -129,7 +131,7 @@ class Progress:
 
     def _tell(self, name: str, items: int | None, per_item: Counter[int], course: _Course) -> None:
         sites = tuple((site, size * (items or 0)) for site, size in per_item.items())
-        self._channel.send(Bound(name, items, sites, max(1, *course.rises)))
+        self._channel.send(Bound(name, items, sites, max([1, *course.rises])))
 
 
 def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_long: bool = False) -> None:

@@ -192,7 +192,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.For(target, rounds, [leave, *node.body], []), node)
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        leaves = is_exit(node.body)
+        leaves = is_exit([*node.body, *node.orelse])
         branches, guards_calls = [*node.body, *node.orelse], not leaves and calls_something(node.body)
         skips_the_rest = isinstance(node.body[-1], ast.Continue | ast.Return)
         source = TestSource(
