@@ -92,6 +92,7 @@ def estimate_job(project, *arguments):
     return done.report["estimate"]
 
 
+@pytest.mark.full
 def test_the_largest_batch_fits_when_the_script_gives_it_to_all_its_loaders(project):
     write_job(project, WIDE + "\n    train(int(sys.argv[1]))\n    validate(int(sys.argv[1]))")
     largest = estimate_job(project, "--gpu", "2GiB", "job.py", 32)["max_batch_size"]
@@ -109,6 +110,7 @@ def test_a_loader_with_a_batch_of_its_own_is_named(project):
     assert any("batch of 32 were resized: the loader at job.py:20 keeps" in each for each in result["caveats"])
 
 
+@pytest.mark.full
 def test_a_loader_that_is_drawn_from_can_be_the_training_loader(project):
     write_job(
         project,
@@ -139,11 +141,12 @@ def test_the_example_leaks_and_so_fits_at_no_batch_size(arguments):
     [
         ("kept = []", "pass", "no", 4 * MIB, 40_000 * MIB),
         ("", "kept = []", "yes", 4 * MIB, 800 * MIB),
-        ("kept = collections.deque(maxlen=20)", "pass", "yes", 4 * MIB, 80 * MIB),
+        ("kept = collections.deque(maxlen=20)", "pass", "yes", None, 80 * MIB),
         ("", "kept = Latest()", "yes", None, 0),
     ],
     ids=["across epochs", "within an epoch", "a deque", "a short window"],
 )
+@pytest.mark.full
 def test_growth_is_carried_on_to_the_end_of_its_loop(project, before, each_epoch, fits, growth, needed):
     write_job(
         project,

@@ -69,6 +69,7 @@ def test_every_way_to_change_files_leaves_the_disk_as_it_was(project, guard, kin
 
 
 @under_each_guard
+@pytest.mark.full
 def test_features_that_a_trial_has_cached_do_not_reach_the_real_run(project):
     cache = {"TORCH_HOME": str(project / "torch")}
     assert probe("estimate", PROGRAMS / "feature_cache.py", env=cache).report["estimate"]
@@ -77,6 +78,7 @@ def test_features_that_a_trial_has_cached_do_not_reach_the_real_run(project):
 
 
 @under_each_guard
+@pytest.mark.full
 def test_ranks_that_the_script_starts_are_measured_shortened_and_guarded(project):
     write(
         project,

@@ -44,13 +44,15 @@ def on_mock_gpu(folder, *arguments, **options):
     ("mode", "least_peak", "outcome"),
     [("second", 2, "finished"), ("reset", 128, "finished"), ("thread", 2, "finished"), ("assert", 1, "failed")],
 )
+@pytest.mark.full
 def test_the_right_cards_true_peak_is_reported(project, mode, least_peak, outcome):
     report = on_mock_gpu(project, "--device", "auto", "on_mock_gpu.py", mode)
     totals = report["runtime"]
     assert (totals["device"], totals["outcome"], totals["capacity"]) == ("cuda", outcome, GIB)
-    assert totals["peak_allocated"] >= least_peak * MIB and [each["line"] for each in confirmed(report)] == [10]
+    assert totals["peak_allocated"] >= least_peak * MIB and [each["line"] for each in report["findings"]] == [10]
 
 
+@pytest.mark.full
 def test_a_hook_on_the_devices_own_thread_is_named(project):
     report = on_mock_gpu(project, "--device", "native", "backward_hook_thread.py", env={"MOCK": "mockgpu"})
     assert [each["line"] for each in confirmed(report)] == [10]

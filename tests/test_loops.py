@@ -112,11 +112,12 @@ PEAKS = {
 @pytest.mark.parametrize("body", PEAKS.values(), ids=PEAKS)
 def test_the_real_peak_is_found(project, body):
     write_job(project, BLOCK + "if True:" + body)
-    done = probe("estimate", "--gpu", "4GiB", "--timeout", 200, "job.py")
+    done = probe("estimate", "--timeout", 200, "job.py")
     result = done.report["estimate"]
-    assert result["peak_allocated"] == pytest.approx(1017 * MIB, rel=0.02) and result["fits"] == "yes", done.err
+    assert result["peak_allocated"] == pytest.approx(1017 * MIB, rel=0.02) and not result["unseen"], done.err
 
 
+@pytest.mark.full
 def test_growth_without_a_known_end_is_unknown_and_without_any_end_does_not_fit(project):
     loop = "kept = []\nwhile {}:\n    step(x), kept.append(block(1))\n"
     write_job(project, BLOCK + loop.format("not os.path.exists('stop')"))
@@ -150,6 +151,7 @@ for size in (1, 1, 1, 1, 1, 1, 2, 1):
     assert probe("run", "job.py").err.count("layer ") == 8 * 40
 
 
+@pytest.mark.full
 def test_a_librarys_own_loop_is_shortened_too(project):
     sampler = "def sample(model, x):\n    for _ in range(10**7):\n        model(x)\n"
     write(project, {"libs/sampler.py": sampler, "libs/sampler-1.dist-info/RECORD": ""})

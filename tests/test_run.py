@@ -124,6 +124,7 @@ def test_running_out_of_memory_still_gives_the_report(project):
         ("time.sleep(999)", ["--timeout", "20"], "still running after 20 s"),
     ],
 )
+@pytest.mark.full
 def test_a_script_that_fails_gives_its_cause_and_the_report_so_far(project, tmp_path_factory, ending, flags, cause):
     write_job(
         project,
@@ -329,6 +330,7 @@ def test_graphs_that_are_gathered_for_one_backward_pass_are_not_to_be_detached()
 @pytest.mark.parametrize(
     ("script", "line", "holder"), [("dense_adjacency.py", 8, "graph.links"), ("spare_copy.py", 25, "spare")]
 )
+@pytest.mark.full
 def test_without_a_leak_the_lines_and_holders_of_the_peak_are_shown(script, line, holder):
     totals = probe("run", script, cwd=PROGRAMS).report["runtime"]
     assert line in [each["line"] for each in totals["lines"][:3]] and holder in [
