@@ -24,6 +24,7 @@ class Mixer(nn.Module):
         return self.out(torch.einsum("hij,bjhd->bihd", decay(x.shape[1]), v).flatten(2))
 
 
+random.seed(0)
 model = Mixer().cuda()
 opt = torch.optim.Adam(model.parameters())
 for step in range(20000):
