@@ -46,7 +46,9 @@ class Reached(NamedTuple):
 
     @property
     def is_users(self) -> bool:
-        return not self.depth_in_libraries
+        """It hangs on an object of the user's, though that may lie in a library's, as a layer in a `Sequential`."""
+        owners_module = str(type(self.owner).__module__)
+        return not self.depth_in_libraries or places.is_users_module(owners_module)
 
     def assign(self, value: object) -> None:
         if isinstance(self.owner, FrameType):

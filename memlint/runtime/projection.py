@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from memlint.probe import trace as events
@@ -116,12 +116,8 @@ class _Projector:
         self.cards: defaultdict[int, History] = defaultdict(lambda: History(settings=settings))
         bounds = trace.all(events.Bound)
         self._caps: Counter[int] = Counter()
-        for sizes in {
-            (each.holder, each.holder or each.sites[0][0]): dict(each.sites)
-            for each in bounds
-            if each.items and each.sites
-        }.values():
-            self._caps.update(sizes)
+        for bound in {each.holder or each.sites[0][0]: each for each in bounds if each.sites}.values():
+            self._caps.update(dict(bound.sites) if bound.items else {})
         self._caches = {site for each in bounds if each.items is None for site, _ in each.sites}
         self._stack = [_Open(None)]
         self._live: dict[int, tuple[int, int, int, Block]] = {}
@@ -336,7 +332,16 @@ class _Projector:
         self._enlarged[site] = _Enlargement(
             extra + (earlier.extra if earlier else 0), rise + bend * count, size, size + 8 * rise, current
         )
-        return extra * self._counts[site]
+        # Those that are alive have grown too. The next one is made beside them.
+        outer_step, added = self._stack[self._stack.index(current) - 1].step, 0
+        for key, (card, number, live_site, block) in list(self._live.items()):
+            if live_site == site and block.size >= size:
+                grown = replace(block, size=min(block.size + extra, max(block.size, self._caps.get(site, _ENDLESS))))
+                self.cards[card].events.append(-number)
+                self._account(site, -1, -rounded(block.size), outer_step)
+                self._live[key] = card, self._add(card, site, grown, 1, outer_step), site, grown
+                added += grown.size - block.size
+        return added
 
 
 def _changes(site: int, steps: list[_Step]) -> list[Change]:

@@ -70,6 +70,7 @@ class Director:
         return loop
 
     def begin(self, loop: Loop) -> Pass:
+        loop.passes += 1
         self.thread.stack.append(begun := Pass(loop, self._new_step()))
         return begun
 
@@ -148,7 +149,8 @@ class Director:
                 stride = trend.slope if is_in_each_step and not trend.is_nested else 0
                 trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance, stride)
             if progress is not None:
-                progress.advance(count, min(count, current.shortest_clearing or count), is_to_end=is_to_end)
+                gathered = min(count, current.shortest_clearing or count)
+                progress.advance(count, gathered, current.nearing_a_limit(), is_to_end=is_to_end)
                 self.sampler.overlook_changes()
 
     def fills_a_memo(self, current: Pass) -> bool:

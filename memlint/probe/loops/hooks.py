@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import torch
 
 from .. import places
+from ..patching import Function
 from ..trace import Bound
 from .conditions import Condition
 from .director import Director
-from .items import Items
+from .items import First, Items
 from .loaders import Loaders
-from .progress import fill, memos
+from .progress import fill, memos, note_lag
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .user_loops import UserLoop
 
@@ -61,16 +62,16 @@ class ListeningHooks(Hooks):
                 known.is_by_chance |= source.is_chance and type(left - right) is float
             return outcome
         outcome = TESTS[test](left, right)
-        if not source.is_chance or not (isinstance(left, float) or _is_scalar(left)):
-            return outcome
-        condition = self._condition(place, test, 0)
-        condition.is_by_chance = True
-        outcome, condition.forced = bool(outcome if condition.forced is None else condition.forced), None
-        self._note(condition, outcome)
-        return outcome
+        is_by_chance = source.is_chance and (isinstance(left, float) or _is_scalar(left))
+        return self._by_chance(place, test, outcome) if is_by_chance else outcome
 
     def truth(self, place: Place, value: Any) -> Any:
-        return self.compare(place, "NotEq", value, 0) if type(value) is int else value
+        if type(value) is int:
+            return self.compare(place, "NotEq", value, 0)
+        is_by_chance = (
+            self._director.thread.stack and _is_scalar(value) and SOURCES.tests.get(place, _UNKNOWN).is_chance
+        )
+        return self._by_chance(place, "NotEq", value) if is_by_chance else value
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
@@ -80,6 +81,23 @@ class ListeningHooks(Hooks):
 
     def window(self, value: Any) -> Any:
         return _Window(value, self._director) if type(value) is torch.Tensor and self._director.thread.stack else value
+
+    def first(self, function: Function, items: Any, count: Any) -> Any:
+        return (
+            First(items, count) if function is islice and type(count) is int and count >= 0 else function(items, count)
+        )
+
+    def expired(self, collection: Any, key: Any, default: Any) -> Any:
+        if isinstance(collection, dict) and type(key) is int and self._director.thread.stack:
+            note_lag(collection, key)
+        return collection.pop(key, default)
+
+    def _by_chance(self, place: Place, test: str, value: object) -> bool:
+        condition = self._condition(place, test, 0)
+        condition.is_by_chance = True
+        outcome, condition.forced = bool(value if condition.forced is None else condition.forced), None
+        self._note(condition, outcome)
+        return outcome
 
     def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
         director, source = self._director, SOURCES.loops[place]

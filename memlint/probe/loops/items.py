@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum
 from types import GeneratorType
 from typing import Any
 
@@ -15,12 +15,36 @@ from .. import reach
 from .director import Director
 from .loaders import Feed, Loaders, batch_size_of
 from .measures import size_of
+from .odd_items import OddItems
 from .passes import Pass
 
 _MOST_PLAIN_ITEMS, _MOST_MADE_ITEMS, _MOST_ELEMENTS, _MOST_OPERATIONS = 2_000_000, 50_000, 2**27, 200_000
 _MOST_DEVICE_BLOCKS = 200
+"""For a generator that makes its items on the device, once one pass has been searched."""
 _WRAPPERS = (enumerate, zip, map)
 _PLAIN = (int, float, type(None))
+
+
+class _Stop(Enum):
+    """Why no more items were passed over."""
+
+    TARGET, END, ODD_ITEM, BUDGET = range(4)
+
+
+class First:
+    """`islice(items, count)`, which tells how many are left."""
+
+    def __init__(self, items: Any, count: int) -> None:
+        self.source, self.left = iter(items), count
+
+    def __iter__(self) -> First:
+        return self
+
+    def __next__(self) -> Any:
+        if self.left <= 0:
+            raise StopIteration
+        self.left -= 1
+        return next(self.source)
 
 
 class Items:
@@ -30,6 +54,9 @@ class Items:
         self._iterator: Iterator[Any] = iter(iterable)
         self._is_counting = self._is_made_by_model = False
         self._largest = 0
+        self._odd = OddItems()
+        self._is_lazy = type(iterable) not in (list, tuple)
+        """Passing over an item costs the work of making it."""
         self.is_while = is_while
         self.ready: list[Any] = []
         self.feeds: list[Feed] = []
@@ -42,8 +69,19 @@ class Items:
 
     def pull(self) -> bool:
         """Puts the next item in `ready`, where it is not kept alive once it has been taken."""
-        if self.ready:
-            return True
+        if not self.ready and not self._fetch():
+            return False
+        current = self._pass
+        if current.is_heard and self._is_searchable and (period := self._odd.visit(self.ready[0], current.index)) > 1:
+            current.step.periods.append(period)
+        return True
+
+    @property
+    def _is_searchable(self) -> bool:
+        """An indexed loader is not drawn from while it is passed over."""
+        return not (self.is_while or self._range or any(each.is_indexed for each in self.feeds))
+
+    def _fetch(self) -> bool:
         thread, work = self._director.thread, self._director.work
         outer, thread.pulling = thread.pulling, self
         try:
@@ -87,62 +125,66 @@ class Items:
             self.is_behind = True
             return count
         with self._loaders.hurrying(self.feeds, count):
-            drawn, has_ended = self._drain(count)
-        if has_ended or (count is not None and drawn > count):
-            self.has_shown_all = has_ended
-            current.length = current.index + drawn if has_ended else current.length
+            drawn, stop = self._drain(count)
+        if stop is _Stop.END:
+            self.has_shown_all, current.length = True, current.index + drawn
+        if stop is not _Stop.BUDGET:
             return drawn - len(self.ready)
         self.is_behind = True
         return None if count is None else count + 1 - len(self.ready)
 
-    def _drain(self, count: int | None) -> tuple[int, bool]:
+    def _drain(self, count: int | None) -> tuple[int, _Stop]:
         """Leaves the last item in `ready`, behind the largest if that is larger than any that was run."""
-        director, tracker = self._director, self._director.tracker
+        director, tracker, current = self._director, self._director.tracker, self._pass
         operations, allocations, iterations = tracker.operations, tracker.allocations, self._loaders.iterations
-        is_scanned = any(each.is_indexed for each in self.feeds)
-        current, start = self._pass, self._pass.index
         samples = max((batch_size_of(each.loader) or 1 for each in self.feeds), default=1)
-        is_searching = director.request.estimate and current.length is None
+        is_first_pass = current.loop.passes == 1
+        is_searching = is_first_pass or (director.request.estimate and current.length is None)
+        seeks_odd = is_first_pass and self._is_searchable and current.loop.can_afford_visits
         largest: list[Any] = []
-        drawn = made = elements = 0
-        has_ended = False
+        start, drawn, made, elements, stop = current.index, 0, 0, 0, _Stop.END
         outer, director.thread.pulling = director.thread.pulling, self
         try:
-            for item in itertools.islice(
-                self._iterator, _MOST_PLAIN_ITEMS if count is None else min(count + 1, _MOST_PLAIN_ITEMS)
-            ):
-                drawn += 1
+            for drawn, item in enumerate(self._iterator, 1):
                 self.ready[:] = [item]
-                if count is None or drawn <= count:  # a branch that a generator takes for this item is not visited
-                    current.index, current.step.visited, current.step.periods = start + drawn, [], []
-                if type(item) is int and self._size_of(item) > self._largest and director.request.estimate:
-                    self._largest, largest = item, [item]
-                elif type(item) not in _PLAIN and not is_scanned:
-                    size = size_of(item)
+                if count is not None and drawn > count:
+                    stop = _Stop.TARGET
+                    break
+                # A branch that a generator takes for this item is not visited.
+                current.index, current.step.visited, current.step.periods = start + drawn, [], []
+                if seeks_odd and self._odd.is_worth_a_visit(item):
+                    current.loop.spent_on_visits += current.cost
+                    stop = _Stop.ODD_ITEM
+                    break
+                size = self._size_of(item) if self._is_searchable or type(item) is int else 0
+                if size > self._largest and director.request.estimate:
+                    self._largest, largest = size, [item]
+                if type(item) not in _PLAIN and self._is_searchable:
                     is_blank = director.request.shapes_only and tracker.allocations > allocations
-                    made, elements = made + samples, elements + size * (not is_blank)
-                    if size > self._largest and director.request.estimate:
-                        self._largest, largest = size, [item]
+                    made, elements = made + samples * self._is_lazy, elements + size * (not is_blank) * self._is_lazy
                 if (
-                    made > _MOST_MADE_ITEMS
+                    drawn >= _MOST_PLAIN_ITEMS
+                    or made > _MOST_MADE_ITEMS
                     or elements > _MOST_ELEMENTS
                     or tracker.operations - operations > _MOST_OPERATIONS
                     or (not is_searching and tracker.allocations - allocations > _MOST_DEVICE_BLOCKS)
                     or self._loaders.iterations != iterations  # it goes round a loader, perhaps for ever
                 ):
+                    stop = _Stop.BUDGET
                     break
-            else:
-                has_ended = drawn < _MOST_PLAIN_ITEMS and (count is None or drawn <= count)
         finally:
             director.thread.pulling, current.index = outer, start
         self.ready[:0] = [each for each in largest if each is not self.ready[0]]
-        return drawn, has_ended
+        return drawn, stop
 
     def _size_of(self, item: Any) -> int:
         """A number that does not count the steps may be a size itself."""
         return item if type(item) is int and not self._is_counting else size_of(item)
 
     def _remaining(self, iterator: Any, taken: int) -> int | None:
+        if type(iterator) is First:
+            left = self._remaining(iterator.source, taken)
+            return iterator.left if left is None else min(left, iterator.left)
         if type(iterator) in _WRAPPERS:
             parts = (each for each in iterator.__reduce__()[1] if hasattr(each, "__next__"))
             return min((left for each in parts if (left := self._remaining(each, taken)) is not None), default=None)

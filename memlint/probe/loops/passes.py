@@ -13,6 +13,7 @@ _STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
 _STEPS_TO_SEE_VARIETY = 30
 _MOST_VISITS = 3
 _LEAST_SURPRISE = 2048
+_OPERATIONS_FOR_VISITS = 50_000
 
 
 @dataclass(eq=False)
@@ -27,6 +28,13 @@ class Loop:
     trains: bool = False
     spent_on_walks: int = 0
     """Operations, in steps that were run only to see whether the loop changes or ends."""
+    spent_on_visits: int = 0
+    """Operations, in steps that were run for an odd item."""
+    passes: int = 0
+
+    @property
+    def can_afford_visits(self) -> bool:
+        return self.spent_on_visits < _OPERATIONS_FOR_VISITS
 
 
 @dataclass
@@ -141,7 +149,7 @@ class Pass:
 
     @property
     def is_rising(self) -> bool:
-        return len(self.levels) > 1 and self.levels[-1] > self.levels[-3:][0]
+        return len(self.levels) > 1 and self.levels[-1] > min(self.levels[-3:-1])
 
     @property
     def is_widening(self) -> bool:
@@ -196,6 +204,11 @@ class Pass:
         """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
         conditions = (each.condition for each in self.trends.values() if each.condition.source.trims and each.slope)
         return [(int(min(each.operands)), int(max(each.operands))) for each in conditions if not each.modulus]
+
+    def nearing_a_limit(self) -> set[float]:
+        """The values that are compared with a limit that lies ahead, as in `if self.used == capacity`."""
+        conditions = (self.trends[place].condition for place in self.changes_ahead)
+        return {min(each.operands) for each in conditions if not each.source.ends_loop}
 
     def _is_worth_a_visit(self, trend: Trend, is_thorough: bool) -> bool:
         """The first visit may set something up. The second shows whether each keeps something, and a third how much."""

@@ -19,6 +19,8 @@ _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
 _RECENT = 8
 memos: set[int] = set()
 """Ids of the dictionaries that the script asks for a key before it stores under it."""
+_lags: dict[int, set[int]] = {}
+"""By a dictionary's id: how far behind its newest key lay the keys that were popped from it."""
 
 
 @dataclass
@@ -80,7 +82,7 @@ class Progress:
                 rise = max(course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 most = _capacity(each.value) or min(tested, default=None)
-                if most is not None or _is_cache(each.value):
+                if most is not None or _is_cache(each.value) or id(each.value) in _lags:
                     bounded.append((each.name, most, self._per_item(each.value), course))
                 else:
                     unbounded.update(self._per_item(each.value))
@@ -88,7 +90,8 @@ class Progress:
             own = Counter({site: size for site, size in per_item.items() if site not in unbounded})
             self._tell(name, most, own, course)
 
-    def advance(self, count: int, steps_gathered: int, *, is_to_end: bool) -> None:
+    def advance(self, count: int, steps_gathered: int, compared: set[float], *, is_to_end: bool) -> None:
+        """`compared` has the latest values of what the loop tests against a limit."""
         parts = [(each, course) for each, course in self._known() if course.rate and _size(each.value) == course.latest]
         filled = set()
         for each, course in parts:
@@ -103,9 +106,10 @@ class Progress:
                     course.length_before_fill = course.length_before_fill or before
         for each, course in parts:
             if type(each.value) is int:
-                # An index moves only with the list that it points to the end of.
+                # An index moves only with the list that it points to the end of, or where a test keeps it in range.
                 later = next((after for *start, after in filled if start == [each.value, course.rate]), None)
-                if later is not None or each.key not in SOURCES.names.indices:
+                is_tested = not compared.isdisjoint((each.value, each.value - course.rate))
+                if later is not None or is_tested or each.key not in SOURCES.names.indices:
                     course.latest = each.value + course.rate * count if later is None else later
                     each.assign(course.latest)
 
@@ -153,6 +157,12 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
 
 
+def note_lag(entries: dict[Any, Any], popped: int) -> None:
+    """For `entries.pop(step - lifetime, None)`."""
+    if type(newest := next(reversed(dict.keys(entries)), None)) is int:
+        _lags.setdefault(id(entries), set()).add(newest - popped)
+
+
 def _latest(collection: Any, count: int) -> list[Any]:
     if isinstance(collection, MemoizedFunction):
         return [collection] * _size(collection)  # so that its whole weight is shared among its entries
@@ -170,6 +180,8 @@ def _size(value: Any) -> int:
 
 def _capacity(collection: Any) -> int | None:
     """Whole numbers that come as keys in no order are taken to be drawn from 0 up to a little over the largest."""
+    if lags := _lags.get(id(collection)):
+        return max(lags) if len(lags) == 1 and max(lags) > 0 else None  # a lag that changes leaves entries behind
     is_memoized = isinstance(collection, MemoizedFunction)
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
     table = (

@@ -23,6 +23,7 @@ class Names:
     indices: set[str] = field(default_factory=set)
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
+    generators: set[str] = field(default_factory=set)
     of_functions: dict[str, frozenset[str]] = field(default_factory=dict)
     """What the functions of each name mention."""
 
@@ -38,6 +39,7 @@ class Names:
         self.counters |= other.counters
         self.indices |= other.indices
         self.streaks |= other.streaks
+        self.generators |= other.generators
 
 
 def names_of(tree: ast.AST) -> Names:
@@ -47,6 +49,7 @@ def names_of(tree: ast.AST) -> Names:
             found.indices |= _positions_in(node.slice)
         elif isinstance(node, ast.FunctionDef):
             found.of_functions[node.name] = names_in(node).union(found.of_functions.get(node.name, ()))
+            found.generators |= {node.name} if yields(node) else set()
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := _zeroed_in(one)) and zeroed & _counted_in(other)
@@ -61,6 +64,10 @@ def names_in(tree: ast.AST) -> frozenset[str]:
 def calls_something(nodes: Iterable[ast.AST]) -> bool:
     """Other than to print, log or save."""
     return any(isinstance(each, ast.Call) and not only_reports(each) for each in _walk(nodes))
+
+
+def yields(tree: ast.AST) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(tree))
 
 
 def assigns(nodes: Iterable[ast.AST]) -> bool:

@@ -19,7 +19,7 @@ from typing import Any
 from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
-from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, stores_item, trims
+from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, stores_item, trims, yields
 
 Place = tuple[str, int, int]
 """A path, a line, and a number that is unique in the file."""
@@ -106,6 +106,12 @@ class Hooks:
     def window(self, value: Any) -> Any:
         return value
 
+    def first(self, function: Function, items: Any, count: Any) -> Any:
+        return function(items, count)
+
+    def expired(self, collection: Any, key: Any, default: Any) -> Any:
+        return collection.pop(key, default)
+
 
 def use(hooks: Hooks) -> None:
     setattr(builtins, HOOKS, hooks)
@@ -167,14 +173,15 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        place = None if _yields(node) else self._loop(node, LoopSource(self._line(node), names_in(node)))
+        # A generator's loop is cut by cutting the loop that it feeds.
+        place = None if yields(node) else self._loop(node, LoopSource(self._line(node), names_in(node)))
         self._visit_loop(node)
         if place is not None:
             node.iter = _hook("over", place, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
-        if node.orelse or _yields(node):
+        if node.orelse or yields(node):
             test, node.test = self._visit_test(node.test, TestSource(ends_loop=True)), ast.Constant(True)
             self.generic_visit(node)
             node.test = test
@@ -214,10 +221,23 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-        if not (name in _EAGER_CONSUMERS and len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp)):
-            return self.generic_visit(node)
-        place = self._comprehension(node.args[0])
-        return node if place is None or name != "list" else _hook("gathered", place, node)
+        argument = node.args[0] if len(node.args) == 1 else None
+        if name in _EAGER_CONSUMERS and isinstance(argument, ast.GeneratorExp):
+            place = self._comprehension(argument)
+            return node if place is None or name != "list" else _hook("gathered", place, node)
+        names = names_in(node)
+        self.generic_visit(node)
+        if node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
+            return node
+        if name == "list" and isinstance(argument, ast.Call) and SOURCES.names.generators & names:
+            place = self._loop(node, LoopSource(self._line(node), names))
+            node.args = [_hook("over", place, node.args[0])]
+            return _hook("gathered", place, node)
+        if name == "islice" and len(node.args) == 2:
+            return ast.copy_location(_hook("first", None, node.func, *node.args), node)
+        if name == "pop" and len(node.args) == 2 and isinstance(node.func, ast.Attribute) and _is_lag(node.args[0]):
+            return ast.copy_location(_hook("expired", None, node.func.value, *node.args), node)
+        return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         """As in `queue = torch.cat([queue, new])[-size:]`."""
@@ -262,7 +282,9 @@ class _Rewriter(ast.NodeTransformer):
         elif isinstance(test, ast.BinOp) and isinstance(test.op, ast.Mod) and not isinstance(test.left, ast.Constant):
             zero = ast.copy_location(ast.Constant(0), test)
             return ast.copy_location(ast.Compare(test, [ast.NotEq()], [zero]), test)
-        elif (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters:
+        elif (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters or (
+            isinstance(test, ast.Call) and self._test.is_chance
+        ):
             SOURCES.tests[place := self._place(test)] = self._test
             return _hook("truth", place, test)
         return test
@@ -301,11 +323,10 @@ def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
     return ast.copy_location(call, arguments[-1]) if arguments else call
 
 
+def _is_lag(key: ast.expr) -> bool:
+    return isinstance(key, ast.BinOp) and isinstance(key.op, ast.Sub)
+
+
 def _compiles(function: ast.expr) -> bool:
     function = function.func if isinstance(function, ast.Call) else function
     return bool(_COMPILERS.search(getattr(function, "id", None) or getattr(function, "attr", "")))
-
-
-def _yields(loop: ast.AST) -> bool:
-    """A generator's loop is cut by cutting the loop that it feeds."""
-    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(loop))

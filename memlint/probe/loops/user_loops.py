@@ -202,6 +202,7 @@ class UserLoop:
             current.step.periods.append(IRREGULAR)
         self.skipped += count
         is_sure |= not (self._items.is_while or self._items.is_behind)
+        is_to_end &= target is not None and current.index + count + len(self._items.ready) >= target
         self._director.skip(current, count, is_certain=is_sure, is_to_end=is_to_end or self._items.has_shown_all)
 
     def _move_on_without_advancing(self, changes: list[tuple[int, Trend]]) -> None:
