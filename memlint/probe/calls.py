@@ -13,7 +13,7 @@ from . import internals, places
 from .holders import Holding
 from .loops.director import Director
 from .patching import Function, wrap
-from .trace import Gap, GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
+from .trace import Bound, GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
 from .tracker import tensors_in
 
 _MOST_REPORTS_OF_A_CALL = 3
@@ -124,13 +124,21 @@ class Calls:
         tracker.context.depth -= 1
         self._director.on_update()
         self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
-        if self._updates[optimizer] == 1 and isinstance(optimizer, torch.optim.LBFGS):
-            group = optimizer.param_groups[0]
-            size = 2 * group["history_size"] * sum(each.nbytes for each in group["params"])
-            text = f"L-BFGS fills its history only with real gradients. Full, that takes {size / 2**20:,.0f} MiB."
-            self._channel.send(Gap(text, "doubt", size))
+        if isinstance(optimizer, torch.optim.LBFGS) and self._director.request.shapes_only:
+            self._fill_history(optimizer)
         if self._updates[optimizer] <= 2:
             self._channel.send(Updated(type(optimizer).__name__))
             for weight, state in optimizer.state.items():
                 block = tracker.block_of(weight) if isinstance(weight, torch.Tensor) else None
                 tracker.label(tensors_in([state]), "optimizer", block.layer if block else None)
+
+    def _fill_history(self, optimizer: torch.optim.LBFGS) -> None:
+        """L-BFGS keeps two vectors for each iteration, but none for a gradient that was not computed."""
+        group, tracker = optimizer.param_groups[0], self._tracker
+        first, pair = group["params"][0], 2 * sum(each.nbytes for each in group["params"])
+        done = (self._updates[optimizer] - 1) * group["max_iter"]
+        missing = min(group["max_iter"], group["history_size"] - done)
+        if missing > 0 and tracker.block_of(first) is not None and not optimizer.state[first].get("old_dirs"):
+            block = tracker.reserve(tracker.card_of(first), missing * pair, "L-BFGS history", "other")
+            weakref.finalize(optimizer, tracker.release, block).atexit = False
+            self._channel.note(Bound(None, group["history_size"], ((block.site.number, group["history_size"] * pair),)))

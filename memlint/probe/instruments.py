@@ -16,6 +16,7 @@ from .loops.director import Director
 from .loops.hooks import ListeningHooks
 from .loops.library_loops import LibraryLoops
 from .loops.loaders import Loaders
+from .loops.windows import Windows
 from .patching import Function, wrap
 from .protocol import Request
 from .sampler import Sampler
@@ -48,6 +49,7 @@ class Instruments:
             self._cards.install()
             director.after_step = self._cards.tell
         tracker.on_out_of_memory = self._on_out_of_memory
+        tracker.on_result = Windows(tracker, channel).after
         tracker.on_operation = None if request.estimate else self._sampler.before_operation
         wrap(threading.Thread, internals.THREAD_ENTRY, self._in_thread)
         wrap(internals.LOADER_WORKER, "_worker_loop", self._in_loader_worker)

@@ -10,6 +10,9 @@ from typing import Any
 VARIABLE = "MEMLINT_REQUEST"
 """Names the request's file to the script's Python children."""
 
+LARGEST_REAL_RUN = 8 * 2**30
+"""Bytes on the virtual GPU. With values, they are all the host's memory."""
+
 
 @dataclass
 class Request:

@@ -20,6 +20,8 @@ from . import internals, places
 _ATOMS = (str, bytes, int, float, complex, type(None), ModuleType, FrameType, internals.LoaderIterator)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 MemoizedFunction: Any = type(functools.cache(len))
+_NATIVE_HOLDERS = ("itertools", "_queue")
+"""Modules whose objects keep items without an attribute to show for it."""
 _DEEPEST = 12
 _MOST_NAMED_KEYS = 24
 _LONG = 1000
@@ -83,10 +85,11 @@ def reach(
             seen.add(id(value))
             yield each
             in_libraries = each.depth_in_libraries + _is_librarys(str(kind.__module__))
-            if each.depth < _DEEPEST and in_libraries <= deepest_in_libraries:
+            if (each.depth < _DEEPEST or each.is_item) and in_libraries <= deepest_in_libraries:
                 for step, part, key in _parts(value):
                     if not issubclass(type(part), _ATOMS) or key in counters:
-                        is_item = each.is_item or step is None
+                        is_link = key is not None and key == each.key and type(part) is kind
+                        is_item = each.is_item or step is None or (is_link and not issubclass(kind, torch.nn.Module))
                         name = each.name if is_item else f"{each.name}{step}"
                         pending.append(Reached(name, part, value, key, each.depth + 1, in_libraries, is_item))
 
@@ -214,6 +217,8 @@ def _attributes(value: Any) -> Iterator[Part]:
     except (AttributeError, TypeError):
         slots = getattr(type(value), "__slots__", ())
         attributes = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+        if type(value).__module__ in _NATIVE_HOLDERS:
+            yield from ((None, each, None) for each in gc.get_referents(value))
     is_module = isinstance(value, torch.nn.Module)
     for name, each in attributes.items():
         if is_module and name in internals.MODULE_TABLES:

@@ -63,6 +63,7 @@ class Tracker(_Mode):
         self.runner: Runner | None = None
         self.before_allocating: Callable[[int, int], None] | None = None
         self.on_operation: Callable[[], None] | None = None
+        self.on_result: Callable[[str, tuple[Any, ...], Any], None] = lambda operation, args, result: None
         self.on_out_of_memory: Callable[[], None] = lambda: None
         self.is_active = True
         self.is_meant_to_compile = False
@@ -105,6 +106,7 @@ class Tracker(_Mode):
         if result is not None:
             placed = result[0] if name == "_pack_padded_sequence" else result  # its batch sizes stay on the host
             self.follow(placed, card, name, keys, is_view=getattr(func, "is_view", False))
+            self.on_result(name, args, result)
         return result
 
     def follow(

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from memlint.probe.protocol import LARGEST_REAL_RUN
 from memlint.runtime.launch import Launch, record
-from memlint.runtime.trials import LARGEST_REAL_RUN
 from memlint.runtime.verdict import Assessment
 
 _LARGEST_BATCH_SOUGHT = 2**16

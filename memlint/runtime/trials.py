@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from memlint.probe.protocol import LARGEST_REAL_RUN
 from memlint.probe.trace import (
     Advanced,
     Allocated,
@@ -25,7 +26,6 @@ from memlint.runtime.recording import Recording
 from memlint.runtime.traces import Trace
 from memlint.sizes import GIB
 
-LARGEST_REAL_RUN = 8 * GIB
 """Host memory that a run with real values may take."""
 _MOST_RETRIES = 5
 _REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")

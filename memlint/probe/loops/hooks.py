@@ -10,7 +10,6 @@ import torch
 
 from .. import places
 from ..patching import Function
-from ..trace import Bound
 from .conditions import Condition
 from .director import Director
 from .items import First, Items
@@ -18,6 +17,7 @@ from .loaders import Loaders
 from .progress import fill, memos, note_lag
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .user_loops import UserLoop
+from .windows import Front
 
 _MOST_MARKS = 100
 _NUMBERS = (int, float)
@@ -62,16 +62,14 @@ class ListeningHooks(Hooks):
                 known.is_by_chance |= source.is_chance and type(left - right) is float
             return outcome
         outcome = TESTS[test](left, right)
-        is_by_chance = source.is_chance and (isinstance(left, float) or _is_scalar(left))
+        is_by_chance = source.guards_calls if _is_scalar(outcome) else source.is_chance and isinstance(left, float)
         return self._by_chance(place, test, outcome) if is_by_chance else outcome
 
     def truth(self, place: Place, value: Any) -> Any:
         if type(value) is int:
             return self.compare(place, "NotEq", value, 0)
-        is_by_chance = (
-            self._director.thread.stack and _is_scalar(value) and SOURCES.tests.get(place, _UNKNOWN).is_chance
-        )
-        return self._by_chance(place, "NotEq", value) if is_by_chance else value
+        is_by_chance = _is_scalar(value) and SOURCES.tests.get(place, _UNKNOWN).guards_calls
+        return self._by_chance(place, "NotEq", value) if is_by_chance and self._director.thread.stack else value
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
@@ -80,7 +78,7 @@ class ListeningHooks(Hooks):
         return self._decide(place, test, value - wanted, modulus, None)
 
     def window(self, value: Any) -> Any:
-        return _Window(value, self._director) if type(value) is torch.Tensor and self._director.thread.stack else value
+        return Front(value) if type(value) is torch.Tensor and self._director.thread.stack else value
 
     def first(self, function: Function, items: Any, count: Any) -> Any:
         return (
@@ -144,23 +142,6 @@ class ListeningHooks(Hooks):
         return conditions[place]
 
 
-class _Window:
-    """Stands for a tensor that is about to be cut to its latest part, to learn how large that part gets."""
-
-    def __init__(self, tensor: torch.Tensor, director: Director) -> None:
-        self._tensor, self._director = tensor, director
-
-    def __getitem__(self, index: Any) -> Any:
-        tensor, director = self._tensor, self._director
-        block = director.tracker.block_of(tensor)
-        for size, part in zip(tensor.shape, index if isinstance(index, tuple) else (index,), strict=False):
-            if block is not None and isinstance(part, slice) and block.site.operation == "cat":
-                limit = -part.start if type(part.start) is int and part.stop is None else part.stop
-                if type(limit) is int and limit > size > 0:
-                    director.channel.note(Bound(None, limit, ((block.site.number, block.size * limit // size),)))
-        return tensor[index]
-
-
 def _are_marks(group: object) -> bool:
     return (
         isinstance(group, list | tuple | set | frozenset | dict)
@@ -170,4 +151,4 @@ def _are_marks(group: object) -> bool:
 
 
 def _is_scalar(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.dim() == 0
+    return isinstance(value, torch.Tensor) and value.numel() == 1

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from .. import places
 from ..patching import Function, wrap
 from ..trace import LibraryLoopMet
+from .chances import Chances
 from .director import Director, Enough
 from .loaders import Feed, Loaders, batch_size_of, is_shuffled, length_of
 from .passes import Pass
@@ -60,6 +61,7 @@ class _Batches:
     current: Pass
     feeds: list[Feed]
     limit: int | None
+    chances: Chances
     is_exhausted: bool = False
 
 
@@ -147,7 +149,8 @@ class LibraryLoops:
         current = director.begin(loop)
         director.announce()
         current.length = feed.length
-        call.batches.append(batches := _Batches(current, [feed], self._limit if loop.may_cut else None))
+        batches = _Batches(current, [feed], self._limit if loop.may_cut else None, Chances(director, current))
+        call.batches.append(batches)
         return batches
 
     def _has_run_out(self, batches: _Batches) -> bool:
@@ -157,6 +160,8 @@ class LibraryLoops:
     def _end_batch(self, batches: _Batches) -> None:
         current, schedule = batches.current, self._call.schedule
         self._director.end_step(current)
+        if current.steps_run >= 2 and current.loop.may_advance and not self._director.has_ranks:
+            batches.chances.take()
         if batches.limit is not None and current.steps_run == batches.limit - 1:
             if schedule is not None and current.loop.trains:
                 length = min(

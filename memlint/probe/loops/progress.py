@@ -82,7 +82,9 @@ class Progress:
                 rise = max(course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 most = _capacity(each.value) or min(tested, default=None)
-                if most is not None or _is_cache(each.value) or id(each.value) in _lags:
+                if self._is_a_chain(each.value):
+                    unbounded.update(self._per_item(each.value))
+                elif most is not None or _is_cache(each.value) or id(each.value) in _lags:
                     bounded.append((each.name, most, self._per_item(each.value), course))
                 else:
                     unbounded.update(self._per_item(each.value))
@@ -97,12 +99,13 @@ class Progress:
         for each, course in parts:
             if isinstance(each.value, list | deque):
                 per_item, before = self._per_item(each.value), course.latest
+                is_a_chain = self._is_a_chain(each.value)
                 if per_item or each.is_users:
                     fill(each.value, course.rate, steps_gathered, self._tracker, may_be_long=not is_to_end)
                 if (length := _size(each.value)) > before:
                     filled.add((before, course.rate, length))
                     course.latest, course.steps_since_fill = length, 0
-                    course.per_item = course.per_item or per_item
+                    course.per_item = None if is_a_chain else course.per_item or per_item
                     course.length_before_fill = course.length_before_fill or before
         for each, course in parts:
             if type(each.value) is int:
@@ -123,6 +126,11 @@ class Progress:
             for each in reach(counters=counters, deepest_in_libraries=3)
             if type(each.value) is int or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
         }
+
+    def _is_a_chain(self, collection: Any) -> bool:
+        """Each item leads to the one before, so that none is freed when it leaves."""
+        held = [Holding.of(each, self._tracker).storages for each in _latest(collection, 3)]
+        return len(held) == 3 and held[0] < held[1] < held[2]
 
     def _per_item(self, collection: Any) -> Counter[int]:
         """Bytes on the device, by site."""

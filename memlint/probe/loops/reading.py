@@ -12,6 +12,7 @@ _ONLY_REPORTS = re.compile(
     r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit|numel|size)$",
     re.IGNORECASE,
 )
+_FRAMEWORK_COUNTERS = {"global_step", "current_epoch"}
 
 
 @dataclass
@@ -59,6 +60,13 @@ def names_of(tree: ast.AST) -> Names:
 
 def names_in(tree: ast.AST) -> frozenset[str]:
     return frozenset(filter(None, map(_last_name, ast.walk(tree))))
+
+
+def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozenset[str]:
+    """The variables that it works out from a counter, as in `weight = max(0, self.global_step / warmup - 1)`."""
+    assignments = (each for each in ast.walk(function) if isinstance(each, ast.Assign))
+    moving = (each for each in assignments if names_in(each.value) & (counters | _FRAMEWORK_COUNTERS))
+    return frozenset(each.targets[0].id for each in moving if isinstance(each.targets[0], ast.Name))
 
 
 def calls_something(nodes: Iterable[ast.AST]) -> bool:

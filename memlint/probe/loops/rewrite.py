@@ -19,7 +19,18 @@ from typing import Any
 from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
-from .reading import Names, assigns, calls_something, is_exit, names_in, names_of, stores_item, trims, yields
+from .reading import (
+    Names,
+    assigns,
+    calls_something,
+    following_counters,
+    is_exit,
+    names_in,
+    names_of,
+    stores_item,
+    trims,
+    yields,
+)
 
 Place = tuple[str, int, int]
 """A path, a line, and a number that is unique in the file."""
@@ -159,12 +170,16 @@ class _Rewriter(ast.NodeTransformer):
             if isinstance(each, ast.Call) and each.args and isinstance(each.args[0], ast.Name) and _compiles(each.func)
         }
         self._test = TestSource()
-        self._assigned_in_loop: frozenset[str] = frozenset()
+        self._changing: frozenset[str] = frozenset()
+        """The names whose values may differ from one step to the next."""
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if node.name in self._compiled_elsewhere or any(map(_compiles, node.decorator_list)):
             return node
-        return self.generic_visit(node)
+        outer, self._changing = self._changing, following_counters(node, SOURCES.names.counters)
+        self.generic_visit(node)
+        self._changing = outer
+        return node
 
     def visit_AsyncFunctionDef(self, node: ast.AST) -> ast.AST:
         return node
@@ -208,7 +223,7 @@ class _Rewriter(ast.NodeTransformer):
             trims=trims(branches),
             fills_in=skips_the_rest or stores_item(branches),
             guards_calls=guards_calls,
-            is_chance=guards_calls and not names_in(node.test).isdisjoint(self._assigned_in_loop),
+            is_chance=guards_calls and not names_in(node.test).isdisjoint(self._changing),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
         self.generic_visit(node)
@@ -240,7 +255,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        """As in `queue = torch.cat([queue, new])[-size:]`."""
+        """As in `queue = torch.cat([new, queue])[:size]`."""
         self.generic_visit(node)
         if isinstance(value := node.value, ast.Subscript) and names_in(node.targets[0]) <= names_in(value.value):
             value.value = _hook("window", None, value.value)
@@ -283,7 +298,7 @@ class _Rewriter(ast.NodeTransformer):
             zero = ast.copy_location(ast.Constant(0), test)
             return ast.copy_location(ast.Compare(test, [ast.NotEq()], [zero]), test)
         elif (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters or (
-            isinstance(test, ast.Call) and self._test.is_chance
+            isinstance(test, ast.Call) and self._test.guards_calls
         ):
             SOURCES.tests[place := self._place(test)] = self._test
             return _hook("truth", place, test)
@@ -291,9 +306,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _visit_loop(self, node: ast.For | ast.While) -> None:
         stored = (each for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-        outer, self._assigned_in_loop = self._assigned_in_loop, frozenset({"random", "rand", *(e.id for e in stored)})
+        outer, self._changing = self._changing, frozenset({"random", "rand", *(e.id for e in stored)})
         self.generic_visit(node)
-        self._assigned_in_loop = outer
+        self._changing = outer
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Place | None:
         names, first = names_in(node), node.generators[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ import torch
 from .. import internals
 from ..channel import Channel
 from ..patching import wrap_on_import
-from ..protocol import Request
+from ..protocol import LARGEST_REAL_RUN, Request
 from ..trace import HOST, Gap
 from ..tracker import Tracker
 from .autocast import HALVES
@@ -33,7 +34,10 @@ class Kernels:
         self.tracker, self.capability = tracker, tracker.capability
         self.shapes = ShapesOnly(tracker, channel)
         self.computes = not request.shapes_only
-        self._may_stop_computing = not request.estimate and request.write_guard and not request.needs_values
+        wants_values = request.estimate or request.needs_values
+        self._most_computed = (
+            math.inf if not request.write_guard else LARGEST_REAL_RUN if wants_values else _MOST_COMPUTED
+        )
         self._channel = channel
         self._workspaces: set[tuple[int, bool]] = set()
 
@@ -62,12 +66,7 @@ class Kernels:
             # A scaler that finds an overflow skips the optimizer's step, which a real run takes sooner or later.
             _unscale(func, args, self.computes)
             return None
-        if (
-            self.computes
-            and self._may_stop_computing
-            and card != HOST
-            and _bytes_with(tracker, inputs) > _MOST_COMPUTED
-        ):
+        if self.computes and card != HOST and _bytes_with(tracker, inputs) > self._most_computed:
             self.computes = False
             self._channel.send(_ONLY_SHAPES)
         if name in ("_softmax", "_log_softmax") and args[2]:  # the CPU has no kernel that widens
