@@ -48,6 +48,10 @@ class Holding:
                 self._arrays.add(id(owner))
                 self.host_bytes += owner.nbytes
                 self.tensors += 1
+        elif type(value) in (bytes, bytearray, str):
+            self.host_bytes += len(value)
+        elif type(value).__module__.startswith("PIL.") and getattr(value, "_im", None) is not None:
+            self.host_bytes += value.width * value.height * len(value.getbands())
         elif type(value) is io.BytesIO and not value.closed:
             self.host_bytes += value.getbuffer().nbytes
         elif issubclass(type(value), list | set | deque | dict) and base_of(value).__len__(value):

@@ -26,6 +26,7 @@ _DEEPEST = 12
 _MOST_NAMED_KEYS = 24
 _LONG = 1000
 """What a collection of this length held when it was first seen is data, and is not walked."""
+_LONG_TEXT = 4096
 _BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {*internals.MODULE_TABLES, *internals.MODULE_HOOKS}
 _first_lengths: dict[int, int] = {}
 long_lists: set[int] = set()
@@ -77,7 +78,7 @@ def reach(
         if kind is int and each.key in counters and each.is_users and not each.is_item:
             yield each
         # A weak proxy keeps nothing alive, and a dead one raises in `isinstance`.
-        elif kind in weakref.ProxyTypes or issubclass(kind, _ATOMS):
+        elif kind in weakref.ProxyTypes or _is_atom(value):
             continue
         elif issubclass(kind, torch.Tensor):
             yield each
@@ -87,7 +88,7 @@ def reach(
             in_libraries = each.depth_in_libraries + _is_librarys(str(kind.__module__))
             if (each.depth < _DEEPEST or each.is_item) and in_libraries <= deepest_in_libraries:
                 for step, part, key in _parts(value):
-                    if not issubclass(type(part), _ATOMS) or key in counters:
+                    if not _is_atom(part) or key in counters:
                         is_link = key is not None and key == each.key and type(part) is kind
                         is_item = each.is_item or step is None or (is_link and not issubclass(kind, torch.nn.Module))
                         name = each.name if is_item else f"{each.name}{step}"
@@ -125,6 +126,10 @@ def is_ring_with_room(collection: Any) -> bool:
 def base_of(collection: Any) -> Any:
     """A subclass's own methods are not called: those of transformers' `MODEL_MAPPING` import every model."""
     return next(each for each in (dict, *_COLLECTIONS) if issubclass(type(collection), each))
+
+
+def _is_atom(value: object) -> bool:
+    return issubclass(type(value), _ATOMS) and not (type(value) in (bytes, str) and len(value) >= _LONG_TEXT)  # type: ignore[arg-type]
 
 
 @functools.cache

@@ -129,6 +129,8 @@ class Stepped(Event):
     holders: tuple[Held, ...] | None
     lines: tuple[Line, ...]
     """Those that ran, if the step was watched."""
+    heap: int = 0
+    """Bytes that the process holds of C's allocator."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ class Growth:
     """What the skipped steps add, as far as their number is known."""
     is_endless: bool
     is_certain: bool
+    is_a_pile: bool
+    """More and more tensors are kept, as opposed to one that gets larger."""
 
 
 @dataclass(frozen=True)
@@ -273,7 +275,17 @@ class _Projector:
             )
             site, last = max(rates, key=lambda each: rates[each]), steps[-1]
             self.growths.append(
-                Growth(during, per_step, self._trace.sites[site], last.index, last.top, carried, is_endless, is_certain)
+                Growth(
+                    during,
+                    per_step,
+                    self._trace.sites[site],
+                    last.index,
+                    last.top,
+                    carried,
+                    is_endless,
+                    is_certain,
+                    site in piling,
+                )
             )
 
     def _piling(self, current: _Open, steps: list[_Step]) -> dict[int, float]:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 from memlint.probe.trace import Bound, GraphUsed, Held, Stack, Stepped
@@ -17,6 +18,7 @@ from memlint.runtime.traces import Pass, Trace
 _NOTHING = Held("", 0, 0, 0, 0)
 _RISES_TO_TRUST_SIZES = 5
 """A variable that holds one batch can grow a few times in a row by chance."""
+_LEAST_ON_THE_HEAP = 2**16
 
 
 class Weight(NamedTuple):
@@ -60,11 +62,27 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
     for growth in growths:
         during = growth.during
         if growth.per_step > 2 * held[during.loop] + LEAST_GROWTH and (
-            during.trains or during.is_outer or _outlasts(during, trace)
+            during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
         ):
             held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
             found["", during.loop] = Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
+    if not found:
+        found = {("", each.during.loop): each for each in map(_on_the_heap, trace.passes.values()) if each is not None}
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
+
+
+def _on_the_heap(during: Pass) -> Slope | None:
+    """Much else moves the heap, such as kernels that are compiled for a new shape. So it must rise like clockwork."""
+    rises = [
+        after.heap - before.heap
+        for before, after in pairwise(during.steps[1:])
+        if after.index == before.index + 1 and not (before.periods or after.periods)
+    ]
+    if len(rises) < _RISES_TO_TRUST_SIZES or len(set(during.levels[1:])) > 1 or not during.skips:
+        return None
+    is_steady = min(rises) >= _LEAST_ON_THE_HEAP and max(rises) <= 1.5 * min(rises)
+    is_steady &= all(after.heap > before.heap for before, after in pairwise(during.steps))
+    return Slope(None, Weight(host_bytes=median(rises)), frozenset(), during, during.length) if is_steady else None
 
 
 def _outlasts(during: Pass, trace: Trace) -> bool:

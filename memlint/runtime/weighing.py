@@ -15,6 +15,7 @@ _FEW_STEPS = 17
 _LEAST_HOST_BYTES, _HEAVY_GRAPH, _HEAVY_STEP = 4096, 2**16, MIB
 """For each step."""
 _WORTH_A_NOTE, _HEAVY_EVALUATION, _HEAVY_ON_HOST, _HEAVY_IN_GRAPHS = MIB, 16 * MIB, 32 * MIB, 256 * MIB
+_HEAVY_IN_PREDICTIONS = 512 * MIB
 """In all."""
 
 
@@ -50,7 +51,7 @@ class Weighed:
         is_rollout = not (
             draws_batches or slope.during.trains or slope.survives_epoch or slope.during.is_outer or nodes
         )
-        if is_rollout and (slope.is_emptied or not slope.is_collection):
+        if is_rollout and (slope.is_emptied or not (slope.is_collection or slope.holder is None)):
             return None  # its state, such as a cache of keys and values
         keeps_graphs = bool(nodes) and (
             device >= LEAST_GROWTH
@@ -67,7 +68,9 @@ class Weighed:
                 slope.during.trains or slope.survives_epoch or total >= _HEAVY_EVALUATION
             )
         else:  # predictions are meant to be collected on the host
-            is_lasting = slope.survives_epoch or (slope.during.trains and total >= _HEAVY_ON_HOST)
+            limit = _HEAVY_ON_HOST if slope.during.trains else _HEAVY_IN_PREDICTIONS
+            is_known = slope.during.trains or self.most_bytes is not None or host >= _HEAVY_GRAPH
+            is_lasting = slope.survives_epoch or (total >= limit and is_known)
             is_heavy = host >= _LEAST_HOST_BYTES and is_lasting and (not slope.is_emptied or host >= _HEAVY_STEP)
         if is_heavy:
             return Severity.ERROR if slope.survives_epoch else Severity.WARNING

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ..channel import Channel
+from ..heap import heap_bytes
 from ..protocol import Request
 from ..sampler import Sampler
 from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped
@@ -119,8 +120,9 @@ class Director:
         self.after_step()
         holders, lines = (sample.holders, sample.lines) if sample else (None, ())
         periods = tuple(sorted(set(step.periods)))
+        index = current.index - 1
         self.channel.send(
-            Stepped(current.number, current.index - 1, current.repeats, periods, step.drew_batch, holders, lines)
+            Stepped(current.number, index, current.repeats, periods, step.drew_batch, holders, lines, heap_bytes())
         )
         current.step = self._new_step()
 
@@ -155,6 +157,9 @@ class Director:
 
     def fills_a_memo(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].fills_a_memo
+
+    def schedulers(self, current: Pass) -> list[Any]:
+        return self._progress[current].schedulers() if current in self._progress else []
 
     def look_closely(self, current: Pass) -> None:
         self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import gc
+import io
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from typing import Any
+
+from torch.optim.lr_scheduler import LRScheduler
 
 from ..channel import Channel
 from ..holders import Holding
@@ -76,6 +79,8 @@ class Progress:
         bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
         unbounded: set[int] = set()
         for each, course in self._known():
+            if isinstance(each.value, LRScheduler | io.BufferedWriter):
+                continue
             if is_ring_with_room(each.value) and not any(course.rises):
                 bounded.append((each.name, course.latest, self._per_item(each.value[:2]), course))
             elif type(each.value) is not int and sum(course.rises) > 0 and course.latest:
@@ -107,6 +112,8 @@ class Progress:
                     course.latest, course.steps_since_fill = length, 0
                     course.per_item = None if is_a_chain else course.per_item or per_item
                     course.length_before_fill = course.length_before_fill or before
+            elif type(each.value) is io.BufferedWriter:
+                course.latest = _lengthen(each.value, course.rate * count)
         for each, course in parts:
             if type(each.value) is int:
                 # An index moves only with the list that it points to the end of, or where a test keeps it in range.
@@ -116,6 +123,12 @@ class Progress:
                     course.latest = each.value + course.rate * count if later is None else later
                     each.assign(course.latest)
 
+    def schedulers(self) -> list[LRScheduler]:
+        """Those that step once in each step."""
+        return [
+            each.value for each, course in self._known() if isinstance(each.value, LRScheduler) and course.rate == 1
+        ]
+
     def _known(self) -> list[tuple[Reached, _Course]]:
         return [(each, self._courses[key]) for key, each in self._moving_parts().items() if key in self._courses]
 
@@ -124,7 +137,10 @@ class Progress:
         return {
             (each.name, id(each.value) if each.is_item else None): each
             for each in reach(counters=counters, deepest_in_libraries=3)
-            if type(each.value) is int or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
+            if type(each.value) is int
+            or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
+            or (isinstance(each.value, LRScheduler) and not each.is_item)
+            or (each.is_users and _is_a_data_file(each.value))
         }
 
     def _is_a_chain(self, collection: Any) -> bool:
@@ -165,6 +181,17 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
 
 
+def _is_a_data_file(value: Any) -> bool:
+    return type(value) is io.BufferedWriter and not value.closed and value.seekable()
+
+
+def _lengthen(file: io.BufferedWriter, size: int) -> int:
+    """By zeros, which take no room on the disk, so that what is read back has its real size."""
+    if size <= _MOST_HOST_BYTES:
+        file.seek(file.truncate(file.tell() + size))
+    return file.tell()
+
+
 def note_lag(entries: dict[Any, Any], popped: int) -> None:
     """For `entries.pop(step - lifetime, None)`."""
     if type(newest := next(reversed(dict.keys(entries)), None)) is int:
@@ -183,6 +210,10 @@ def _latest(collection: Any, count: int) -> list[Any]:
 def _size(value: Any) -> int:
     if isinstance(value, MemoizedFunction):
         return int(value.cache_info().currsize)
+    if isinstance(value, LRScheduler):
+        return int(getattr(value, "last_epoch", 0))
+    if type(value) is io.BufferedWriter:
+        return value.tell()
     return value if type(value) is int else int(base_of(value).__len__(value))
 
 

@@ -18,6 +18,7 @@ from .loaders import Loaders
 from .passes import Pass
 from .ragged import longest_rows
 from .rewrite import SOURCES, LoopSource
+from .schedules import TestedSchedule
 
 _SHORT = 16
 """A sequence of up to this many items may be one of settings or of models, so all of it is run."""
@@ -42,6 +43,9 @@ class UserLoop:
         self._had_changed = False
         self._undo = ExitStack()
         self._chances = Chances(director, current)
+        self._schedules: list[TestedSchedule] | None = None
+        self._turns: list[int] = []
+        """The steps ahead at which one of those turns."""
         self.skipped = 0
 
     def steps(self) -> Iterator[Any]:
@@ -94,6 +98,9 @@ class UserLoop:
                 self._plan_in_step_with_other_ranks()
             elif current.index >= self._walk_until and self._has_seen_enough():
                 self._move_on()
+        if self._turns and self._turns[0] <= current.index:
+            del self._turns[0]
+            self._director.on_change(current)
         for trend in current.take_passed_changes():
             if not trend.condition.source.ends_loop and not trend.turns:
                 self._director.on_change(current)
@@ -113,6 +120,7 @@ class UserLoop:
             self._has_sought_worst = True
             if self._seek_worst_batch():
                 return False
+        self._follow_schedules()
         if current.loop.may_advance and not self._is_accumulating() and self._chances.take():
             return False
         if director.request.estimate and director.fills_a_memo(current) and current.is_rising and not current.feeds:
@@ -122,6 +130,21 @@ class UserLoop:
         if director.request.estimate and not self._knows_worst and not current.is_outer:
             return not (current.may_show_a_larger_step and self._can_afford(_WALK_TO_END))
         return True
+
+    def _follow_schedules(self) -> None:
+        """Branches that hang on one are then visited where they are taken, and not left to chance."""
+        current = self._pass
+        if self._schedules is not None or current.length is None or not current.loop.may_advance:
+            return
+        self._schedules = []
+        for scheduler in self._director.schedulers(current):
+            schedule = TestedSchedule(scheduler, (each.condition for each in current.trends.values()))
+            turns = schedule.turns(current.length - current.index) if schedule.tested_by else None
+            if turns is not None and len(turns) * current.cost <= _LONG_WALK:
+                self._schedules.append(schedule)
+                self._turns = sorted({*self._turns, *(current.index + each for each in turns)})
+                for condition in schedule.tested_by:
+                    condition.was_tried = True
 
     def _is_preparing_data(self) -> bool:
         """A pass over a loader that calls no model may build a vocabulary, on which the model's size hangs."""
@@ -172,6 +195,7 @@ class UserLoop:
             return
         end = None if current.length is None else current.length - self._tail
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
+        landings += self._turns[:1]
         target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
         if target is None and self._may_end_by_itself():
             return
@@ -201,6 +225,8 @@ class UserLoop:
         if len(self._items.ready) > 1:
             current.step.periods.append(IRREGULAR)
         self.skipped += count
+        for schedule in self._schedules or ():
+            schedule.advance(count)
         is_sure |= not (self._items.is_while or self._items.is_behind)
         is_to_end &= target is not None and current.index + count + len(self._items.ready) >= target
         self._director.skip(current, count, is_certain=is_sure, is_to_end=is_to_end or self._items.has_shown_all)

@@ -18,7 +18,7 @@ _KEEP_THE_LENGTH = frozenset({"slice", "alias", "detach", "clone", "_to_copy"})
 class Windows:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
         self._tracker, self._channel = tracker, channel
-        self._cut: Any = WeakTensorKeyDictionary()  # type: ignore[no-untyped-call]
+        self._cut: Any = WeakTensorKeyDictionary()
         """For a tensor that is still shorter than the part that was asked for: its site's bound."""
 
     def after(self, operation: str, args: tuple[Any, ...], result: Any) -> None:

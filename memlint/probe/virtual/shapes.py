@@ -17,6 +17,9 @@ _LARGE = 2**13
 """Elements. Smaller tensors are computed, so that losses, counters and masks keep their meaning."""
 _LARGE_WHOLE_NUMBERS = 2**25
 """Tokens, indices and masks decide shapes more often, so more of them are computed."""
+_MOST_AT_ONCE, _MOST_IN_ALL, _MOST_OPERANDS = 2**24, 2**27, 100
+"""For what is computed while the script sets up."""
+_NOT_FOR_SETTING_UP = ("empty", "zeros", "mm", "bmm", "addmm", "conv", "linalg", "_linalg")
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
 _SHAPE_FROM_VALUES = frozenset(
@@ -37,6 +40,7 @@ class ShapesOnly:
         self._known: dict[object, Any] = {}
         self._blank: set[int] = set()
         """Keys of storages whose values were never computed."""
+        self._elements_left = _MOST_IN_ALL
 
     def like(self, tensor: torch.Tensor, dtype: torch.dtype) -> Any:
         return self._marked(_zeros(tensor.numel(), dtype).view(tensor.shape).detach(), is_blank=True)
@@ -54,7 +58,8 @@ class ShapesOnly:
         if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host):
             return func(*args, **kwargs)
         is_large = is_large or (not inputs and _is_large_factory(args, kwargs))
-        if is_large and (result := self._skip(func, args, kwargs)) is not NotImplemented:
+        result = self._skip(func, args, kwargs) if is_large else NotImplemented
+        if result is not NotImplemented and not self._is_worth_computing(name, inputs, result):
             return self._marked(result, is_blank=True)
         is_tainted = self._any_blank(inputs[1:] if name == "index" else inputs)
         has_mask = name != "index" or any(each.dtype == torch.bool for each in inputs[1:])
@@ -63,6 +68,19 @@ class ShapesOnly:
             if name == "nonzero" and inputs[0].numel() >= _LARGE_WHOLE_NUMBERS:  # it would read gigabytes of zeros
                 return torch.ops.aten.zeros([0, inputs[0].dim()], dtype=torch.int64)
         return self._marked(func(*args, **kwargs), is_blank=self._any_blank(inputs))
+
+    def _is_worth_computing(self, name: str, inputs: list[torch.Tensor], result: Any) -> bool:
+        """What is worked out before a model first runs, such as a grid's time step, often decides lengths."""
+        if self._tracker.role != "other":
+            self._elements_left = 0
+        if self._elements_left <= 0 or name.startswith(_NOT_FOR_SETTING_UP) or self._any_blank(inputs):
+            return False
+        tensors = [*inputs, *tensors_in([result])]
+        elements = max((each.numel() for each in tensors), default=0)
+        if elements > _MOST_AT_ONCE or len(inputs) > _MOST_OPERANDS or any(each.requires_grad for each in tensors):
+            return False
+        self._elements_left -= elements
+        return True
 
     def _skip(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         schema = internals.schema_of(func)
