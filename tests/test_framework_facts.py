@@ -5,7 +5,6 @@ import torch
 from torch.utils.data import DataLoader
 
 import memlint
-from memlint.knowledge.frameworks import LIGHTNING_HOOKS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
-from memlint.knowledge import operations
-from memlint.knowledge.operations import Effect
+from memlint.models import operations
+from memlint.models.operations import Effect
 
 BATCH, OUTPUT = 64 * 256 * 4, 64 * 10 * 4
 GRAPH = 4 * BATCH + OUTPUT + 64 * 8 + 4

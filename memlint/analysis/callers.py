@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
+from memlint.analysis import hints
 from memlint.analysis.context import Grad, Root
+from memlint.analysis.index.records import FileRecord
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module, Place
-from memlint.analysis.project import Project
 from memlint.analysis.values import Instance
-from memlint.knowledge import hints, libraries
+from memlint.models import torch_names
 from memlint.source import nodes as n
-from memlint.source.comments import without_comments
 
 MOST_CALLER_FILES = 6
 _MOST_CALLERS = 6
 _MOST_NAMESAKES = 5
-_FUNCTION_GAP = re.compile(r"\n[ \t]*\n(?=[ \t]*(?:@|def ))")
 _NEVER_SEARCHED = frozenset({"forward", "main", "<lambda>"})
 
 
 class Callers:
     def __init__(self, m: Machine) -> None:
-        self._m = m
+        self._m, self._index = m, m.project.index
         self._asked: set[Root] = set()
         self._runs: dict[tuple[n.Scope, Instance | None], tuple[Root | None, frozenset[n.Function]]] = {}
 
@@ -66,16 +65,16 @@ class Callers:
 
     def _has_many_namesakes(self, root: Root, function: n.Function) -> bool:
         """A caller that is matched by name may then mean another class, and this one's may have grad off."""
-        project, name = self._m.project, function.name.name
-        is_common = len(project.search(f"def {name}(", rf"def {name}\(self")) > _MOST_NAMESAKES
-        return is_common and any(_switches_grad(project.text(each)) for each in self._files_mentioning(root))
+        defining = {path for path, each in self._index.definitions(function.name.name) if each.owner}
+        return len(defining) > _MOST_NAMESAKES and any(map(self._index.switches_grad, self._files_mentioning(root)))
 
     def run_users(self, definition: n.Class | n.Function) -> None:
         """Run the code in other files that names it, to see what it is handed to."""
         m, name = self._m, definition.name.name
-        paths = [each for each in m.project.search(name, r"DataLoader") if each != m.project.home.path]
-        for module in filter(None, map(m.project.module, paths[:MOST_CALLER_FILES])):
-            for scope in [each for each in module.scopes if each.mentions(name)][:_MOST_CALLERS]:
+        paths = self._index.files(name, lambda record: record.mentions(name) and record.mentions("DataLoader"))
+        others = islice((each for each in paths if each != m.project.home.path), MOST_CALLER_FILES)
+        for module in filter(None, map(m.project.module, others)):
+            for scope in module.scopes_by_word.get(name, [])[:_MOST_CALLERS]:
                 self._run_scope(module, scope, None)
 
     def settle_guesses(self) -> None:
@@ -93,15 +92,16 @@ class Callers:
         if function is None or function.owner is None or function.name.name != "__call__" or root in self._asked:
             return False
         self._asked.add(root)
-        project, name = self._m.project, function.owner.name.name
-        users = project.search(name, rf"(?<!class )\b{name}\b")
-        root.callers_unknown = not self._trains(root) and any(_switches_grad(project.text(each)) for each in users)
+        users = self._index.mentioning(function.owner.name.name)
+        root.callers_unknown = not self._trains(root) and any(map(self._index.switches_grad, users))
         return root.callers_unknown
 
     def give_up_on(self, root: Root) -> None:
         assert root.function is not None
-        texts, name = map(self._m.project.text, self._files_mentioning(root)), root.function.name.name
-        if not self._trains(root) and any(_switches_grad(each) or _calls_without_grad(each, name) for each in texts):
+        index, name, paths = self._index, root.function.name.name, self._files_mentioning(root)
+        if not self._trains(root) and any(
+            index.switches_grad(each) or index.may_call_without_grad(each, name) for each in paths
+        ):
             root.callers_unknown = True
             self._reach_limit(root, "the more distant callers of a function were not followed")
 
@@ -113,7 +113,7 @@ class Callers:
 
     def _trains(self, root: Root) -> bool:
         """Then its callers leave grad on."""
-        return any(each.context.root is root for each in self._m.trace.backwards)
+        return bool(self._m.trace.inside(root, self._m.trace.backwards))
 
     def _files_mentioning(self, root: Root) -> list[Path]:
         """Those that are most likely to mean this very function come first."""
@@ -122,14 +122,16 @@ class Callers:
         name = function.name.name
         if function.owner is None and function.scope.parent is not root.module.tree.scope:
             return [own]
-        pattern = rf"\.{re.escape(name)}\b" if function.owner else rf"{re.escape(name)}\b(?<!def {re.escape(name)})"
         paths = [
-            each for each in project.search(name, pattern) if "tests" not in each.relative_to(project.root).parts[:-1]
+            each
+            for each in self._index.files(name, lambda record: _may_use(record, function))
+            if "tests" not in each.relative_to(project.root).parts[:-1]
         ]
         if function.owner is None:
-            return [each for each in paths if each == own or _may_import(project, each, own, name)]
+            stems = project.import_names(own)
+            return [each for each in paths if each == own or _may_import(self._index.record(each), stems, name)]
         owner = function.owner.name.name
-        return sorted(paths, key=lambda each: owner not in project.text(each))
+        return sorted(paths, key=lambda each: each != own and not self._index.record(each).mentions(owner))
 
     def _mentioning(self, root: Root, function: n.Function) -> tuple[list[tuple[Module, n.Scope]], bool]:
         """The scopes to run, and whether all that are left out leave grad on."""
@@ -140,7 +142,7 @@ class Callers:
         found.sort(key=lambda each: not _may_call_without_grad(*each))
         name = function.name.name
         unread = [each for rank, each in enumerate(paths) if rank >= MOST_CALLER_FILES or project.module(each) is None]
-        is_rest_harmless = not any(_calls_without_grad(project.text(each), name) for each in unread)
+        is_rest_harmless = not any(self._index.may_call_without_grad(each, name) for each in unread)
         is_rest_harmless = is_rest_harmless and not any(_may_call_without_grad(*each) for each in found[_MOST_CALLERS:])
         return found[:_MOST_CALLERS], is_rest_harmless
 
@@ -164,37 +166,33 @@ class Callers:
         return roots.run_function(self._m, closure) if closure else None
 
 
+def _may_use(record: FileRecord, function: n.Function) -> bool:
+    name = function.name.name
+    return record.has_attribute(name) if function.owner else record.mentions(name)
+
+
+def _may_import(record: FileRecord, stems: list[str], name: str) -> bool:
+    """A bare name means the file's own function, if it has one of that name."""
+    return record.may_import(*stems) and (not record.defining(name) or record.has_attribute(name))
+
+
 def _scopes_mentioning(module: Module, function: n.Function) -> Iterator[n.Scope]:
     name = function.name.name
-    aliases = {alias for each in module.scopes for alias, target in each.imports.items() if target.endswith(f".{name}")}
-    for scope in module.scopes:
-        is_mentioned = name in scope.attributes or (
-            function.owner is None and not scope.names.isdisjoint({name, *aliases})
-        )
+    aliases = set() if function.owner else {name, *module.import_aliases.get(name, ())}
+    scopes = {each for word in {name, *aliases} for each in module.scopes_by_word.get(word, ())}
+    for scope in sorted(scopes, key=lambda each: each.definition.start if each.definition else -1):
+        is_mentioned = name in scope.attributes or not scope.names.isdisjoint(aliases)
         if is_mentioned and scope is not function.scope and not isinstance(scope.definition, n.Class):
             yield scope
 
 
-def _may_import(project: Project, importer: Path, path: Path, name: str) -> bool:
-    text = project.text(importer)
-    is_named = re.search(rf"\b({'|'.join(map(re.escape, project.import_names(path)))})\b|from \.+ import", text)
-    return is_named is not None and (f"def {name}(" not in text or f".{name}" in text)
-
-
 def _may_call_without_grad(module: Module, scope: n.Scope) -> bool:
     """It switches grad, is a forward and so runs in any mode, or its own file may call it without grad."""
+    switches = torch_names.GRAD_SWITCH_WORDS
     if scope.definition is None:
-        return _switches_grad(module.document.text)
+        return module.mentions(*switches)
     name, body = scope.definition.name.name, module.tree.scope
-    is_run_by_script = name in body.names and not body.attributes.isdisjoint(libraries.GRAD_SWITCH_WORDS)
-    return name.startswith("forward") or is_run_by_script or _switches_grad(module.text(scope.definition))
-
-
-def _calls_without_grad(text: str, name: str) -> bool:
-    """As far as the text shows: some function mentions both the name and a grad switch, or is a forward."""
-    functions = [each for each in _FUNCTION_GAP.split(text) if f"{name}(" in each]
-    return any("def forward" in each or _switches_grad(each) for each in functions)
-
-
-def _switches_grad(text: str) -> bool:
-    return any(word in text and word in without_comments(text) for word in libraries.GRAD_SWITCH_WORDS)
+    is_run_by_script = name in body.names and not body.attributes.isdisjoint(switches)
+    is_decorated = any(n.last_name(each) in switches for each in scope.definition.decorators)
+    is_switched = is_decorated or any(each.mentions(word) for each in scope.walk() for word in switches)
+    return name.startswith("forward") or is_run_by_script or is_switched

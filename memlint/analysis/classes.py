@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from memlint.analysis.context import Context, Frame
+from memlint.analysis.context import Context
 from memlint.analysis.module import bindings_in
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Link, Reference, Value
-from memlint.knowledge import frameworks, libraries
-from memlint.knowledge.libraries import Kind
+from memlint.models import torch_names
+from memlint.models.library import Library
+from memlint.models.schema import Hook, Kind
 from memlint.source import nodes as n
-
-_LOOKS_UP_BY_NAME = re.compile(r"""(?m)^[^#\n]*getattr\(\s*self\s*,(?!\s*["']\w+["']\s*[,)])""")
 
 
 class ClassValue(Value):
-    def __init__(self, definition: n.Class, frame: Frame, context: Context, bases: Callable[[], list[Value]]) -> None:
+    def __init__(
+        self, definition: n.Class, context: Context, library: Library, bases: Callable[[], list[Value]]
+    ) -> None:
         """`bases` is called when they are first needed, as it may open other files."""
-        super().__init__(Kind.CALLABLE, Link.CUT, "class", (), definition, context)
+        super().__init__(Kind.CALLABLE, Link.CUT, Op.CLASS, (), definition, context)
         self.definition = definition
-        self.frame = frame
+        self.frame = context.frame
+        self._library = library
         self._evaluate_bases: Callable[[], list[Value]] | None = bases
         self._bases: list[Value] = []
 
@@ -50,32 +52,33 @@ class ClassValue(Value):
         bases = [base for each in self.lineage for base in each.bases if not isinstance(base, ClassValue)]
         return [base.name if isinstance(base, Reference) else "" for base in bases]
 
-    def inherits(self, pattern: re.Pattern[str]) -> bool:
-        return any(pattern.fullmatch(name) for name in self.outside_bases)
+    @cached_property
+    def modelled_bases(self) -> list[str]:
+        """A class whose base is unknown may show by its methods which library's class that is."""
+        methods = (name for each in self.lineage for name in each.members)
+        has_hooks = any(map(self._library.hooks_of, self.outside_bases))
+        recognised = self._library.base_recognised_by(methods) if self.has_unseen_base and not has_hooks else None
+        return [*self.outside_bases, *filter(None, [recognised])]
 
     @cached_property
     def has_unseen_base(self) -> bool:
         """An ancestor that we know nothing about may call the methods in any way."""
-        known = [frameworks.PASSIVE_BASE, *(pattern for pattern, _ in frameworks.HOOKS_BY_BASE)]
-        return any(not any(pattern.fullmatch(name) for pattern in known) for name in self.outside_bases)
+        return not all(map(self._library.is_known_base, self.outside_bases))
 
     @cached_property
     def may_be_called_unseen(self) -> bool:
         """By a base, or by name from a method that has grad off."""
-        turns_grad_off = self.is_lightning or not self.vocabulary.isdisjoint(libraries.GRAD_SWITCH_WORDS)
-        texts = (each.frame.module.text(each.definition) for each in self.lineage)
-        return self.has_unseen_base or (turns_grad_off and any(map(_LOOKS_UP_BY_NAME.search, texts)))
-
-    @cached_property
-    def is_lightning(self) -> bool:
-        by_shape = self.has_unseen_base and any(map(self.find, frameworks.LIGHTNING_SIGNATURE))
-        return self.inherits(frameworks.LIGHTNING) or (by_shape and not self.inherits(frameworks.TRAINER))
+        has_hooks = any(map(self._library.hooks_of, self.modelled_bases))
+        turns_grad_off = has_hooks or not self.vocabulary.isdisjoint(torch_names.GRAD_SWITCH_WORDS)
+        calls = (call for each in self.lineage for scope in each.definition.scope.walk() for call in scope.calls)
+        return self.has_unseen_base or (turns_grad_off and any(map(_looks_up_a_method, calls)))
 
     @cached_property
     def instance_kind(self) -> Kind:
-        if self.inherits(frameworks.MODULE) or (self.has_unseen_base and self._is_torch_code("forward")):
+        kinds = {self._library.call(each).returns for each in self.outside_bases}
+        if kinds & {Kind.MODULE, Kind.LAYER, Kind.LOSS} or (self.has_unseen_base and self._is_torch_code("forward")):
             return Kind.MODULE
-        if self.inherits(frameworks.DATASET) or (self._is_torch_code("__getitem__") and self.find("__len__")):
+        if Kind.DATASET in kinds or (self._is_torch_code("__getitem__") and self.find("__len__")):
             return Kind.DATASET
         return Kind.OBJECT
 
@@ -83,10 +86,8 @@ class ClassValue(Value):
         found = self.find(method)
         return found is not None and "torch" in found[0].frame.module.imported_packages
 
-    def hook(self, method: str) -> frameworks.Hook | None:
-        if self.is_lightning:
-            return frameworks.LIGHTNING_HOOKS.get(method)
-        return next((hooks.get(method) for base, hooks in frameworks.HOOKS_BY_BASE if self.inherits(base)), None)
+    def hook(self, method: str) -> Hook | None:
+        return next(filter(None, (self._library.hook(each, method) for each in self.modelled_bases)), None)
 
     def find(self, name: str, after: n.Class | None = None) -> tuple[ClassValue, n.Statement] | None:
         if after is None and name in self.members:
@@ -109,3 +110,10 @@ class ClassValue(Value):
         """Every name and attribute that its methods mention."""
         scopes = [scope for each in self.lineage for scope in each.definition.scope.walk()]
         return frozenset().union(*(scope.attributes for scope in scopes), *(scope.names for scope in scopes))
+
+
+def _looks_up_a_method(call: n.Call) -> bool:
+    """`getattr(self, name)`, with a name that is not written out."""
+    if n.last_name(call) != "getattr" or len(call.arguments) < 2:
+        return False
+    return n.dotted_name(call.arguments[0].value) == "self" and not isinstance(call.arguments[1].value, n.Literal)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from memlint.analysis.module import Module
-from memlint.knowledge.frameworks import Hook
+from memlint.models.schema import Hook
 from memlint.source import nodes as n
 
 if TYPE_CHECKING:
@@ -73,11 +73,13 @@ class Frame:
 
 class Repetition(Enum):
     WRITTEN = auto()
-    """A loop or comprehension in the code."""
+    """A loop or comprehension in the code, or a library's loop around a function that it is given."""
     UNROLLED = auto()
     """A loop over a few literals, followed once for each."""
     CALLBACK = auto()
-    """A closure or hook that a library calls at every step."""
+    """The closure of an optimizer's step."""
+    HOOK = auto()
+    """A module's hook, which runs at every forward."""
     ROOT = auto()
     """A function whose callers are not in view: it may be called again and again."""
     WORLD = auto()
@@ -106,11 +108,17 @@ class Loop:
         return loop is self
 
 
+class Condition(NamedTuple):
+    test: Value
+    holds: bool
+
+
 class Branch(NamedTuple):
     node: n.Node
     arm: int
     outer: Branch | None
     is_handler: bool = False
+    condition: Condition | None = None
 
 
 class Context(NamedTuple):

@@ -1,42 +1,112 @@
-"""Analyses one file: runs its body, then its functions, then the callers on which a finding hangs."""
+"""Runs the entry points that bear on one file: its body, its functions, their subclasses and their callers."""
 
 from __future__ import annotations
 
-from memlint.analysis import relevance
+from collections.abc import Iterable
+
+from memlint.analysis import hints
 from memlint.analysis.callers import Callers
+from memlint.analysis.context import Context, Repetition
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.questions import loaders_in_doubt, roots_in_doubt
-from memlint.analysis.interpreter import roots
+from memlint.analysis.facts.open_questions import contexts_with_unknowns, definitions_that_workers_may_run
+from memlint.analysis.interpreter import call_targets, instances, roots
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.module import Module
 from memlint.analysis.project import Project
+from memlint.analysis.proof.proofs import Proofs
+from memlint.analysis.values import Closure, Instance
 from memlint.source import nodes as n
 
 MOST_CALLER_LEVELS = 3
 
 
-def analyse(project: Project) -> Facts:
-    scopes = relevance.scopes_to_run(project.home)
-    m = Machine(project)
-    for scope in scopes:
-        function = scope.definition
-        if not isinstance(function, n.Function):
-            roots.run_module(m, project.home)
-        elif function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
-            roots.run_function(m, closure)
-    callers = Callers(m)
-    for definition in loaders_in_doubt(m.trace, project.home):
-        callers.run_users(definition)
-    for level in range(MOST_CALLER_LEVELS + 1):
-        roots.close_world(m)
-        facts = Facts(project, m.trace)
-        in_doubt = roots_in_doubt(facts)
+class Analysis:
+    def __init__(self, project: Project, watched: frozenset[n.Node] = frozenset()) -> None:
+        self._m = m = Machine(project, watched)
+        self._callers, self._proofs, self._levels = Callers(m), Proofs(project), 0
+        roots.run_module(m, project.home)
+        for function in _callers_first(project.home):
+            if function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
+                self._run_with_subclasses(closure)
+        for definition in definitions_that_workers_may_run(m.trace, project.home):
+            self._callers.run_users(definition)
+        self.facts = self._derive_facts()
+
+    def follow_callers(self, doubts: Iterable[Context]) -> bool:
+        """Runs the callers of the functions that these arose under. True if there are new facts."""
+        home, callers = self._m.project.home, self._callers
+        if self._levels > MOST_CALLER_LEVELS:
+            return False
+        contexts = [*doubts, *contexts_with_unknowns(self.facts)]
+        found = dict.fromkeys(each.root for each in contexts if any(one.module is home for one in each.frames()))
+        in_doubt = [each for each in found if each.counts and each.function and each.hook is None]
         given_up = [each for each in in_doubt if callers.doubt_if_called_as_object(each)]
-        doubtful = [each for each in in_doubt if callers.is_new(each)]
-        if not doubtful and not given_up:
-            return facts
-        if level < MOST_CALLER_LEVELS:
-            callers.replace(doubtful)
+        fresh = [each for each in in_doubt if callers.is_new(each)]
+        if not fresh and not given_up:
+            return False
+        self._levels += 1
+        if self._levels <= MOST_CALLER_LEVELS:
+            callers.replace(fresh)
             callers.settle_guesses()
-    for root in doubtful:
-        callers.give_up_on(root)
-    return Facts(project, m.trace)
+        for root in fresh if self._levels > MOST_CALLER_LEVELS else ():
+            callers.give_up_on(root)
+        self.facts = self._derive_facts()
+        return True
+
+    def _derive_facts(self) -> Facts:
+        roots.close_world(self._m)
+        return Facts(self._m.project, self._m.trace, self._proofs)
+
+    def _run_with_subclasses(self, closure: Closure) -> None:
+        """A base class's loop runs again for each subclass that has its own version of a method that it calls."""
+        m, trace, receiver = self._m, self._m.trace, closure.receiver
+        loops = len(trace.loops)
+        root = roots.run_function(m, closure)
+        is_looping = any(each.repetition is Repetition.WRITTEN for each in trace.loops[loops:])
+        if root is None or root.is_forward or not isinstance(receiver, Instance) or not (is_looping or root.hook):
+            return
+        own = closure.function.name.name
+        methods = _methods_called_from(receiver, closure.function)
+        for subclass in call_targets.subclasses_defining(m, receiver.of, methods, closure.function) if methods else ():
+            if (found := subclass.find(own)) is not None and found[1] is closure.function:
+                target = instances.typical_instance(m, subclass)
+                roots.run_function(m, Closure(closure.function, closure.frame, closure.context, target))
+
+
+def _methods_called_from(instance: Instance, function: n.Function) -> set[str]:
+    """On `self`, directly or through other methods of its class."""
+    functions, found = [function], set[str]()
+    for each in functions:
+        callees = ((n.dotted_name(call.callee) or "").split(".") for call in each.scope.calls)
+        for name in sorted({names[1] for names in callees if len(names) == 2 and names[0] == "self"} - found):
+            found.add(name)
+            if (member := instance.of.find(name)) is not None and isinstance(member[1], n.Function):
+                functions.append(member[1])
+    return found
+
+
+def _callers_first(module: Module) -> list[n.Function]:
+    """A function that one of its callers reaches need not be run on its own."""
+    scopes = [each for each in module.scopes if isinstance(each.definition, n.Function)]
+    mentioning: dict[str, list[n.Scope]] = {}
+    for scope in scopes:
+        for word in (scope.names - scope.bound) | scope.attributes:
+            mentioning.setdefault(word, []).append(scope)
+    ordered: list[n.Function] = []
+    entered: set[n.Scope] = set()
+
+    def visit(scope: n.Scope) -> None:
+        if scope in entered or not isinstance(function := scope.definition, n.Function):
+            return
+        entered.add(scope)
+        name = (function.owner if function.owner and function.name.name == "__init__" else function).name.name
+        # Each list is gone through once, however many methods have that name.
+        for caller in filter(
+            None, [scope.parent, *(() if hints.is_special_method(name) else mentioning.pop(name, ()))]
+        ):
+            visit(caller)
+        ordered.append(function)
+
+    for scope in scopes:
+        visit(scope)
+    return [each for each in ordered if each.name.name != "<lambda>"]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any, TypeVar
 
 from memlint.analysis.context import Context, Frame, Loop, Root, Site
-from memlint.analysis.values import Carried, Value
+from memlint.analysis.values import Carried, Value, options
+from memlint.models.schema import NO_MODEL, CallModel
 from memlint.source import nodes as n
 
 
@@ -39,10 +42,19 @@ class Call(Event):
     followed: n.Function | None = None
     skipped: n.Function | None = None
     """A function of the project that was not followed."""
+    limit: str | None = None
+    """The limit on work that was the reason."""
+    model: CallModel = NO_MODEL
+    is_awaited: bool = False
 
     @property
     def values(self) -> list[Value]:
         return [*self.arguments, *self.keywords.values(), *self.spread]
+
+    @property
+    def dimension(self) -> Value | None:
+        """The one that a reduction names."""
+        return self.argument(1 if self.name else 0, "dim", "axis")
 
     def argument(self, position: int | None, *keywords: str) -> Value | None:
         if position is not None and position < len(self.arguments):
@@ -88,10 +100,13 @@ class Touch(Event):
     value: Value
 
 
+_Event = TypeVar("_Event", bound=Event | Value)
+
+
 @dataclass
 class Trace:
     roots: list[Root] = field(default_factory=list)
-    frames: list[Frame] = field(default_factory=list)
+    frames: dict[n.Function, list[Frame]] = field(default_factory=dict)
     values: list[Value] = field(default_factory=list)
     """Those that may carry a graph, in order of creation."""
     cut_values: list[Value] = field(default_factory=list)
@@ -125,5 +140,33 @@ class Trace:
     """Results of indexing with something other than a literal."""
     reached: dict[n.Function, list[Root]] = field(default_factory=dict)
 
-    def frames_of(self, function: n.Function) -> list[Frame]:
-        return [each for each in self.frames if each.function is function]
+    observed: list[Touch] = field(default_factory=list)
+    """The values of the expressions that are to be explained."""
+    _groups: dict[tuple[int, int], dict[Any, list[Any]]] = field(default_factory=dict)
+
+    @property
+    def removed(self) -> dict[Value, list[Touch]]:
+        """The removals, by each object that they may concern."""
+        if (key := (id(self), len(self.removals))) not in self._groups:
+            self._groups[key] = {}
+            for removal in self.removals:
+                for each in options(removal.value):
+                    self._groups[key].setdefault(each, []).append(removal)
+        return self._groups[key]
+
+    def named(self, *names: str) -> Sequence[Call]:
+        if len(names) == 1:
+            return self.calls.get(names[0], ())
+        return [call for name in names for call in self.calls.get(name, ())]
+
+    def inside(self, scope: Loop | Root, events: Sequence[_Event]) -> Sequence[_Event]:
+        """Those that happened in a loop, or under a root. `events` must be one of the lists that a trace keeps."""
+        if (key := (id(events), len(events))) not in self._groups:
+            groups = self._groups[key] = {None: [events]}  # the reference keeps its id from being used again
+            for event in events:
+                for around in (event.context.root, *event.context.loops()):
+                    groups.setdefault(around, []).append(event)
+        return self._groups[key].get(scope, ())
+
+    def named_inside(self, scope: Loop | Root, *names: str) -> list[Call]:
+        return [call for name in names for call in self.inside(scope, self.named(name))]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memlint.analysis.proof.variables import Variables
 from memlint.analysis.unit_tests import unit_test_code
-from memlint.knowledge.libraries import BUILT_ON_TORCH
+from memlint.models.torch_names import BUILT_ON_TORCH
 from memlint.source import nodes as n
 from memlint.source.document import Document, SourceError
 from memlint.source.parsing import parse
@@ -71,6 +71,47 @@ class Module:
     @cached_property
     def functions(self) -> list[n.Function]:
         return [scope.definition for scope in self.scopes if isinstance(scope.definition, n.Function)]
+
+    def mentions(self, *words: str) -> bool:
+        """As a name, an attribute, a keyword or an import."""
+        return not self._words.isdisjoint(words)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        keywords = {each.keyword or "" for scope in self.scopes for call in scope.calls for each in call.arguments}
+        imported = {name for scope in self.scopes for each in scope.imports.values() for name in each.split(".")}
+        return keywords.union(
+            imported, *(each.names for each in self.scopes), *(each.attributes for each in self.scopes)
+        )
+
+    @cached_property
+    def calls_by_name(self) -> dict[str, list[tuple[n.Scope, n.Call]]]:
+        """By the last name of what they call."""
+        found: dict[str, list[tuple[n.Scope, n.Call]]] = {}
+        for scope in self.scopes:
+            for call in scope.calls:
+                found.setdefault(n.last_name(call), []).append((scope, call))
+        return found
+
+    def calls_named(self, *names: str) -> list[n.Call]:
+        return [call for name in names for _, call in self.calls_by_name.get(name, ())]
+
+    @cached_property
+    def scopes_by_word(self) -> dict[str, list[n.Scope]]:
+        """Those that mention it, as a name or an attribute."""
+        found: dict[str, list[n.Scope]] = {}
+        for scope in self.scopes:
+            for word in scope.names | scope.attributes:
+                found.setdefault(word, []).append(scope)
+        return found
+
+    @cached_property
+    def import_aliases(self) -> dict[str, set[str]]:
+        """By the last name of what they stand for."""
+        found: dict[str, set[str]] = {}
+        for alias, target in (each for scope in self.scopes for each in scope.imports.items()):
+            found.setdefault(target.rpartition(".")[2], set()).add(alias)
+        return found
 
     @cached_property
     def rebound_attributes(self) -> frozenset[str]:

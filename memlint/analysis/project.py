@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from memlint.analysis.index.queries import Index
+from memlint.analysis.index.records import FileRecord, record_of
 from memlint.analysis.module import Module, Place
 from memlint.analysis.workspace import Workspace
-from memlint.knowledge.libraries import NEVER_IN_PROJECT
+from memlint.models.library import NEVER_IN_PROJECT, Library, library_with
 from memlint.source.document import Document, SourceError
+from memlint.source.loading import is_notebook
 
 MAX_CONTEXT_FILES = 80
 
@@ -20,17 +23,32 @@ MAX_CONTEXT_FILES = 80
 class Consulted:
     files: set[Path] = field(default_factory=set)
     folders: set[Path] = field(default_factory=set)
-    searched_project: bool = False
-    searched_notebooks: bool = False
+    words: set[str] = field(default_factory=set)
+    """The findings hang on the files that hold them."""
+    is_whole_project: bool = False
+
+
+@dataclass
+class Sources:
+    documents: dict[Path, Document]
+    answers: dict[object, Any] = field(default_factory=dict)
+    """To searches of them all."""
 
 
 class Project:
     def __init__(
-        self, workspace: Workspace, home: Module, *, alone: bool = False, consulted: Consulted | None = None
+        self,
+        workspace: Workspace,
+        home: Module,
+        library: Library | None = None,
+        *,
+        alone: bool = False,
+        consulted: Consulted | None = None,
     ) -> None:
         """`alone` is for text that has no place on disk."""
         self.workspace = workspace
         self.home = home
+        self.library = library or library_with()
         self.alone = alone
         self.root = home.saved_in.parent if alone else workspace.project_root(home.saved_in)
         self.consulted = consulted or Consulted()
@@ -41,7 +59,9 @@ class Project:
         self._in_same_file = {each.path: each for each in (*saved.with_written_scripts, home)}
         self._modules: dict[Path, Module | None] = {**self._in_same_file}
         self._search_paths: dict[Path, list[Path]] = {}
-        self._searches: dict[tuple[str, str], list[Path]] = {}
+        self._searches: dict[str, list[Path]] = {}
+        self._records: dict[Path, FileRecord] = {}
+        self.index = Index(self.files_with, self._record)
 
     def reach_limit(self, consequence: str, at: Place | None = None) -> None:
         self.limits_reached.setdefault(consequence, at)
@@ -125,42 +145,60 @@ class Project:
         is_in_package = path.parent != self.root or "__init__.py" in self._entries(self.root)
         return [path.stem, path.parent.name] if is_in_package else [path.stem]
 
-    def search(self, word: str, pattern: str) -> list[Path]:
-        """The related files that hold `word` and match `pattern`, nearest first."""
-        if (word, pattern) not in self._searches:
-            compiled = re.compile(pattern)
-            found = [path for path, text in self._related_files if word in text and compiled.search(text)]
-            at_home = [self.home.path] if compiled.search(self.home.document.text) else []
-            self._searches[word, pattern] = at_home + sorted(found, key=self._distance)
-        return self._searches[word, pattern]
+    def files_with(self, word: str) -> list[Path]:
+        """The related files that hold the word, the nearest first."""
+        if word not in self._searches:
+            own = [path for path, each in self._in_same_file.items() if word in each.document.shown]
+            self.consulted.words.update([] if self.alone else [word])
+            others = [] if self.alone else self.workspace.files_with(self.root, word)
+            others = [each for each in others if each not in self._in_same_file and self._is_related(each)]
+            self._searches[word] = sorted([*own, *others], key=self._distance)
+            if not self.alone and (shortfall := self.workspace.listing(self.root).shortfall) is not None:
+                self.reach_limit(shortfall)
+        return self._searches[word]
+
+    def _is_related(self, path: Path) -> bool:
+        """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
+        ours, theirs = self._top_package, self.workspace.top_package(path)
+        is_named = theirs in ("", ours) or theirs in self.home.imported_packages
+        return is_named or is_notebook(path) or ours in self.workspace.text(path)
 
     @cached_property
-    def _related_files(self) -> list[tuple[Path, str]]:
-        """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
+    def _top_package(self) -> str:
+        return self.workspace.top_package(self.home.path)
+
+    def _record(self, path: Path) -> FileRecord:
+        if path not in self._records:
+            own = self._in_same_file.get(path)
+            is_written = own is not None and own.saved_in != path
+            try:
+                self._records[path] = record_of(own.document) if own and is_written else self.workspace.record(path)
+            except SourceError:
+                self._records[path] = FileRecord([], set(), is_readable=False)
+            self.consulted.files.update([] if own else [path])
+        return self._records[path]
+
+    @cached_property
+    def all_sources(self) -> Sources:
+        """Every file that could use the checked one."""
+        own = {path: each.document for path, each in self._in_same_file.items()}
         if self.alone:
-            return []
-        self.consulted.searched_project = True
-        ours, imported = self.workspace.top_package(self.home.path), self.home.imported_packages
-        listing = self.workspace.listing(self.root)
+            return Sources(own)
+        self.consulted.is_whole_project = True
+        shared, listing = self.workspace.shared, self.workspace.listing(self.root)
         if listing.shortfall is not None:
             self.reach_limit(listing.shortfall)
-        files = [(path, theirs, self.workspace.text(path)) for path, theirs in listing.scripts]
-        related = {
-            path: text for path, theirs, text in files if theirs in ("", ours) or theirs in imported or ours in text
-        }
-        related |= {path: each.document.text for path, each in self._in_same_file.items()}
-        return [each for each in related.items() if each[0] != self.home.path]
-
-    @cached_property
-    def all_sources(self) -> dict[Path, Document]:
-        """Every file that could use the checked one, notebooks too."""
-        self.consulted.searched_notebooks = not self.alone
-        notebooks = [] if self.alone else self.workspace.listing(self.root).notebooks
-        found = {path: each.document for path, each in self._in_same_file.items()}
-        for path in (*dict(self._related_files), *notebooks):
-            with suppress(SourceError):
-                found.setdefault(path, self.workspace.document(path))
-        return found
+        if ("packages", self.root) not in shared:
+            shared["packages", self.root] = {package for _, package in listing.scripts}
+        key = self.root, self._top_package, self.home.imported_packages & shared["packages", self.root]
+        if key not in shared:
+            documents = {}
+            for path in filter(self._is_related, listing.files):
+                with suppress(SourceError):
+                    documents[path] = self.workspace.document(path)
+            shared[key] = Sources(documents)
+        sources: Sources = shared[key]
+        return sources if own.keys() <= sources.documents.keys() else Sources({**sources.documents, **own})
 
     def _distance(self, path: Path) -> tuple[int, Path]:
         ours = self.home.path.parts

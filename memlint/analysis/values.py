@@ -9,8 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from memlint.analysis.context import Context, Frame, Grad, Loop, Site
-from memlint.knowledge.libraries import Kind
+from memlint.analysis.context import Condition, Context, Frame, Grad, Loop, Site
+from memlint.analysis.ops import Op
+from memlint.models.operations import EFFECTS, Effect
+from memlint.models.schema import NO_MODEL, Kind
 from memlint.source import nodes as n
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Item(NamedTuple):
 
 
 ANY_ITEM = Item(...)
+_SHAPES = {each.value: each for each in (Op.LIST, Op.TUPLE, Op.SET, Op.DICT, Op.DEQUE, Op.ITERATOR)}
 _MOST_IDENTITIES = 24
 _MOST_NEARBY = 150
 
@@ -62,6 +65,10 @@ class Value:
     """If it is a module then it is this one: `.to()` returns a module itself, and a copy of a tensor."""
     homes: list[Cell] | None = None
     """The variables and attributes that hold it."""
+    made_by = ""
+    """The dotted name of the library call that returned it."""
+    model = NO_MODEL
+    """Of that call."""
     may_be_module = False
     """Something suggests a module, though it could be a loss or a transform."""
     requires_grad = False
@@ -69,15 +76,20 @@ class Value:
     is_detached_in_place = False
 
     def __init__(
-        self, kind: Kind, link: Link, op: str, inputs: Sequence[Value], node: n.Node, context: Context
+        self, kind: Kind, link: Link, op: Op | str, inputs: Sequence[Value], node: n.Node, context: Context
     ) -> None:
-        """`op` is a tensor operation, a library's dotted name, `.method`, or a word of the interpreter's own."""
+        """`op` is a string only for a tensor operation."""
         self.kind = kind
         self.link = link
         self.op = op
         self.inputs = inputs
         self.node = node
         self.context = context
+
+    @property
+    def effect(self) -> Effect | None:
+        """Of the tensor operation that made it."""
+        return EFFECTS.get(self.op) if isinstance(self.op, str) else None
 
     @property
     def site(self) -> Site:
@@ -97,7 +109,7 @@ class Constant(Value):
 
     kind = Kind.PLAIN
     link = Link.CUT
-    op = "constant"
+    op = Op.CONSTANT
     inputs = ()
 
 
@@ -105,10 +117,18 @@ class Choice(Value):
     """One of several values."""
 
     inputs: list[Value]
+    condition: Condition | None = None
+    """Under which it is the first of two."""
 
-    def __init__(self, options: list[Value], node: n.Node, context: Context, op: str = "choice") -> None:
+    def __init__(self, options: list[Value], node: n.Node, context: Context, op: Op = Op.CHOICE) -> None:
         kinds = {each.kind for each in options}
         super().__init__(kinds.pop() if len(kinds) == 1 else Kind.UNKNOWN, Link.SAME, op, options, node, context)
+
+
+class Comparison(Value):
+    def __init__(self, kind: Kind, operator: str, operands: list[Value], node: n.Node, context: Context) -> None:
+        super().__init__(kind, Link.CUT, Op.MASK, operands, node, context)
+        self.operator = operator
 
 
 class Carried(Value):
@@ -118,7 +138,7 @@ class Carried(Value):
     back: Value | None = None
 
     def __init__(self, initial: Value, loop: Loop, cell: Cell, context: Context) -> None:
-        super().__init__(Kind.UNKNOWN, Link.SAME, "carried", [initial], initial.node, context)
+        super().__init__(Kind.UNKNOWN, Link.SAME, Op.CARRIED, [initial], initial.node, context)
         self.initial = initial
         self.loop = loop
         self.cell = cell
@@ -138,7 +158,7 @@ class Container(Value):
     grad_at_yield: Grad | None = None
 
     def __init__(self, shape: str, node: n.Node, context: Context) -> None:
-        super().__init__(Kind.CONTAINER, Link.SAME, shape, [], node, context)
+        super().__init__(Kind.CONTAINER, Link.SAME, _SHAPES[shape], [], node, context)
         self.shape = shape
 
 
@@ -146,21 +166,22 @@ class Reference(Value):
     """A library's module, class or function, or a builtin."""
 
     def __init__(self, name: str, node: n.Node, context: Context) -> None:
-        super().__init__(Kind.CALLABLE, Link.CUT, "reference", (), node, context)
+        super().__init__(Kind.CALLABLE, Link.CUT, Op.REFERENCE, (), node, context)
         self.name = name
 
 
 class Namespace(Value):
     """A module or package of the project."""
 
-    def __init__(self, place: Path, node: n.Node, context: Context) -> None:
-        super().__init__(Kind.CALLABLE, Link.CUT, "namespace", (), node, context)
-        self.place = place
+    def __init__(self, place: Path, name: str, node: n.Node, context: Context) -> None:
+        """`name` is the dotted one that it was imported by."""
+        super().__init__(Kind.CALLABLE, Link.CUT, Op.NAMESPACE, (), node, context)
+        self.place, self.name = place, name
 
 
 class Closure(Value):
     def __init__(self, function: n.Function, frame: Frame, context: Context, receiver: Value | None = None) -> None:
-        super().__init__(Kind.CALLABLE, Link.CUT, "function", (), function, context)
+        super().__init__(Kind.CALLABLE, Link.CUT, Op.FUNCTION, (), function, context)
         self.function = function
         self.frame = frame
         self.receiver = receiver
@@ -168,16 +189,24 @@ class Closure(Value):
 
 class Partial(Value):
     def __init__(self, made: Call) -> None:
-        super().__init__(Kind.CALLABLE, Link.OPAQUE, "partial", made.values, made.node, made.context)
+        super().__init__(Kind.CALLABLE, Link.OPAQUE, Op.PARTIAL, made.values, made.node, made.context)
         self.made = made
 
 
 class GradScope(Value):
     """What `torch.no_grad()` and its like return."""
 
-    def __init__(self, mode: Grad, op: str, node: n.Node, context: Context) -> None:
-        super().__init__(Kind.OBJECT, Link.CUT, op, (), node, context)
-        self.mode = mode
+    def __init__(self, mode: Grad, made_by: str, node: n.Node, context: Context) -> None:
+        super().__init__(Kind.OBJECT, Link.CUT, Op.LIBRARY, (), node, context)
+        self.mode, self.made_by = mode, made_by
+
+
+class RecordType(Value):
+    """What `collections.namedtuple` returns."""
+
+    def __init__(self, fields: list[str], node: n.Node, context: Context) -> None:
+        super().__init__(Kind.CALLABLE, Link.CUT, Op.CLASS, (), node, context)
+        self.fields = fields
 
 
 class Instance(Value):
@@ -187,7 +216,7 @@ class Instance(Value):
     """Runs `__init__`, where that has been put off until an attribute is needed."""
 
     def __init__(self, of: ClassValue, kind: Kind, node: n.Node, context: Context) -> None:
-        super().__init__(kind, Link.SAME, "instance", [], node, context)
+        super().__init__(kind, Link.SAME, Op.INSTANCE, [], node, context)
         self.of = of
         self.set_up_by: dict[n.Function, dict[Hashable, Value]] = {}
 
@@ -271,7 +300,7 @@ def birth(value: Value) -> Context:
     """Where the object came to be. A part is as old as its whole, whenever it was first read."""
     value = plain(value)
     for _ in range(8):
-        if value.owner is None or value.op not in ("part", "index"):
+        if value.owner is None or value.op not in (Op.PART, Op.INDEX):
             break
         value = plain(value.owner)
     return value.context
@@ -279,9 +308,9 @@ def birth(value: Value) -> Context:
 
 def given_name(value: Value) -> Hashable:
     """The attribute, key or parameter that it comes from."""
-    if value.op == "parameter" and isinstance(value.node, n.Parameter):
+    if value.op is Op.PARAMETER and isinstance(value.node, n.Parameter):
         return value.node.name
-    return value.key.index_ if isinstance(value.key, Item) else value.key
+    return key_name(value)
 
 
 def literal(value: Value | None) -> object:
@@ -304,3 +333,13 @@ def upstream(start: Sequence[Value], follow: Callable[[Value], Sequence[Value]])
 def nearby(start: Sequence[Value], follow: Callable[[Value], Sequence[Value]]) -> Iterator[Value]:
     """The first stretch of `upstream`, for questions that are asked of every statement."""
     return islice(upstream(start, follow), _MOST_NEARBY)
+
+
+def key_name(value: Value) -> Hashable:
+    """The attribute's name, or the item's literal key."""
+    return value.key.index_ if isinstance(value.key, Item) else value.key
+
+
+def all_inputs(value: Value) -> Sequence[Value]:
+    """With what was put into it later."""
+    return [*value.inputs, value.rest] if value.rest else value.inputs

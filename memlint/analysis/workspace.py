@@ -8,7 +8,10 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
+from memlint.analysis.index.concordance import Concordance
+from memlint.analysis.index.records import FileRecord, record_of
 from memlint.analysis.module import Module
 from memlint.source.document import Document, SourceError
 from memlint.source.loading import document_of, is_notebook, read_source, text_of
@@ -32,6 +35,18 @@ class Listing:
     shortfall: str | None = None
     """What a limit left out."""
 
+    @property
+    def files(self) -> list[Path]:
+        return [*(path for path, _ in self.scripts), *self.notebooks]
+
+
+class RecordStore(Protocol):
+    """Keeps the index's records from run to run, by the digest of their file."""
+
+    def load_record(self, digest: str) -> FileRecord | None: ...
+
+    def store_record(self, digest: str, record: FileRecord) -> None: ...
+
 
 class Workspace:
     def __init__(self, buffers: Mapping[Path, Document] | None = None) -> None:
@@ -45,6 +60,11 @@ class Workspace:
         self._project_roots: dict[Path, Path] = {}
         self._import_roots: dict[Path, Path] = {}
         self._listings: dict[Path, Listing] = {}
+        self._concordances: dict[Path, Concordance] = {}
+        self._records: dict[Path, tuple[str, FileRecord]] = {}
+        self.record_store: RecordStore | None = None
+        self.shared: dict[object, Any] = {}
+        """Answers about the whole project that its files have in common. Any change empties it."""
 
     def document(self, path: Path) -> Document:
         """Raises `SourceError`."""
@@ -65,6 +85,28 @@ class Workspace:
             return self.document(path).text
         except SourceError:
             return ""
+
+    def files_with(self, root: Path, word: str) -> list[Path]:
+        if root not in self._concordances:
+            self._concordances[root] = Concordance(self.listing(root).files, self._searchable_text)
+        return self._concordances[root].files_with(word)
+
+    def _searchable_text(self, path: Path) -> str:
+        try:
+            return self.document(path).shown.replace("\0", "")  # so that a file in UTF-16 is found, and reported
+        except SourceError:
+            return ""
+
+    def record(self, path: Path) -> FileRecord:
+        """Raises `SourceError`."""
+        digest, store = self.digest(path), self.record_store
+        if path not in self._records or self._records[path][0] != digest:
+            if (record := store.load_record(digest) if store else None) is None:
+                record = record_of(self.document(path))
+                if store is not None:
+                    store.store_record(digest, record)
+            self._records[path] = digest, record
+        return self._records[path][1]
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
@@ -98,6 +140,9 @@ class Workspace:
             self.buffers[path] = document
         self._documents.pop(path, None)
         self._digests.pop(path, None)
+        self.shared.clear()
+        for each in self._concordances.values():
+            each.note_change(path)
 
     def entries(self, folder: Path) -> frozenset[str]:
         """The names in a folder, with `/` after those of folders."""
@@ -116,6 +161,8 @@ class Workspace:
             self._digests,
             self._entries,
             self._listings,
+            self._concordances,
+            self.shared,
             self._project_roots,
             self._import_roots,
         ):

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from memlint.cli.explain import explained
 from memlint.cli.group import Failure
 from memlint.cli.output import (
     emit,
@@ -64,6 +65,7 @@ class _Options:
     exit_zero: bool
     statistics: bool
     write_baseline: Path | None
+    explain: str | None
     no_cache: bool
     jobs: int | None
 
@@ -116,6 +118,9 @@ def _destination(context: click.Context, parameter: click.Parameter, given: str 
 @click.option("--baseline", type=_FILE, help="Hide the findings that this file lists.")
 @click.option("--write-baseline", type=_FILE, help="Record the current findings in this file.")
 @click.option("--stdin-filename", type=_FILE, help="The file that standard input stands in for.")
+@click.option(
+    "--explain", metavar="FILE:LINE", help="Say why this line is or is not reported. In a notebook: FILE:CELL:LINE."
+)
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option(
     "--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: up to one a core."
@@ -132,6 +137,9 @@ def command(**given: Any) -> None:
     session = Session(
         configuration, use_cache=not options.no_cache, use_baseline=options.write_baseline is None, owns_process=True
     )
+    if options.explain is not None:
+        emit(explained(session, options.explain), options.output_file)
+        return
     baseline = _baseline_to_write(session, options.write_baseline) if options.write_baseline else None
     piped = _read_piped() if options.reads_stdin else None
     piped_path = _check(session, options, piped)
@@ -158,6 +166,9 @@ def _refuse_conflicts(options: _Options) -> None:
         raise click.UsageError("`--output-file` and `--write-baseline` name the same file")
     if options.reads_stdin and len(options.paths) > 1:
         raise click.UsageError("`-` cannot be combined with other paths")
+    does_more = options.paths or options.reads_stdin or options.fix or options.diff or options.write_baseline
+    if options.explain is not None and (does_more or options.statistics or options.output_format != "full"):
+        raise click.UsageError("`--explain` takes its own file and prints text, so give it no path, fix or format")
     if options.statistics and options.output_format not in ("full", "concise"):
         raise click.UsageError(f"`--statistics` is text, and cannot be printed as {options.output_format}")
     if options.write_baseline == Path("-"):

@@ -11,13 +11,14 @@ from typing import Any
 from memlint.engine import catalogue
 from memlint.engine.globs import Globs
 from memlint.findings import SEVERITIES
+from memlint.models.loading import ModelError, parse_model
 from memlint.source.decoding import decode_utf8, read_bytes
 from memlint.source.document import SourceError, with_plain_line_ends
 
 CONFIG_FILES = ("memlint.toml", "pyproject.toml")
 DEFAULT_EXCLUDE = (".*", "__pycache__", "__pypackages__", "node_modules", "site-packages")
 _OUTPUT_FOLDERS = frozenset({"build", "dist", "wandb"})
-_LISTS = ("select", "extend-select", "ignore", "exclude", "extend-exclude")
+_LISTS = ("select", "extend-select", "ignore", "exclude", "extend-exclude", "models")
 _TYPES: dict[str, tuple[type, str]] = {
     **dict.fromkeys(_LISTS, (list, "a list of strings")),
     "force-exclude": (bool, "true or false"),
@@ -58,6 +59,8 @@ class Settings:
     """The names of folders that are skipped unless they hold source."""
     per_file_ignores: tuple[tuple[Globs, frozenset[str]], ...] = ()
     severities: Mapping[str, str] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    """The texts of the user's own."""
 
     def selected_for(self, path: Path) -> frozenset[str]:
         return self.selected.difference(*(codes for globs, codes in self.per_file_ignores if globs.cover(path)))
@@ -172,7 +175,16 @@ def _settings(table: Mapping[str, Any], folder: Path, overrides: Overrides) -> S
             (_globs([glob], folder), _codes(rules)) for glob, rules in table.get("per-file-ignores", {}).items()
         ),
         severities={code: level for selector, level in levels for code in _codes([selector])},
+        models=tuple(_model_text(folder / each) for each in table.get("models", ())),
     )
+
+
+def _model_text(path: Path) -> str:
+    try:
+        parse_model(text := with_plain_line_ends(decode_utf8(read_bytes(path))))
+    except (ModelError, SourceError, ValueError) as error:
+        raise ConfigError(f"the model {path}: {error}") from None
+    return text
 
 
 def _apply(selected: frozenset[str], select: Iterable[str], ignore: Iterable[str]) -> frozenset[str]:

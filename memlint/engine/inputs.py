@@ -9,6 +9,9 @@ from pathlib import Path
 from memlint.analysis.project import Consulted
 from memlint.analysis.workspace import Workspace
 
+_SHORTCUT = "untouched:"
+"""While no file of the project has changed, no word needs to be searched for again."""
+
 
 class Inputs:
     def __init__(self, workspace: Workspace) -> None:
@@ -18,12 +21,17 @@ class Inputs:
     def of(self, path: Path, consulted: Consulted) -> dict[str, str]:
         keys = [f"file:{each}" for each in {path, *consulted.files}] + [f"folder:{each}" for each in consulted.folders]
         root = self._workspace.project_root(path)
-        keys += [f"root:{path}", *[f"project:{root}"] * consulted.searched_project]
-        keys += [f"notebooks:{root}"] * consulted.searched_notebooks
+        keys += [f"root:{path}", *[f"project:{root}"] * consulted.is_whole_project]
+        if consulted.words and not consulted.is_whole_project:
+            keys += [f"{_SHORTCUT}{root}", *(f"word:{word}:{root}" for word in consulted.words)]
         return {key: self._digest(key) for key in sorted(keys)}
 
     def are_current(self, inputs: Mapping[str, str]) -> bool:
-        return bool(inputs) and all(self._digest(key) == digest for key, digest in inputs.items())
+        is_untouched = any(key.startswith(_SHORTCUT) and self._digest(key) == each for key, each in inputs.items())
+        passed_over = (_SHORTCUT, "word:") if is_untouched else _SHORTCUT
+        return bool(inputs) and all(
+            key.startswith(passed_over) or self._digest(key) == each for key, each in inputs.items()
+        )
 
     def forget(self) -> None:
         self._known.clear()
@@ -31,10 +39,11 @@ class Inputs:
     def _digest(self, key: str) -> str:
         if key not in self._known:
             kind, _, name = key.partition(":")
-            self._known[key] = self._compute(kind, Path(name))
+            word, _, name = name.partition(":") if kind == "word" else ("", "", name)
+            self._known[key] = self._compute(kind, Path(name), word)
         return self._known[key]
 
-    def _compute(self, kind: str, path: Path) -> str:
+    def _compute(self, kind: str, path: Path, word: str) -> str:
         workspace = self._workspace
         if kind == "file":
             return workspace.digest(path)
@@ -48,8 +57,7 @@ class Inputs:
                     if name.endswith((".py", "/")) and name[0] != "." and name != "__pycache__/"
                 )
             )
-        listing = workspace.listing(path)
-        files = listing.notebooks if kind == "notebooks" else [each for each, _ in listing.scripts]
+        files = workspace.files_with(path, word) if word else workspace.listing(path).files
         return _hashed(f"{each}:{workspace.digest(each)}" for each in files)
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from memlint.analysis import relevance
 from memlint.analysis.context import Site
-from memlint.analysis.driver import analyse
 from memlint.analysis.module import Module
 from memlint.analysis.project import Consulted, Project
 from memlint.analysis.workspace import Workspace
@@ -15,16 +13,17 @@ from memlint.engine import catalogue
 from memlint.engine.collector import Collector
 from memlint.engine.fingerprint import fingerprint, statement_identity
 from memlint.engine.inputs import Inputs
+from memlint.engine.judging import judge
 from memlint.engine.outcome import Outcome
-from memlint.engine.suppression import may_have_suppressions, read_suppressions
+from memlint.engine.suppression import read_suppressions
 from memlint.findings import FileError, Finding, Gap, Related, SuggestedFix, TextEdit
+from memlint.models import torch_names
+from memlint.models.library import library_with
 from memlint.rulekit import Diagnostic, Fix, Place, Rule, Severity
 from memlint.source import deep_stack
 from memlint.source import nodes as n
-from memlint.source.document import Document, Position, SourceError
+from memlint.source.document import Position, SourceError
 from memlint.source.parsing import is_surely_valid
-
-Reported = tuple[Rule, Diagnostic]
 
 
 class Linter:
@@ -34,9 +33,10 @@ class Linter:
         self.workspace = workspace
         self.inputs = Inputs(workspace)
 
-    def lint(self, path: Path, *, alone: bool = False) -> Outcome:
+    def lint(self, path: Path, models: tuple[str, ...] = (), *, alone: bool = False) -> Outcome:
+        """`models` are the texts of the user's own."""
         try:
-            return deep_stack.run(lambda: self._lint(path, alone))
+            return deep_stack.run(lambda: self._lint(path, models, alone))
         except SourceError as error:
             return Outcome(errors=[_file_error(path, error)])
         except (KeyboardInterrupt, SystemExit):
@@ -58,7 +58,7 @@ class Linter:
         if not around or any(suppressions.hide(code, around[-1]) for code in ("MEM901", "MEM101", "MEM102", "MEM401")):
             return None
         diagnostic = Diagnostic(Place(around[-1], module), severity, message, help)
-        return _finding(catalogue.all_rules()["MEM901"], diagnostic, Project(self.workspace, module))
+        return finding_of(catalogue.all_rules()["MEM901"], diagnostic, Project(self.workspace, module))
 
     def unreadable(self, path: Path) -> SourceError | None:
         """Why a file cannot serve as context."""
@@ -72,23 +72,24 @@ class Linter:
         except SourceError as error:
             return error
 
-    def _lint(self, path: Path, alone: bool) -> Outcome:
-        document, outcome, consulted = self.workspace.document(path), Outcome(), Consulted()
-        if _needs_tree(document) or not is_surely_valid(document):
-            if self._collector is not None:
-                self._collector.collect()
-            modules = self.workspace.module(path).with_written_scripts
-            if self._collector is not None:
-                self._collector.spare_what_exists()
-            for module in modules:
-                _lint_module(Project(self.workspace, module, alone=alone, consulted=consulted), outcome)
+    def _lint(self, path: Path, models: tuple[str, ...], alone: bool) -> Outcome:
+        outcome, consulted = Outcome(), Consulted()
+        if self._collector is not None:
+            self._collector.collect()
+        modules = self.workspace.module(path).with_written_scripts
+        if self._collector is not None:
+            self._collector.spare_what_exists()
+        for module in modules:
+            _lint_module(
+                Project(self.workspace, module, library_with(*models), alone=alone, consulted=consulted), outcome
+            )
         outcome.inputs = {} if alone else self.inputs.of(path, consulted)
         return outcome
 
 
-def _needs_tree(document: Document) -> bool:
-    text = document.text
-    return bool(document.written_scripts) or relevance.speaks_of_deep_learning(text) or may_have_suppressions(text)
+def is_of_other_framework(module: Module) -> bool:
+    packages = module.imported_packages
+    return not packages.isdisjoint(torch_names.LOOK_ALIKES) and packages.isdisjoint({"torch", "tensorflow", "keras"})
 
 
 def _lint_module(project: Project, outcome: Outcome) -> None:
@@ -97,11 +98,11 @@ def _lint_module(project: Project, outcome: Outcome) -> None:
     suppressions = read_suppressions(module)
     for offset, message in suppressions.problems:
         outcome.warnings.append(FileError("comment", str(path), *module.document.position(offset), message))
-    if not relevance.may_have_findings(module):
+    if is_of_other_framework(module):
         return
-    for rule, diagnostic in _settled(module, _run_rules(project)):
+    for rule, diagnostic in judge(project).reported:
         if not suppressions.hide(rule.code, diagnostic.at.node):
-            outcome.findings.append(finding := _finding(rule, diagnostic, project))
+            outcome.findings.append(finding := finding_of(rule, diagnostic, project))
             outcome.statements[finding.fingerprint] = statement_identity(module, diagnostic.at.node)
             outcome.fixed_last += [finding.fingerprint] * bool(diagnostic.fix and diagnostic.fix.goes_last)
     outcome.context += map(str, sorted({*project.imported_files(), *project.unreadable}))
@@ -115,35 +116,7 @@ def internal_error(path: Path, cause: str) -> Outcome:
     return Outcome(errors=[FileError("internal", str(path), None, 1, 1, message)])
 
 
-def _run_rules(project: Project) -> list[Reported]:
-    facts = analyse(project)
-    return [
-        (rule, each)
-        for rule in catalogue.all_rules().values()
-        for each in rule.check(facts)
-        if each.at.module is project.home
-    ]
-
-
-def _settled(module: Module, reported: list[Reported]) -> list[Reported]:
-    """One finding for one cause. This comes before selection, so that hiding one code never reveals another."""
-    distinct: dict[tuple[str, n.Node], Reported] = {}
-    covered: dict[str, list[n.Node]] = {}
-    for rule, diagnostic in reported:
-        node = diagnostic.at.node
-        statement = module.statement_at(node)
-        own = n.Node(statement.start, statement.header_end) if isinstance(statement, n.Compound) else statement
-        distinct.setdefault((rule.code, node if rule.code in ("MEM203", "MEM204") else statement), (rule, diagnostic))
-        for code in rule.comes_before:
-            covered.setdefault(code, []).append(diagnostic.covers or own)
-    return [
-        (rule, each)
-        for rule, each in distinct.values()
-        if not any(region.contains(each.at.node) for region in covered.get(rule.code, ()))
-    ]
-
-
-def _finding(rule: Rule, diagnostic: Diagnostic, project: Project) -> Finding:
+def finding_of(rule: Rule, diagnostic: Diagnostic, project: Project) -> Finding:
     at = diagnostic.at
     path_in_project = at.module.saved_in.relative_to(project.root).as_posix()
     related = [

@@ -8,18 +8,24 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from memlint.analysis.project import Project
 from memlint.analysis.workspace import Workspace
 from memlint.engine import workers
 from memlint.engine.baseline import Baseline
 from memlint.engine.cache import Cache
 from memlint.engine.config import Configuration
 from memlint.engine.discovery import Discovery, absolute
-from memlint.engine.linter import Linter
+from memlint.engine.explaining import Explainer, Explanation, statement_on
+from memlint.engine.linter import Linter, is_of_other_framework
 from memlint.engine.outcome import Outcome
+from memlint.engine.suppression import read_suppressions
 from memlint.findings import FileError, Finding, Gap, Report, position_of, reaches
-from memlint.rulekit import Severity
+from memlint.models.library import library_with
+from memlint.rulekit import Rule, Severity
+from memlint.source import deep_stack
 from memlint.source.document import SourceError
 from memlint.source.loading import document_of, text_of
+from memlint.source.nodes import Node
 
 Progress = Callable[[int, int], None]
 UNNAMED = "-"
@@ -45,6 +51,8 @@ class Session:
         self._linter = Linter(self.workspace, owns_process=owns_process)
         self._discovery = Discovery(configuration, self.workspace)
         self._cache = Cache(self._linter.inputs) if use_cache else None
+        if self._cache is not None:
+            self.workspace.record_store = self._cache
         self._use_baseline = use_baseline
         self._baselines: dict[Path, Baseline] = {}
         self._context_errors: dict[str, SourceError | None] = {}
@@ -55,13 +63,13 @@ class Session:
         paths = self._discovery.files(named)
         for path in paths:
             self._baseline_for(path)  # a bad one is reported before the work, not after it
-            if self._cache is not None and (outcome := self._cache.load(path)) is not None:
+            if self._cache is not None and (outcome := self._cache.load(path, self._models_for(path))) is not None:
                 self.outcomes[path] = outcome
         pending = [each for each in paths if each not in self.outcomes]
         for count, (path, outcome) in enumerate(self._lint_all(pending, jobs), 1):
             self.outcomes[path] = outcome
             if self._cache is not None:
-                self._cache.store(path, outcome)
+                self._cache.store(path, self._models_for(path), outcome)
             if progress is not None:
                 progress(count, len(pending))
 
@@ -84,8 +92,39 @@ class Session:
     def check_buffer(self, path: Path, *, alone: bool) -> bool:
         """One that the workspace already holds. False if it is excluded."""
         if not self._discovery.is_forced_out(path):
-            self.outcomes[path] = self._linter.lint(path, alone=alone)
+            self.outcomes[path] = self._linter.lint(path, self._models_for(path), alone=alone)
         return path in self.outcomes
+
+    def explain(self, path: Path, cell: int | None, line: int) -> Explanation:
+        """Raises `SourceError`, also where there is no statement."""
+        return deep_stack.run(lambda: self._explain(path, cell, line))
+
+    def _explain(self, path: Path, cell: int | None, line: int) -> Explanation:
+        module = self.workspace.module(path).holding(cell)
+        if (error := next((each for each in module.errors if each.cell == cell), None)) is not None:
+            raise error
+        if (statement := statement_on(module, cell, line)) is None:
+            raise SourceError("place", "there is no statement on this line", line, cell=cell)
+        if is_of_other_framework(module):
+            raise SourceError(
+                "place", "the file is written for another framework, so no rule runs on it", line, cell=cell
+            )
+        project = Project(self.workspace, module, library_with(*self._models_for(path)))
+        suppressions, settings = read_suppressions(module), self.configuration.for_folder(path.parent)
+
+        def why_hidden(rule: Rule, node: Node) -> str | None:
+            if suppressions.hide(rule.code, node):
+                return "a comment hides it"
+            if rule.code not in settings.selected_for(path):
+                return "the rule is not selected"
+            if self._baseline_for(path) is None:
+                return None
+            self.recheck([path])
+            place = rule.code, *module.document.position(node.start)
+            is_shown = any((each.code, each.cell, each.line, each.column) == place for each in self.visible()[path])
+            return None if is_shown else "the baseline hides it"
+
+        return Explainer(project, statement, relative).explain(why_hidden)
 
     def add_measured(self, path: Path, line: int, severity: Severity, message: str, help: str) -> None:
         if (finding := self._linter.measured_finding(path, line, severity, message, help)) is not None:
@@ -106,7 +145,7 @@ class Session:
                 path for path, each in self.outcomes.items() if each.inputs and not inputs.are_current(each.inputs)
             ]
         for path in paths:
-            self.outcomes[path] = self._linter.lint(path, alone=path == self._unnamed)
+            self.outcomes[path] = self._linter.lint(path, self._models_for(path), alone=path == self._unnamed)
         return bool(paths)
 
     def visible(self) -> dict[Path, list[Finding]]:
@@ -205,8 +244,13 @@ class Session:
         if jobs is None:
             jobs = min(workers.usable_cores(), sum(map(_size, paths)) // _BYTES_WORTH_A_WORKER)
         if (jobs := min(jobs, len(paths))) > 1:
-            return workers.lint_in_workers(paths, jobs)
-        return ((path, self._linter.lint(path)) for path in paths)
+            return workers.lint_in_workers(
+                {each: self._models_for(each) for each in paths}, jobs, use_cache=self._cache is not None
+            )
+        return ((path, self._linter.lint(path, self._models_for(path))) for path in paths)
+
+    def _models_for(self, path: Path) -> tuple[str, ...]:
+        return self.configuration.for_folder(path.parent).models
 
     def _baseline_for(self, path: Path) -> Baseline | None:
         file = self.configuration.for_folder(path.parent).baseline

@@ -37,13 +37,13 @@ def suppressible_span(module: Module, node: n.Node) -> tuple[int, int]:
     return module.document.line_start(statement.start), module.document.line_end(end)
 
 
-def may_have_suppressions(text: str) -> bool:
+def _may_have_suppressions(text: str) -> bool:
     return "memlint" in (lower := text.lower()) or ("noqa" in lower and re.search(r"mem\d", lower) is not None)
 
 
 def read_suppressions(module: Module) -> Suppressions:
     found, text = Suppressions(module), module.document.text
-    if not may_have_suppressions(text):
+    if not _may_have_suppressions(text):
         return found
     for comment in COMMENT_OR_STRING.finditer(text):
         if comment[0].startswith("#"):

@@ -13,11 +13,12 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from memlint.analysis.workspace import Workspace
+from memlint.engine.cache import Cache
 from memlint.engine.linter import Linter, internal_error
 from memlint.engine.outcome import Outcome
 
@@ -29,11 +30,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def lint_in_workers(paths: Sequence[Path], jobs: int) -> Iterator[tuple[Path, Outcome]]:
+def lint_in_workers(
+    models: Mapping[Path, tuple[str, ...]], jobs: int, *, use_cache: bool
+) -> Iterator[tuple[Path, Outcome]]:
+    """`models` has each file that is to be checked, with the texts of the user's models for it."""
+    paths = list(models)
     # Neighbours share context files, so each worker starts on its own stretch of the list.
     shares = [deque(paths[len(paths) * index // jobs : len(paths) * (index + 1) // jobs]) for index in range(jobs)]
     done: queue.SimpleQueue[tuple[Path, Outcome]] = queue.SimpleQueue()
-    workers = [_Worker(share, shares, done) for share in shares]
+    workers = [_Worker(share, shares, done, lambda path: [str(path), models[path], use_cache]) for share in shares]
     try:
         for worker in workers:
             worker.start()
@@ -46,10 +51,14 @@ def lint_in_workers(paths: Sequence[Path], jobs: int) -> Iterator[tuple[Path, Ou
 
 class _Worker(threading.Thread):
     def __init__(
-        self, own: deque[Path], shares: list[deque[Path]], done: queue.SimpleQueue[tuple[Path, Outcome]]
+        self,
+        own: deque[Path],
+        shares: list[deque[Path]],
+        done: queue.SimpleQueue[tuple[Path, Outcome]],
+        request_for: Callable[[Path], object],
     ) -> None:
         super().__init__(daemon=True)
-        self._own, self._shares, self._done = own, shares, done
+        self._own, self._shares, self._done, self._request_for = own, shares, done, request_for
         self._process: subprocess.Popen[bytes] | None = None
         self._guard = threading.Lock()
         self._is_wanted = True
@@ -80,7 +89,7 @@ class _Worker(threading.Thread):
             process = self._process
         if process is None or process.stdin is None or process.stdout is None:
             raise OSError("stopped")
-        process.stdin.write(json.dumps(str(path)).encode() + b"\n")
+        process.stdin.write(json.dumps(self._request_for(path)).encode() + b"\n")
         process.stdin.flush()
         return Outcome.from_json(json.loads(process.stdout.readline()))
 
@@ -101,5 +110,8 @@ def serve() -> None:
     linter = Linter(Workspace(), owns_process=True)
     with suppress(BrokenPipeError):
         for line in sys.stdin:
-            print(json.dumps(linter.lint(Path(json.loads(line))).to_json()), flush=True)
+            path, models, use_cache = json.loads(line)
+            if use_cache and linter.workspace.record_store is None:
+                linter.workspace.record_store = Cache(linter.inputs)
+            print(json.dumps(linter.lint(Path(path), tuple(models)).to_json()), flush=True)
     os._exit(0)

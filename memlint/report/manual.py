@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable
 
 from memlint.rulekit import Rule
@@ -15,7 +16,11 @@ def listing(rules: Iterable[Rule]) -> str:
 
 
 def page(rule: Rule) -> str:
-    return f"# {rule.code} {rule.name}\n\nSeverity: {rule.severity}.\n\n{rule.page}\n"
+    text, heading, fix = rule.page.partition("\n\n## Fix")
+    items = (textwrap.fill(f"- `{each.name}`: {each.reason}.", 120, subsequent_indent="  ") for each in rule.exemptions)
+    if exemptions := "\n".join(items):
+        text += f"\n\nThese exemptions are named by `check --explain`:\n\n{exemptions}"
+    return f"# {rule.code} {rule.name}\n\nSeverity: {rule.severity}.\n\n{text}{heading}{fix}\n"
 
 
 def all_pages(rules: list[Rule]) -> str:

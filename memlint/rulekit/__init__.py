@@ -1,7 +1,23 @@
-"""What a rule is made of: its declaration, what it reports, and the edits that it can offer."""
+"""All that a rule imports: its declaration and verdicts here, and the analysis's vocabulary from `rulekit.terms`."""
 
+from memlint.analysis.facts.facts import Facts
 from memlint.analysis.module import Place
 from memlint.rulekit.diagnostic import Diagnostic, Edit, Fix, Label, Severity, quoted
-from memlint.rulekit.rule import Rule, rule
+from memlint.rulekit.exemptions import Exemptions, Silence
+from memlint.rulekit.rule import Rule, Verdicts, rule
 
-__all__ = ["Diagnostic", "Edit", "Fix", "Label", "Place", "Rule", "Severity", "quoted", "rule"]
+__all__ = [
+    "Diagnostic",
+    "Edit",
+    "Exemptions",
+    "Facts",
+    "Fix",
+    "Label",
+    "Place",
+    "Rule",
+    "Severity",
+    "Silence",
+    "Verdicts",
+    "quoted",
+    "rule",
+]

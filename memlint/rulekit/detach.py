@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from memlint.analysis.facts.device_uses import use_on_device
 from memlint.analysis.facts.devices import Device
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Growth
-from memlint.analysis.facts.piles import use_on_device
-from memlint.analysis.facts.retention import Way
+from memlint.analysis.facts.kept_graphs import KeptGraph
+from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
+from memlint.analysis.ops import Op
 from memlint.analysis.proof.flows import Outcome
 from memlint.analysis.values import Container, Link, Value, nearby, options, upstream
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Fix
 from memlint.source import nodes as n
@@ -28,13 +29,13 @@ class Cut(NamedTuple):
     """A later use that has to have the graph."""
 
 
-def cut_graph(facts: Facts, growth: Growth) -> Cut:
-    if growth.site.module is not facts.module:
+def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
+    if graph.site.module is not facts.module:
         return Cut(None)
-    carriers = [each for node, value in _entries(facts, growth) for each in _carriers(facts, node, value)]
+    carriers = [each for node, value in _entries(facts, graph) for each in _carriers(facts, node, value)]
     if not carriers or not all(_is_tensor(facts, value) for _, value in carriers):
         return Cut(None)
-    is_stored = growth.way is Way.STORED or growth.site is not growth.kept.site
+    is_stored = graph.how is Accumulation.STORED or graph.site is not graph.retention.site
     suffixes, changes, is_safe = [], [], True
     for node, value in carriers:
         term = Place(node, facts.module)
@@ -42,17 +43,17 @@ def cut_graph(facts: Facts, growth: Growth) -> Cut:
         if outcome is Outcome.BROKEN:
             return Cut(None, at)
         is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
-        suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, growth, value))
+        suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, graph, value))
         changes += edits.with_suffix(facts.module, node, suffixes[-1])
         is_safe = is_safe and outcome is Outcome.UNCHANGED and not suffixes[-1].endswith(".cpu()")
     return Cut(Fix(f"Add `{suffixes[0]}`", changes, is_safe))
 
 
-def _entries(facts: Facts, growth: Growth) -> list[Carrier]:
+def _entries(facts: Facts, graph: KeptGraph) -> list[Carrier]:
     """The expressions at the site that bring the graph in, with their values."""
-    kept, node = growth.kept, growth.site.node
-    if growth.site is not kept.site:
-        return _arguments(facts, growth)
+    kept, node = graph.retention, graph.site.node
+    if graph.site is not kept.site:
+        return _arguments(facts, graph)
     if isinstance(node, n.Comprehension):
         return [(node.element, kept.term)]
     if isinstance(node, n.Call):
@@ -60,25 +61,25 @@ def _entries(facts: Facts, growth: Growth) -> list[Carrier]:
         return [(first.value, _unwrapped(kept.term))] if first else []
     if isinstance(node, n.AugmentedAssign):  # `items += [x]`
         items = node.value.elements if isinstance(node.value, n.Display) else []
-        return [(items[0], kept.term.inputs[0])] if len(items) == 1 and kept.term.op == "element" else []
+        return [(items[0], kept.term.inputs[0])] if len(items) == 1 and kept.term.op is Op.ELEMENT else []
     statement = facts.module.statement_at(node)
-    if growth.way is Way.SUMMED:
-        sums = (each for each in nearby([kept.term], facts.graphs.parents) if each.op in ("add", "sub"))
+    if graph.how is Accumulation.SUMMED:
+        sums = (each for each in nearby([kept.term], facts.autograd.parents) if each.op in ("add", "sub"))
         joint = kept.joint or next(sums, None)
-        return _new_operands(facts, growth, joint) if joint and statement.contains(joint.node) else []
+        return _new_operands(facts, graph, joint) if joint and statement.contains(joint.node) else []
     if isinstance(statement, n.Assign) and statement.value and statement.targets == [node] and kept.insert is not None:
         return [(statement.value, _unwrapped(kept.term))]
     return []
 
 
 def _unwrapped(term: Value) -> Value:
-    while term.op in ("copy", "operands") and term.inputs:
+    while term.op in (Op.COPY, Op.OPERANDS) and term.inputs:
         term = term.inputs[0]
     return term
 
 
-def _new_operands(facts: Facts, growth: Growth, joint: Value) -> list[Carrier]:
-    node, kept = joint.node, growth.kept
+def _new_operands(facts: Facts, graph: KeptGraph, joint: Value) -> list[Carrier]:
+    node, kept = joint.node, graph.retention
     if isinstance(node, n.AugmentedAssign) and len(joint.inputs) == 2:
         return [(node.value, joint.inputs[1])]
     if not isinstance(node, n.Binary) or len(joint.inputs) != 2:
@@ -91,31 +92,33 @@ def _new_operands(facts: Facts, growth: Growth, joint: Value) -> list[Carrier]:
     ]
 
 
-def _arguments(facts: Facts, growth: Growth) -> list[Carrier]:
-    node = growth.site.node
-    frame = next(each for each in growth.kept.site.context.frames() if each.call is not None and each.call.node is node)
+def _arguments(facts: Facts, graph: KeptGraph) -> list[Carrier]:
+    node = graph.site.node
+    frame = next(
+        each for each in graph.retention.site.context.frames() if each.call is not None and each.call.node is node
+    )
     if not isinstance(node, n.Call) or frame.call is None or any(each.star for each in node.arguments):
         return []
-    if len(node.arguments) != len(frame.call.values) or frame.result in facts.fates.differentiated:
+    if len(node.arguments) != len(frame.call.values) or frame.result in facts.escapes.differentiated:
         return []
-    graph = set(upstream([growth.kept.term], facts.graphs.parents))
+    behind = set(upstream([graph.retention.term], facts.autograd.parents))
     pairs = zip(node.arguments, frame.call.values, strict=True)
     return [
         (argument.value, value)
         for argument, value in pairs
-        if value in graph or not graph.isdisjoint(value.inputs if isinstance(value, Container) else ())
+        if value in behind or not behind.isdisjoint(value.inputs if isinstance(value, Container) else ())
     ]
 
 
 def _carriers(facts: Facts, node: n.Expression, value: Value) -> Iterator[Carrier]:
     """The innermost parts of the expression that are enough to cut."""
-    if not facts.graphs.has_graph(value):
+    if not facts.autograd.has_graph(value):
         return
     parts: list[n.Expression] = []
-    if value.node is node and isinstance(node, n.Binary) and sum(map(facts.graphs.has_graph, value.inputs)) == 1:
+    if value.node is node and isinstance(node, n.Binary) and sum(map(facts.autograd.has_graph, value.inputs)) == 1:
         parts = (
             [node.left, node.right]
-            if all(each.kind is Kind.PLAIN or facts.graphs.has_graph(each) for each in value.inputs)
+            if all(each.kind is Kind.PLAIN or facts.autograd.has_graph(each) for each in value.inputs)
             else []
         )
     elif value.node is node and isinstance(node, n.Display | n.DictDisplay):
@@ -129,7 +132,7 @@ def _carriers(facts: Facts, node: n.Expression, value: Value) -> Iterator[Carrie
 
 def _is_tensor(facts: Facts, value: Value) -> bool:
     """Rather than a tuple or a dict that holds one."""
-    attached = [each for each in options(value) if facts.graphs.has_graph(each)]
+    attached = [each for each in options(value) if facts.autograd.has_graph(each)]
     return all(
         each.kind is not Kind.CONTAINER
         and each.kind is not Kind.DISTRIBUTION
@@ -144,7 +147,7 @@ def _is_tensor(facts: Facts, value: Value) -> bool:
 
 
 def _is_operand(facts: Facts, value: Value) -> bool:
-    users = facts.graphs.users.get(value, ())
+    users = facts.autograd.users.get(value, ())
     return any(each.link is Link.COMPUTED and each.op not in ("cat", "stack") for each in users) or value.op in (
         "squeeze",
         "view",
@@ -152,10 +155,13 @@ def _is_operand(facts: Facts, value: Value) -> bool:
     )
 
 
-def _belongs_on_host(facts: Facts, growth: Growth, value: Value) -> bool:
+def _belongs_on_host(facts: Facts, graph: KeptGraph, value: Value) -> bool:
     """It is large, and nothing in view needs it on the accelerator."""
-    is_small = growth.way is not Way.STORED or facts.sizes.is_loss_like(value)
-    is_in_tensor = growth.kept.insert is not None and growth.kept.insert.holder.kind is Kind.TENSOR
+    is_small = graph.how is not Accumulation.STORED or facts.sizes.is_loss_like(value)
+    is_in_tensor = graph.retention.insert is not None and graph.retention.insert.holder.kind is Kind.TENSOR
     if is_small or is_in_tensor or facts.devices.of(value) is Device.HOST:
         return False
-    return facts.fates.wanted_on_device.isdisjoint(growth.kept.contents) and use_on_device(facts, growth.kept) is None
+    return (
+        facts.escapes.wanted_on_device.isdisjoint(graph.retention.contents)
+        and use_on_device(facts, graph.retention) is None
+    )

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from memlint.analysis.context import Context, Site
 from memlint.analysis.module import Place
-
-if TYPE_CHECKING:
-    from memlint.analysis.context import Site
-    from memlint.source.nodes import Node
+from memlint.source.nodes import Node
 
 _LONGEST_QUOTE = 48
 
@@ -52,6 +50,10 @@ class Diagnostic:
     fix: Fix | None = None
     covers: Node | None = None
     """Where it explains the findings of the rules that it comes before. By default, its own statement."""
+    hangs_on: Context | None = None
+    """The callers of this context's root may change the verdict, so they are run too."""
+    repeats: Site | None = None
+    """Another finding, whose cure is this one's too. Only that one is shown."""
 
 
 def quoted(at: Site | Place, otherwise: str = "this") -> str:

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from memlint.analysis.context import Loop
-from memlint.analysis.facts.costs import Cost
+from collections.abc import Callable, Iterable
+
+from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import Growth
+from memlint.analysis.facts.kept_graphs import KeptGraph
+from memlint.analysis.facts.liveness import Cost
+from memlint.analysis.facts.loops import has_stride, is_over_loader
+from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
+from memlint.analysis.ops import Op
+from memlint.analysis.values import Link, upstream
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
 from memlint.rulekit.diagnostic import Diagnostic, Label, Severity, quoted
+from memlint.rulekit.exemptions import Exemptions
+from memlint.rulekit.rule import Verdicts
 from memlint.source import nodes as n
 
 _CONSEQUENCES = {
@@ -23,42 +31,62 @@ _CONSEQUENCES = {
 _CAUSES = {Cost.RETAINED: "the graph is retained here", Cost.INPUT_GRAD: "the input is made to require a gradient here"}
 
 
-def place_of(growth: Growth) -> Place:
+def judge(
+    facts: Facts,
+    graphs: Iterable[KeptGraph],
+    exempt: Exemptions[KeptGraph],
+    report: Callable[[Facts, KeptGraph], Diagnostic],
+) -> Verdicts:
+    """The surest and most costly comes first, as a statement gets one finding."""
+    leaks = []
+    for graph in graphs:
+        if (silence := exempt(facts, graph, graph.site, graph.retention.site)) is not None:
+            yield silence
+        else:
+            leaks.append(graph)
+    for graph in sorted(leaks, key=lambda each: (_may_be_short(facts, each), each.cost[0] is Cost.NODES_ONLY)):
+        yield report(facts, graph)
+
+
+def place_of(graph: KeptGraph) -> Place:
     """The whole statement, where the site is only an assignment's target."""
-    node, module = growth.site.node, growth.site.module
+    node, module = graph.site.node, graph.site.module
     statement = module.statement_at(node)
     is_target = isinstance(statement, n.Assign | n.AugmentedAssign) and not isinstance(node, n.Call | n.Comprehension)
     return Place(statement if is_target else node, module)
 
 
-def holder_of(growth: Growth) -> str:
-    node = growth.site.node
-    if growth.site is not growth.kept.site:
+def holder_of(graph: KeptGraph) -> str:
+    node = graph.site.node
+    if graph.site is not graph.retention.site:
         receiver = node.callee.base if isinstance(node, n.Call) and isinstance(node.callee, n.Attribute) else None
         named = receiver or (node.base if isinstance(node, n.Subscript) else None)
         if named is not None and n.dotted_name(named) != "self":
-            return quoted(Place(named, growth.site.module), "this object")
+            return quoted(Place(named, graph.site.module), "this object")
     otherwise = "this comprehension" if isinstance(node, n.Comprehension) else "this"
-    is_unnamed = isinstance(growth.kept.holder_node, n.Comprehension)
-    return otherwise if is_unnamed else quoted(Place(growth.kept.holder_node, growth.kept.site.module), otherwise)
+    is_unnamed = isinstance(graph.retention.holder_node, n.Comprehension)
+    return (
+        otherwise if is_unnamed else quoted(Place(graph.retention.holder_node, graph.retention.site.module), otherwise)
+    )
 
 
-def labels_of(growth: Growth) -> list[Label]:
+def labels_of(graph: KeptGraph) -> list[Label]:
     labels = []
-    if growth.origin.op not in ("activation", "hooked"):
-        labels.append(Label(growth.origin_site, "the graph is recorded here"))
-    if growth.cause is not None and growth.cost in _CAUSES:
-        labels.append(Label(growth.cause, _CAUSES[growth.cost]))
-    if growth.site is not growth.kept.site:
-        labels.append(Label(growth.kept.site, "the tensor is kept here"))
+    if graph.origin.op not in (Op.ACTIVATION, Op.HOOKED):
+        labels.append(Label(graph.origin_site, "the graph is recorded here"))
+    cost, cause = graph.cost
+    if cause is not None and cost in _CAUSES:
+        labels.append(Label(cause, _CAUSES[cost]))
+    if graph.site is not graph.retention.site:
+        labels.append(Label(graph.retention.site, "the tensor is kept here"))
     return labels
 
 
-def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagnostic:
+def diagnose(facts: Facts, graph: KeptGraph, *, does: str, instead: str) -> Diagnostic:
     """`does` is what the holder does to the graph, and `instead` the verb that the help begins with."""
-    fix, needed_at = cut_graph(facts, growth)
-    line = edits.preview(facts.module, fix.edits, growth.site.node) if fix else None
-    labels = labels_of(growth)
+    fix, needed_at = cut_graph(facts, graph)
+    line = edits.preview(facts.module, fix.edits, graph.site.node) if fix else None
+    labels, (cost, _) = labels_of(graph), graph.cost
     if needed_at is not None:
         labels.append(Label(needed_at, "this needs the graph"))
         advice = f"give the marked use the tensor itself, and {instead} only its `.detach()`"
@@ -66,19 +94,49 @@ def diagnose(facts: Facts, growth: Growth, *, does: str, instead: str) -> Diagno
         advice = f"{instead} {'the number' if '.item()' in fix.message else 'it without its graph'}: `{line}`"
     else:
         advice = f"{instead} it without its graph: call `.detach()` on the tensor"
-    if needed_at is None and growth.cost is Cost.NO_BACKWARD and _can_run_without_grad(facts, growth.kept.loop):
+    if needed_at is None and cost is Cost.NO_BACKWARD and _can_run_without_grad(facts, graph.retention.loop):
         advice += "; or run the loop under `torch.no_grad()`"
-    severity = Severity.WARNING if growth.cost is Cost.NODES_ONLY else Severity.ERROR
+    severity = Severity.WARNING if cost is Cost.NODES_ONLY else Severity.ERROR
     return Diagnostic(
-        place_of(growth),
-        Severity.NOTE if growth.may_be_short else severity,
-        f"{holder_of(growth)} {does} the graph of every step: {_CONSEQUENCES[growth.cost]}",
+        place_of(graph),
+        Severity.NOTE if _may_be_short(facts, graph) else severity,
+        f"{holder_of(graph)} {does} the graph of every step: {_CONSEQUENCES[cost]}",
         advice,
         labels,
         fix,
+        hangs_on=doubt_of(facts, graph),
     )
+
+
+def doubt_of(facts: Facts, graph: KeptGraph) -> Context | None:
+    """A function that trains is called with grad on. Any other may not be."""
+    context = graph.origin.context
+    is_open = graph.cost[0] is Cost.NO_BACKWARD and not facts.trace.inside(context.root, facts.loops.updates)
+    return context if is_open else None
+
+
+def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
+    """True if the holder may only ever get a few terms."""
+    kept, loop = graph.retention, graph.retention.loop
+    is_window = kept.is_reset and facts.loops.trains(loop)
+    is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop))
+    is_counted = loop.iterable is not None and loop.iterable.op is Op.RANGE and not has_stride(loop)
+    return is_short_list or (is_counted and not facts.loops.trains(loop) and not facts.loops.feeds_model(loop))
+
+
+def _may_have_few_items(facts: Facts, loop: Loop) -> bool:
+    """Nothing shows that it goes over data or counts training steps: it could go over a few domains or epochs."""
+    if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
+        return False
+    if loop.iterable is None or loop.iterable.op is Op.RANGE:
+        return not (facts.loops.trains(loop) and facts.loops.is_batch_loop(loop))
+    drawn = upstream(
+        facts.trace.inside(loop, facts.devices.moves),
+        lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else (),
+    )
+    return not any(each.op is Op.ELEMENT and each.context.loop is loop for each in drawn)
 
 
 def _can_run_without_grad(facts: Facts, loop: Loop) -> bool:
     is_own = loop.context.frame.module is facts.module
-    return is_own and not facts.steps.trains(loop) and not facts.needs_grad(loop.node)
+    return is_own and not facts.loops.trains(loop) and not facts.grad_needs.lie_in(loop.node)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import training_flag
+from memlint.analysis.facts.loops import training_flag
 from memlint.analysis.module import Module
+from memlint.analysis.syntax import nodes_in, words_in
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
 from memlint.source import nodes as n
@@ -19,7 +20,7 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
     function = module.scope_at(at).definition
     if isinstance(function, n.Function) and (flag := training_flag(function)):
         tests = [each.test for each in module.tree.statements_around(at.start) if isinstance(each, n.If)]
-        if not any(facts.written.mentions(rf"\b{flag}\b", each) for each in tests):
+        if not any(flag in words_in(each) for each in tests):
             return None
         whole_function, loop = False, None
     if whole_function and isinstance(function, n.Function) and _can_decorate(facts, function):
@@ -37,7 +38,7 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
 
 def may_also_train(facts: Facts, at: n.Node) -> bool:
     """A branch that no caller in view takes may differentiate what is computed here."""
-    return facts.module.scope_at(at) in facts.scopes_with_unreached_backward
+    return facts.grad_needs.has_unreached_backward(facts.module.scope_at(at))
 
 
 def as_block(facts: Facts, statements: list[n.Statement], header: str | None) -> list[Edit] | None:
@@ -46,21 +47,26 @@ def as_block(facts: Facts, statements: list[n.Statement], header: str | None) ->
     region = n.Node(statements[0].start, statements[-1].end)
     indentation = edits.indentation_of(module, statements[0])
     line_goes_on = module.document.text[region.end : module.document.line_end(region.end)].lstrip().startswith(";")
-    if indentation is None or line_goes_on or module.text(region).startswith("elif") or facts.needs_grad(region):
+    if indentation is None or line_goes_on or module.text(region).startswith("elif") or facts.grad_needs.lie_in(region):
         return None
     # A generator that is suspended inside the block would leave grad off in its caller.
-    if module.scope_at(region).suspends and facts.written.mentions(r"\b(yield|await|async)\b", region):
+    if module.scope_at(region).suspends and any(_suspends(module, each) for each in nodes_in(module, region)):
         return None
     unit = edits.indent_unit(module)
     opening = f"{header}\n{indentation}{unit}" if header else unit
     return [Edit(region.start, region.start, opening), *edits.indented(module, region.start, region.end, unit)]
 
 
+def _suspends(module: Module, node: n.Node) -> bool:
+    is_asynchronous = isinstance(node, n.Repeat | n.With | n.Clause) and module.text(node).lstrip().startswith("async")
+    return is_asynchronous or isinstance(node, n.Yield) or (isinstance(node, n.Unary) and node.operator == "await")
+
+
 def _can_decorate(facts: Facts, function: n.Function) -> bool:
     """The decorator handles generators, but would cover only the creation of a coroutine."""
     header = facts.module.document.text[facts.module.document.line_start(function.name.start) : function.name.start]
     builds_parameters = function.name.name in ("__init__", "main")
-    return header.split() == ["def"] and not builds_parameters and not facts.needs_grad(function)
+    return header.split() == ["def"] and not builds_parameters and not facts.grad_needs.lie_in(function)
 
 
 def _decorator(module: Module, function: n.Function, torch: str) -> Edit:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
+from memlint.analysis.facts.facts import Facts
 from memlint.rulekit.diagnostic import Diagnostic
+from memlint.rulekit.exemptions import Exemptions, Silence
 
-if TYPE_CHECKING:
-    from memlint.analysis.facts.facts import Facts
-
-Check = Callable[["Facts"], Iterable[Diagnostic]]
+Verdicts = Iterator[Diagnostic | Silence]
+Check = Callable[[Facts], Verdicts]
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,11 @@ class Rule:
     """In words, for the manual."""
     page: str
     check: Check
+    exemptions: Exemptions[Any]
     has_fix: bool = False
     comes_before: tuple[str, ...] = ()
+    asks_callers: bool = False
+    """Its diagnostics may set `hangs_on`."""
 
     @property
     def summary(self) -> str:
@@ -32,12 +35,19 @@ class Rule:
 
 
 def rule(
-    code: str, name: str, severity: str, *, has_fix: bool = False, comes_before: tuple[str, ...] = ()
+    code: str,
+    name: str,
+    severity: str,
+    exemptions: Exemptions[Any],
+    *,
+    has_fix: bool = False,
+    comes_before: tuple[str, ...] = (),
+    asks_callers: bool = False,
 ) -> Callable[[Check], Rule]:
     """The docstring of the rule's file is its manual page."""
 
     def declare(check: Check) -> Rule:
         page = (sys.modules[check.__module__].__doc__ or "").strip()
-        return Rule(code, name, severity, page, check, has_fix, comes_before)
+        return Rule(code, name, severity, page, check, exemptions, has_fix, comes_before, asks_callers)
 
     return declare

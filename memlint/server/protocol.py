@@ -14,7 +14,6 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from memlint.engine.config import CONFIG_FILES
 from memlint.engine.discovery import absolute
 from memlint.server.analyst import Analyst, Result
 from memlint.server.answers import FIX_ALL, QUICK_FIX, Answers
@@ -165,7 +164,7 @@ def _follow_documents(server: Server) -> None:
 def _watch_files(server: Server) -> None:
     workspace = server.client_capabilities.workspace
     if workspace and workspace.did_change_watched_files and workspace.did_change_watched_files.dynamic_registration:
-        watchers = [{"globPattern": f"**/{each}"} for each in ("*.py", "*baseline*.json", *CONFIG_FILES)]
+        watchers = [{"globPattern": f"**/{each}"} for each in ("*.py", "*.ipynb", "*baseline*.json", "*.toml")]
         registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, {"watchers": watchers})
         server.client_register_capability(types.RegistrationParams([registration]))
 

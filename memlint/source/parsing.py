@@ -34,16 +34,17 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
 
 def is_surely_valid(document: Document) -> bool:
     """Python's own parser is eight times as fast, but knows no newer syntax. So only its yes counts."""
+    return all(python_tree(document.text[each.start : each.end]) is not None for each in document.segments)
+
+
+def python_tree(text: str) -> ast.Module | None:
+    """None where Python's own parser refuses the text, or could run out of stack."""
     try:
-        if depth_of(document.text) > SHALLOW:
-            return False
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for segment in document.segments:
-                ast.parse(document.text[segment.start : segment.end])
+            return ast.parse(text) if depth_of(text) <= SHALLOW else None
     except (SourceError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
+        return None
 
 
 def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[Statement]:

@@ -28,25 +28,24 @@ def batches(dataset):
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Value,
-    given_name,
-    options,
-    owners,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import hints
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.rulekit.terms import Call, Kind, Value, given_name, hints, options, owners
+
+exempt = Exemptions[Call]()
 
 
-@rule("MEM306", "cycled-loader", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM306", "cycled-loader", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
     for call in facts.calls("itertools.cycle"):
-        if call.arguments and any(map(_is_loader, options(call.arguments[0]))) and not facts.is_unit_test(call.context):
-            yield Diagnostic(
+        if call.arguments and any(map(_is_loader, options(call.arguments[0]))):
+            yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.WARNING,
                 "`cycle` keeps every batch of the loader in host memory, and never shuffles again",
@@ -61,3 +60,8 @@ def _is_loader(value: Value) -> bool:
     own, *holders = owners(value)
     is_one_of_several = bool(holders) and not isinstance(own.key, str) and hints.suggests(holders[0].key, hints.LOADERS)
     return is_one_of_several or hints.suggests(given_name(own), hints.LOADER)
+
+
+@exempt.when("unit-test", "only a test runner gets here")
+def unit_test(facts: Facts, call: Call) -> bool:
+    return facts.is_unit_test(call.context)

@@ -23,73 +23,94 @@ for (batch,) in loader:
 
 ## When it stays silent
 
-The tensor is a batch, a statistic, labels or token ids. The data is a toy set, or is made up on the spot. The file
-trains a graph network.
+Nothing in view cuts the tensor into batches.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts import extents, retention
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Way
-from memlint.analysis.values import (
-    Item,
-    Link,
-    Value,
-    nearby,
-    plain,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import operations
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import (
+    Accumulation,
+    Item,
+    Kind,
+    Link,
+    Op,
+    Value,
+    extents,
+    nearby,
+    operations,
+    plain,
+    retention,
+)
 
 _HELP = "keep it on the CPU, and move each batch inside the loop"
+exempt = Exemptions[Value]()
 
 
-@rule("MEM301", "dataset-on-device", "note", comes_before=("MEM401",))
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    moves = set(facts.devices.moves)
-    if moves and not facts.is_graph_learning:
+@rule("MEM301", "dataset-on-device", "note", exempt, comes_before=("MEM401",))
+def check(facts: Facts) -> Verdicts:
+    if moves := set(facts.devices.moves):
         yield from _moved_then_batched(facts, moves)
         yield from _batches_moved_and_kept(facts, moves)
 
 
-def _moved_then_batched(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]:
-    small_for_a_caller = {each.node for each in moves if extents.is_small(each)}
+def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
     for whole, batched_at in extents.batchings(facts):
         for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
-            if move.node in small_for_a_caller and extents.is_handed_in(move):
-                continue
-            if not (extents.is_small(move) or facts.is_unit_test(move.context) or _is_one_batch(facts, move)):
-                message = "the whole data set goes to the GPU, though it is used a batch at a time"
-                yield Diagnostic(
-                    move.site, Severity.NOTE, message, _HELP, [Label(batched_at, "it is cut into batches here")]
-                )
+            yield exempt(facts, move, move.site) or Diagnostic(
+                move.site,
+                Severity.NOTE,
+                "the whole data set goes to the GPU, though it is used a batch at a time",
+                _HELP,
+                [Label(batched_at, "it is cut into batches here")],
+            )
 
 
-def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Iterator[Diagnostic]:
+def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Verdicts:
     for kept in retention.through_containers(facts.trace, lambda value: _is_moved_batch(value, moves)):
         loop = kept.loop
         is_over_data = loop.iterable is not None and plain(loop.iterable).kind in (Kind.LOADER, Kind.DATASET)
-        only_collects = not (facts.steps.runs_model(loop) or facts.steps.trains(loop) or loop.exits_early)
-        if is_over_data and only_collects and kept.way is Way.STORED and kept.site.context.is_always_run_by(loop):
+        only_collects = not (facts.loops.runs_model(loop) or facts.loops.trains(loop) or loop.exits_early)
+        is_stored = kept.how is Accumulation.STORED and kept.site.context.is_always_run_by(loop)
+        if is_over_data and only_collects and is_stored and not facts.is_graph_learning:
             yield Diagnostic(kept.site, Severity.NOTE, "every batch is moved to the GPU and kept there", _HELP)
-
-
-def _is_one_batch(facts: Facts, move: Value) -> bool:
-    """It came out of a loader or a model, or is a piece of something larger."""
-    if move.context.forward is not None or any(each.op in operations.SPLITS for each in extents.sources(move)):
-        return True
-    return any(
-        each.op == "element"
-        or (each.link is Link.APPLIED and each.call and facts.graphs.roles.of(each.call) is Kind.MODULE)
-        for each in extents.sources(move)
-    )
 
 
 def _is_moved_batch(value: Value, moves: set[Value]) -> bool:
     """Of a pair from a loader, the first is the data; the second may be only labels."""
     found = [each for each in nearby([value], extents.same_rows) if each in moves and not extents.is_small(each)]
     return any(plain(each.inputs[0]).key in (None, Item(0)) for each in found if each.inputs)
+
+
+@exempt.when("graph-network", "the file trains a graph network, which sees all its data at once")
+def graph_network(facts: Facts, move: Value) -> bool:
+    return facts.is_graph_learning
+
+
+@exempt.when("small-data", "the data is a toy set, made up on the spot, or labels or token ids")
+def small_data(facts: Facts, move: Value) -> bool:
+    for_other_callers = facts.devices.moves_at[move.node] if extents.is_handed_in(move) else [move]
+    return any(map(extents.is_small, for_other_callers))
+
+
+@exempt.when("one-batch", "the tensor came out of a loader or a model, or is a piece of something larger")
+def one_batch(facts: Facts, move: Value) -> bool:
+    return move.context.forward is not None or any(
+        each.op is Op.ELEMENT
+        or each.op in operations.SPLITS
+        or (each.link is Link.APPLIED and each.call and facts.roles.of(each.call) is Kind.MODULE)
+        for each in extents.sources(move)
+    )
+
+
+@exempt.when("unit-test", "only a test runner gets here")
+def unit_test(facts: Facts, move: Value) -> bool:
+    return facts.is_unit_test(move.context)

@@ -29,40 +29,34 @@ class Photos(Dataset):
 
 ## When it stays silent
 
-Only paths, labels or sizes are kept. Loading ahead is an option that the constructor tests.
+Only paths, labels or sizes are kept.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.context import Loop
-from memlint.analysis.facts import extents
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
-from memlint.analysis.values import (
-    Value,
-    birth,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import data
-from memlint.rulekit import Diagnostic, Label, Severity, rule
-from memlint.source import nodes as n
+from memlint.rulekit.terms import Loop, Tag, Value, birth, extents, upstream, written_loops
+from memlint.rulekit.terms import nodes as n
+
+exempt = Exemptions[Loop]()
 
 
-@rule("MEM305", "eager-dataset", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for insert in facts.trace.inserts:
+@rule("MEM305", "eager-dataset", "note", exempt)
+def check(facts: Facts) -> Verdicts:
+    for insert in facts.inserts:
         loop = next(written_loops(insert.context), None)
-        if loop is None or not insert.context.root.counts or not extents.is_in_dataset_constructor(insert.site):
+        if loop is None or not extents.is_in_dataset_constructor(insert.site) or loop.encloses(birth(insert.holder)):
             continue
-        is_optional = any(isinstance(each.node, n.If) for each in loop.context.branches())
-        if (
-            not is_optional
-            and not loop.encloses(birth(insert.holder))
-            and (read := _decoded(insert.value, loop)) is not None
-        ):
-            yield Diagnostic(
+        if (read := _decoded(insert.value, loop)) is not None:
+            yield exempt(facts, loop, insert.site) or Diagnostic(
                 insert.site,
                 Severity.NOTE,
                 "every sample is decoded and kept in host memory when the data set is built",
@@ -73,8 +67,11 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 def _decoded(value: Value, loop: Loop) -> Value | None:
     history = list(upstream([value], extents.same_rows))
-    reads = [each for each in history if each.op in data.SAMPLE_READERS and loop.encloses(each.context)]
-    uses_pixels = any(
-        each.op in data.KEEPS_EVERY_ROW or each.op.removeprefix(".") in data.ROW_KEEPING_METHODS for each in history
-    )
-    return next((each for each in reads if uses_pixels or each.op not in data.LAZY_READERS), None)
+    reads = [each for each in history if Tag.READS_SAMPLE in each.model.tags and loop.encloses(each.context)]
+    uses_pixels = any(each.call and Tag.KEEPS_ROWS in each.call.model.tags for each in history)
+    return next((each for each in reads if uses_pixels or Tag.READS_LAZILY not in each.model.tags), None)
+
+
+@exempt.when("optional", "loading ahead is an option that the constructor tests")
+def optional(facts: Facts, loop: Loop) -> bool:
+    return any(isinstance(each.node, n.If) for each in loop.context.branches())

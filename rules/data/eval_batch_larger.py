@@ -26,28 +26,34 @@ The sizes are not constants, or one is not a constant multiple of the other.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Value,
-    literal,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import data
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import Call, Root, Value, literal, torch_names
 
 _LARGEST_FACTOR = 8
 
 
-@rule("MEM303", "eval-batch-larger", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    loaders = facts.calls(data.DATA_LOADER)
-    shuffled = [each for each in loaders if literal(each.argument(2, "shuffle")) is True]
-    for loader in loaders:
+@rule("MEM303", "eval-batch-larger", "note", Exemptions())
+def check(facts: Facts) -> Verdicts:
+    shuffled: dict[Root, dict[object, Call]] = {}
+    for loader in facts.calls(torch_names.DATA_LOADER):
+        if literal(loader.argument(2, "shuffle")) is True:
+            size = loader.argument(1, "batch_size")
+            shuffled.setdefault(loader.context.root, {}).setdefault(
+                size if literal(size) is ... else literal(size), loader
+            )
+    for loader in facts.calls(torch_names.DATA_LOADER):
         shuffle = loader.argument(2, "shuffle")
         if (shuffle is not None and literal(shuffle) is not False) or "sampler" in loader.keywords:
             continue
-        training = [each for each in shuffled if each.context.root is loader.context.root]
+        training = list(shuffled.get(loader.context.root, {}).values())
         factors = [_factor(loader.argument(1, "batch_size"), each.argument(1, "batch_size")) for each in training]
         if factors and min(factors) > _LARGEST_FACTOR:
             yield Diagnostic(

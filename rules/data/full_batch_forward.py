@@ -27,54 +27,48 @@ def predict(model, dataset):
 
 ## When it stays silent
 
-Training is not batched either. The data is a table or a toy set. The file trains a graph network. The loader's one
-batch never reaches a model.
+Training is not batched either. The loader's one batch never reaches a model.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.events import Call
-from memlint.analysis.facts import extents
-from memlint.analysis.facts.devices import Device
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import varies_with, written_loops
-from memlint.analysis.values import (
-    identity,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import data
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import (
+    Call,
+    Device,
+    Op,
+    Tag,
+    Value,
+    extents,
+    identity,
+    torch_names,
+    upstream,
+    varies_with,
+    written_loops,
+)
 
 _HELP = "run it in batches, and join the results on the CPU"
+exempt = Exemptions[Value]()
 
 
-@rule("MEM302", "full-batch-forward", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    if not facts.steps.forwards or facts.is_graph_learning:
-        return
-    for loader in facts.calls(data.DATA_LOADER):
-        if extents.is_whole_as_one_batch(loader) and not extents.is_small(loader.values[0]):
-            drawn = [
-                each
-                for each in upstream(
-                    [value for call in facts.steps.forwards for value in call.values], extents.same_rows
-                )
-                if each.op == "element"
-            ]
-            if any(each.owner is loader.result for each in drawn):
-                yield Diagnostic(
-                    loader.site, Severity.NOTE, "this loader gives the model the whole data set as one batch", _HELP
-                )
-    for call in facts.steps.forwards if facts.devices.moves else ():
+@rule("MEM302", "full-batch-forward", "note", exempt)
+def check(facts: Facts) -> Verdicts:
+    yield from _loaders_of_one_batch(facts)
+    for call in facts.loops.forwards if facts.devices.moves else ():
         source = extents.loaded_whole(call.arguments[0]) if call.arguments and call.context.root.counts else None
-        is_table = source is not None and source.op.startswith(("pandas.", "numpy.loadtxt", "numpy.genfromtxt"))
-        if source is None or is_table or facts.devices.of(call.arguments[0]) is not Device.ACCELERATOR:
+        if source is None or facts.devices.of(call.arguments[0]) is not Device.ACCELERATOR:
             continue
         is_read_each_pass = any(varies_with(source, loop) for loop in written_loops(source.context))
         if not is_read_each_pass and (batched := _batched_training(facts, call)) is not None:
-            yield Diagnostic(
+            yield exempt(facts, source, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "the whole split goes through the model at once, though training takes it in batches",
@@ -83,17 +77,30 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             )
 
 
+def _loaders_of_one_batch(facts: Facts) -> Verdicts:
+    if loaders := [each for each in facts.calls(torch_names.DATA_LOADER) if extents.is_whole_as_one_batch(each)]:
+        fed = upstream([value for call in facts.loops.forwards for value in call.values], extents.same_rows)
+        drawn_from = {each.owner for each in fed if each.op is Op.ELEMENT}
+        for loader in (each for each in loaders if each.result in drawn_from):
+            yield exempt(facts, loader.values[0], loader.site) or Diagnostic(
+                loader.site, Severity.NOTE, "this loader gives the model the whole data set as one batch", _HELP
+            )
+
+
 def _batched_training(facts: Facts, whole: Call) -> Call | None:
     assert whole.receiver is not None
-    for call in facts.steps.forwards:
+    for call in facts.loops.forwards_of[identity(whole.receiver)]:
         loop = next(written_loops(call.context), None)
-        is_same_model = call.receiver is not None and identity(call.receiver) is identity(whole.receiver)
-        if (
-            is_same_model
-            and loop is not None
-            and not loop.encloses(whole.context)
-            and facts.steps.trains(loop)
-            and facts.steps.feeds_model(loop)
-        ):
+        if loop and not loop.encloses(whole.context) and facts.loops.trains(loop) and facts.loops.feeds_model(loop):
             return call
     return None
+
+
+@exempt.when("graph-network", "the file trains a graph network, which sees all its data at once")
+def graph_network(facts: Facts, data: Value) -> bool:
+    return facts.is_graph_learning
+
+
+@exempt.when("small-data", "the data is a table or a toy set")
+def small_data(facts: Facts, data: Value) -> bool:
+    return Tag.READS_TABLE in data.model.tags or extents.is_small(data)

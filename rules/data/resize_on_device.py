@@ -23,40 +23,35 @@ def load(path):
 
 ## When it stays silent
 
-The tensor is a model's output or a loader's batch. The new size is not a constant, or is over 1,024 pixels.
+The tensor is a model's output or a loader's batch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.events import Call
-from memlint.analysis.facts import extents
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Container,
-    literal,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import data, operations
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import Call, Container, Tag, extents, literal, upstream
 
 _LARGEST_SIDE = 1024
+exempt = Exemptions[Call]()
 
 
-@rule("MEM304", "resize-on-device", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for call in facts.calls(*sorted(operations.RESIZES)):
-        if not call.arguments or not _shrinks(call):
-            continue
+@rule("MEM304", "resize-on-device", "note", exempt)
+def check(facts: Facts) -> Verdicts:
+    for call in facts.calls_tagged(Tag.RESIZES):
         history = list(
-            upstream(
-                call.arguments[:1], lambda each: () if each.op in ("interpolate", "resize") else extents.same_rows(each)
-            )
+            upstream(call.arguments[:1], lambda each: () if Tag.RESIZES in each.model.tags else extents.same_rows(each))
         )
-        move = next((each for each in history if each in facts.devices.moves), None)
-        if move is not None and any(each.op in data.SAMPLE_READERS for each in history):
-            yield Diagnostic(
+        move = next((each for each in history if each in facts.devices.moves_at.get(each.node, ())), None)
+        if move is not None and any(Tag.READS_SAMPLE in each.model.tags for each in history):
+            yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "the image is on the GPU at full size before it is shrunk",
@@ -65,9 +60,9 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             )
 
 
-def _shrinks(call: Call) -> bool:
+@exempt.when("may-not-shrink", "the new size is not a constant, or is over 1,024 pixels")
+def may_not_shrink(facts: Facts, call: Call) -> bool:
     size, scale = call.argument(1, "size", "output_size"), literal(call.keywords.get("scale_factor"))
     sides = [literal(each) for each in (size.inputs if isinstance(size, Container) else [size])]
-    return (isinstance(scale, float) and scale < 1) or all(
-        isinstance(each, int) and each <= _LARGEST_SIDE for each in sides
-    )
+    is_small = all(isinstance(each, int) and each <= _LARGEST_SIDE for each in sides)
+    return not (is_small or (isinstance(scale, float) and scale < 1))

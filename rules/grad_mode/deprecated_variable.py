@@ -35,22 +35,38 @@ or has tensors of its own class.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.proof.assumptions import Assumption
-from memlint.analysis.proof.program import is_in_unread_code
-from memlint.knowledge import libraries, operations
-from memlint.knowledge.operations import Effect
-from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, rule
-from memlint.source import nodes as n
+from memlint.rulekit import (
+    Diagnostic,
+    Edit,
+    Exemptions,
+    Facts,
+    Fix,
+    Place,
+    Severity,
+    Verdicts,
+    edits,
+    rule,
+)
+from memlint.rulekit.terms import (
+    COMMENT_OR_STRING,
+    Assumption,
+    Effect,
+    Grad,
+    is_in_unread_code,
+    is_literal,
+    operations,
+    torch_names,
+)
+from memlint.rulekit.terms import nodes as n
 
 _VIEWS = {name for name, effect in operations.EFFECTS.items() if effect is Effect.VIEW}
 
 
-@rule("MEM203", "deprecated-variable", "warning", has_fix=True)
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    calls = facts.written.calls_of([libraries.VARIABLE])
+@rule("MEM203", "deprecated-variable", "warning", Exemptions(), has_fix=True)
+def check(facts: Facts) -> Verdicts:
+    calls = facts.syntax.calls_of([torch_names.VARIABLE])
     for call in calls:
         fix = _unwrap(facts, call)
         line = edits.preview(facts.module, fix.edits, call) if fix else None
@@ -70,15 +86,15 @@ def _unwrap(facts: Facts, call: n.Call) -> Fix | None:
     tensor, flag, volatile = call.argument("data", 0), call.argument("requires_grad", 1), call.argument("volatile")
     if tensor is None or len(call.arguments) != sum(each is not None for each in (tensor, flag, volatile)):
         return None
-    if volatile is not None and not _is(volatile, False) and not facts.is_always_without_grad(call):
+    if volatile is not None and not is_literal(volatile, False) and not _is_always_without_grad(facts, call):
         return None
     node, text = tensor.value, module.document.text
     if "#" in text[call.start : node.start] + text[node.end : call.end] or isinstance(node, n.Literal | n.Display):
         return None
-    asks_for_grad = flag is not None and not _is(flag, False)
+    asks_for_grad = flag is not None and not is_literal(flag, False)
     suffix = "" if _needs_no_detach(facts, call, node, asks_for_grad=asks_for_grad) else ".detach()"
     if flag is not None and asks_for_grad:  # `Variable` takes a number for the flag, and the method does not
-        suffix += f".requires_grad_({'' if _is(flag, True) else f'bool({module.text(flag.value)})'})"
+        suffix += f".requires_grad_({'' if is_literal(flag, True) else f'bool({module.text(flag.value)})'})"
     # Without the call's own brackets, a line break would end the statement.
     needs_brackets = not edits.is_primary(module, node) or edits.breaks_line_outside_brackets(module, node)
     opening, closing = ("(", ")") if needs_brackets else ("", "")
@@ -103,7 +119,7 @@ def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
     """`Variable` takes a tensor or None, and for a plain tensor it is `detach`."""
     tensors, around = facts.proofs.tensors, list(facts.module.variables.ancestors(call))
     place, program = Place(tensor.value, facts.module), facts.proofs.program
-    if not facts.proofs.is_library(Place(call, facts.module), libraries.VARIABLE):
+    if not facts.proofs.is_library(Place(call, facts.module), torch_names.VARIABLE):
         return False
     # Other arguments would be evaluated in another order, or not at all.
     others = [each for each in call.arguments if each is not tensor]
@@ -111,7 +127,7 @@ def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
         return False
     if any(isinstance(each, n.Template) for each in around) or not program.upholds(Assumption.TENSORS_ARE_PLAIN):
         return False
-    if any(not _is(each, False) for each in others) and not program.upholds(Assumption.GRAD_CAN_BE_ASKED_FOR):
+    if any(not is_literal(each, False) for each in others) and not program.upholds(Assumption.GRAD_CAN_BE_ASKED_FOR):
         return False
     may_test_the_type = facts.module.variables.may_be_caught(call)
     return tensors.is_tensor(place) if may_test_the_type else tensors.is_not_none(place)
@@ -120,10 +136,6 @@ def _is_equivalent(facts: Facts, call: n.Call, tensor: n.Argument) -> bool:
 def _spaced(text: str, start: int) -> str:
     """`return(Variable(x))` loses its brackets."""
     return " " if text[start - 1 : start].isalnum() else ""
-
-
-def _is(argument: n.Argument, value: bool) -> bool:
-    return isinstance(argument.value, n.Literal) and argument.value.value is value
 
 
 def _import_removal(facts: Facts, call: n.Call) -> list[Edit] | None:
@@ -139,8 +151,22 @@ def _import_removal(facts: Facts, call: n.Call) -> list[Edit] | None:
         for alias in each.aliases
         if alias.binds == name
     ]
-    if len(imports) != 1 or facts.written.count_in_code(name) > 2:
+    if len(imports) != 1 or _count_in_code(module.document.text, name) > 2:
         return [] if len(imports) == 1 else None
     if is_in_unread_code(module, name) or facts.proofs.program.may_be_imported(module, name):
         return None
     return edits.without_import(module, *imports[0])
+
+
+def _is_always_without_grad(facts: Facts, variable: n.Call) -> bool:
+    return {each.context.grad for each in facts.calls(torch_names.VARIABLE) if each.node is variable} == {Grad.OFF}
+
+
+def _count_in_code(text: str, word: str) -> int:
+    """Strings and doctests count, as they may be code; comments and other docstrings do not."""
+
+    def without_prose(literal: re.Match[str]) -> str:
+        is_docstring = literal[0].startswith('"""') and ">>>" not in literal[0] and "{" not in literal[0]
+        return "" if is_docstring or literal[0].startswith("#") else literal[0]
+
+    return len(re.findall(rf"\b{re.escape(word)}\b", COMMENT_OR_STRING.sub(without_prose, text)))

@@ -33,26 +33,36 @@ then really off.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import pairwise
 
-from memlint.analysis.facts.facts import Facts
-from memlint.knowledge import libraries
-from memlint.rulekit import Diagnostic, Edit, Fix, Place, Severity, edits, quoted, rule
-from memlint.rulekit.no_grad import as_block
-from memlint.source import nodes as n
+from memlint.rulekit import (
+    Diagnostic,
+    Edit,
+    Exemptions,
+    Facts,
+    Fix,
+    Place,
+    Severity,
+    Verdicts,
+    edits,
+    no_grad,
+    quoted,
+    rule,
+)
+from memlint.rulekit.terms import nodes as n
+from memlint.rulekit.terms import torch_names
 
 _HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest under `with torch.no_grad():`"
 
 
-@rule("MEM202", "ineffective-no-grad", "error", has_fix=True, comes_before=("MEM201",))
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM202", "ineffective-no-grad", "error", Exemptions(), has_fix=True, comes_before=("MEM201",))
+def check(facts: Facts) -> Verdicts:
     module = facts.module
-    for call in facts.written.calls_of(libraries.GRAD_OFF):
+    for call in facts.syntax.calls_of(torch_names.GRAD_OFF):
         statement, place = module.statement_at(call), Place(call, module)
         if isinstance(statement, n.Evaluate) and statement.values == [call] and statement.start == call.start:
             rest = module.statements_after(statement) or [statement]
-            is_needed = facts.needs_grad(n.Node(statement.start, rest[-1].end))
+            is_needed = facts.grad_needs.lie_in(n.Node(statement.start, rest[-1].end))
             yield Diagnostic(
                 place,
                 Severity.ERROR,
@@ -70,7 +80,7 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                         Severity.ERROR,
                         f"`and` enters only its last operand, so {quoted(place)} does nothing: grad stays on",
                         _HELP_WHERE_NEEDED
-                        if facts.needs_grad(statement)
+                        if facts.grad_needs.lie_in(statement)
                         else "separate the context managers with a comma",
                         fix=_commas(facts, statement, manager, operands),
                         covers=statement,
@@ -85,7 +95,7 @@ def _operands(node: n.Expression) -> list[n.Expression]:
 def _commas(facts: Facts, statement: n.With, manager: n.Expression, operands: list[n.Expression]) -> Fix | None:
     gaps = [Edit(left.end, right.start, ", ") for left, right in pairwise(operands)]
     are_bare = all(facts.module.document.text[start:end].strip() == "and" for start, end, _ in gaps)
-    if not are_bare or manager.start != operands[0].start or facts.needs_grad(statement):
+    if not are_bare or manager.start != operands[0].start or facts.grad_needs.lie_in(statement):
         return None
     return (
         Fix("Replace `and` with a comma", gaps, is_safe=False)
@@ -97,7 +107,7 @@ def _commas(facts: Facts, statement: n.With, manager: n.Expression, operands: li
 def _enter(facts: Facts, statement: n.Statement) -> Fix | None:
     following = facts.module.statements_after(statement)
     defines_things = any(isinstance(each, n.Function | n.Class) for each in following)
-    block = as_block(facts, following, None) if following and not defines_things else None
+    block = no_grad.as_block(facts, following, None) if following and not defines_things else None
     if block is None or edits.indentation_of(facts.module, statement) is None:
         return None
     header = [Edit(statement.start, statement.start, "with "), Edit(statement.end, statement.end, ":")]

@@ -28,10 +28,7 @@ def validate(model, loader):
 
 ## When it stays silent
 
-Grad is turned off by every caller, globally, by a phase flag or by the framework. The parameters are frozen. The
-output is differentiated, or goes to code out of view with no sign of evaluation. The file is a unit test. The
-output goes through `.numpy()` undetached, which would raise if it had a graph. The call stands under `enable_grad`.
-The same model has just been trained, in the same step.
+Nothing shows that the called object is a model.
 
 ## Fix
 
@@ -42,57 +39,395 @@ serve both uses. It is always unsafe: without grad, some modules take a faster p
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.forwards import IdleForward, Purpose
-from memlint.rulekit import Diagnostic, Label, Place, Severity, quoted, rule
-from memlint.rulekit.no_grad import may_also_train, turn_grad_off
-from memlint.source import nodes as n
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Place,
+    Severity,
+    Verdicts,
+    no_grad,
+    quoted,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Call,
+    Effect,
+    Frame,
+    Grad,
+    Kind,
+    Link,
+    Loop,
+    Op,
+    Root,
+    Site,
+    Value,
+    callee_text,
+    extents,
+    hints,
+    identities,
+    identity,
+    is_argument,
+    is_grad_surely_on,
+    is_left_to_caller,
+    is_named_evaluation,
+    literal,
+    nearby,
+    open_inputs,
+    owners,
+    possible_forwards,
+    repeating,
+    returns_graph_to_caller,
+    torch_names,
+    training_flag,
+    written_loops,
+)
+from memlint.rulekit.terms import nodes as n
 
-_MESSAGES = {
-    Purpose.EVALUATION: "{} runs with grad on, so it keeps every activation for a backward pass that never comes",
-    Purpose.TRAINING_STEP: "{} records a graph beside the one that is trained, and nothing differentiates it",
-    Purpose.ONE_OFF: "{} records a graph that nothing differentiates",
-}
+_MOST_FORWARDS_SEARCHED, _MOST_BACKWARDS_SEARCHED = 8, 4
+exempt = Exemptions["Forward"]()
 
 
-@rule("MEM201", "missing-no-grad", "warning or note", has_fix=True)
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for idle in facts.idle_forwards:
-        if idle.site.module is not facts.module:
-            continue
-        is_evaluation = idle.purpose is Purpose.EVALUATION
-        node = idle.site.node
-        fix = turn_grad_off(facts, node, whole_function=is_evaluation, loop=idle.loop.node if idle.loop else None)
-        callee = quoted(Place(node.callee, facts.module), "the model") if isinstance(node, n.Call) else "the model"
-        yield Diagnostic(
-            idle.site,
-            Severity.WARNING if is_evaluation else Severity.NOTE,
-            _MESSAGES[idle.purpose].format(callee),
-            fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, node),
-            _labels(idle),
-            fix,
-        )
+class Purpose(Enum):
+    EVALUATION = "{} runs with grad on, so it keeps every activation for a backward pass that never comes"
+    TRAINING_STEP = "{} records a graph beside the one that is trained, and nothing differentiates it"
+    ONE_OFF = "{} records a graph that nothing differentiates"
+
+
+class Forward:
+    """A call of a model, and the signs of what it is for."""
+
+    def __init__(self, facts: Facts, call: Call) -> None:
+        self._facts, self.call = facts, call
+        self.outputs = facts.autograd.started_by(call)
+        self.loops = list(repeating(call.context))
+        self.idle_loops = [each for each in written_loops(call.context) if not facts.loops.trains(each)]
+        self.is_in_eval_mode = call.eval_call is not None
+
+    @cached_property
+    def is_in_step(self) -> bool:
+        return bool(self.loops) and self._is_step(self.loops[0])
+
+    @cached_property
+    def is_named(self) -> bool:
+        """A function called `predict` that each training step runs is no evaluation."""
+        context = self.call.context
+        is_in_each_step = any(context.is_always_run_by(each) and self._is_step(each) for each in self.loops)
+        return is_named_evaluation(context) and not is_in_each_step
+
+    @cached_property
+    def is_over_data(self) -> bool:
+        return any(map(self._facts.loops.feeds_model, self.idle_loops))
+
+    @cached_property
+    def leaves_view(self) -> bool:
+        return any(map(self._facts.escapes.leaves_view, self.outputs))
+
+    @cached_property
+    def purpose(self) -> Purpose:
+        call, context = self.call, self.call.context
+        is_repeated = any(each.context.frame is context.frame for each in self.idle_loops)
+        is_warm_up = not is_repeated and not self.is_in_step and call.values and all(map(_is_made_up, call.values))
+        may_repeat = self.loops and (context.root.function is None or context.root.function.name.name != "main")
+        is_evaluation = self.is_named or (self.is_in_eval_mode and (self.idle_loops or may_repeat))
+        if self.leaves_view or (not is_warm_up and (self.is_over_data or (is_evaluation and not self.is_in_step))):
+            return Purpose.ONE_OFF if self._is_linear_probe else Purpose.EVALUATION
+        return Purpose.TRAINING_STEP if self.is_in_step else Purpose.ONE_OFF
+
+    @cached_property
+    def site(self) -> Site:
+        """Climbs out of helpers that pass the output on, to the function that knows that it is not training."""
+        site = self.call.site
+        for outer in list(site.call_path())[1:]:
+            if (
+                self._decides(site)
+                or not isinstance(outer.node, n.Call)
+                or outer.node in (each.node for each in self.loops)
+            ):
+                break
+            site = outer
+        return site
+
+    def _decides(self, site: Site) -> bool:
+        facts, frame, eval_call = self._facts, site.context.frame, self.call.eval_call
+        if frame.result is None:
+            return True
+        passes_it_on = any(each in self.outputs for each in nearby([frame.result], open_inputs))
+        serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
+        own_loops = [each for each in written_loops(site.context) if each.context.frame is frame]
+        is_evaluation = any(map(facts.loops.feeds_model, own_loops)) or hints.suggests(frame.name, hints.EVALUATION)
+        if not serves_both and eval_call is not None and eval_call.context.frame is frame:
+            return True
+        if not serves_both and is_evaluation and not (passes_it_on and _may_serve_training(facts, frame)):
+            return True
+        if any(each.context.is_under(frame) for each in facts.trace.inside(site.context.root, facts.trace.backwards)):
+            return True
+        return not passes_it_on and site.node not in facts.grad_needs.nodes_that_train
+
+    def _is_step(self, loop: Loop) -> bool:
+        return self._facts.loops.trains(loop) and self._facts.loops.is_batch_loop(loop)
+
+    @property
+    def _is_linear_probe(self) -> bool:
+        """It saves only its input."""
+        call = self.outputs[0].call if self.call.followed and self.outputs == [self.call.result] else None
+        return call is not None and call.receiver is not None and identity(call.receiver).made_by == "torch.nn.Linear"
+
+
+@rule("MEM201", "missing-no-grad", "warning or note", exempt, has_fix=True, asks_callers=True)
+def check(facts: Facts) -> Verdicts:
+    idle = []
+    for forward in (Forward(facts, each) for each in facts.loops.forwards if each.context.root.counts):
+        if (silence := exempt(facts, forward, *forward.call.site.call_path())) is not None:
+            yield silence
+        else:
+            idle.append(forward)
+    reported: dict[tuple[object, Root], Site] = {}
+    for forward in sorted(idle, key=lambda each: each.purpose is not Purpose.EVALUATION):
+        site = forward.site
+        loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
+        outermost = next((each for each in reversed(loops) if not facts.loops.trains(each)), None)
+        region = outermost.node if outermost else loops[0].node if loops else site.context.frame.scope
+        first = reported.setdefault((region, site.context.root), site)
+        yield replace(_diagnose(facts, forward, outermost), repeats=None if first is site else first)
+
+
+def _diagnose(facts: Facts, forward: Forward, loop: Loop | None) -> Diagnostic:
+    site, is_evaluation = forward.site, forward.purpose is Purpose.EVALUATION
+    is_own = site.module is facts.module
+    fix = (
+        no_grad.turn_grad_off(facts, site.node, whole_function=is_evaluation, loop=loop.node if loop else None)
+        if is_own
+        else None
+    )
+    callee = quoted(Place(site.node.callee, site.module), "the model") if isinstance(site.node, n.Call) else "the model"
+    return Diagnostic(
+        site,
+        Severity.WARNING if is_evaluation else Severity.NOTE,
+        forward.purpose.value.format(callee),
+        fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, site.node) if is_own else "",
+        _labels(forward),
+        fix,
+        hangs_on=forward.call.context if _hangs_on_callers(facts, forward.call) else None,
+    )
+
+
+def _hangs_on_callers(facts: Facts, call: Call) -> bool:
+    """What trains is called with grad on. But a model that is handed in beside the trained one may be frozen."""
+    if not facts.trace.inside(call.context.root, facts.loops.updates):
+        return True
+    assert call.receiver is not None
+    model, others = identity(call.receiver), facts.trace.inside(call.context.root, facts.loops.forwards)
+    results = [each.result for each in others if each.receiver and identity(each.receiver) is model]
+    return is_argument(model) and facts.escapes.differentiated.isdisjoint(results)
 
 
 def _help_without_fix(facts: Facts, forward: n.Node) -> str:
-    if may_also_train(facts, forward):
+    if no_grad.may_also_train(facts, forward):
         return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
-    if facts.needs_grad(forward):
+    if facts.grad_needs.lie_in(forward):
         return (
             "compute its arguments first, as they may need a gradient, and run only this call under `torch.no_grad()`"
         )
     return "run this call under `with torch.no_grad():` when it is not training"
 
 
-def _labels(idle: IdleForward) -> list[Label]:
-    labels = []
-    if idle.call.eval_call is not None:
-        labels.append(Label(idle.call.eval_call, "eval mode does not turn grad off"))
-    if idle.site.node is not idle.call.node:
-        labels.append(Label(idle.call.site, "the graph is recorded here"))
-    callers = list(idle.site.call_path())[1:]
-    if callers and idle.purpose is Purpose.EVALUATION:
+def _labels(forward: Forward) -> list[Label]:
+    call, callers = forward.call, list(forward.site.call_path())[1:]
+    labels = [Label(call.eval_call, "eval mode does not turn grad off")] if call.eval_call else []
+    if forward.site.node is not call.node:
+        labels.append(Label(call.site, "the graph is recorded here"))
+    if callers and forward.purpose is Purpose.EVALUATION:
         labels.append(Label(callers[0], "called from here with grad on"))
     return labels
+
+
+def _is_made_up(value: Value) -> bool:
+    """True for zeros or noise, as for a warm-up or a check of shapes."""
+    found = extents.sources(value)
+    return bool(found) and all(each.effect is Effect.CREATE for each in found)
+
+
+def _may_serve_training(facts: Facts, frame: Frame) -> bool:
+    """True if another caller differentiates the function's result or passes it on, or was not followed."""
+    assert frame.function is not None
+    name, runs = frame.name, [each for each in facts.trace.frames.get(frame.function, ()) if each.caller]
+    others = [each.result for each in runs if each is not frame and each.result is not None]
+    if any(each in facts.escapes.returned or facts.escapes.may_be_differentiated(each) for each in others):
+        return True
+    followed = {each.caller.frame.scope for each in runs if each.caller}
+    users = [each for each in frame.module.scopes_by_word.get(name, ()) if each not in followed]
+    if any(name in each.attributes or name not in each.bound for each in users):
+        return True
+    # Many classes have a `predict`, so a file must name this one.
+    owner = frame.function.owner if len(hints.words_in(name)) == 1 else None
+    paths = facts.index.files(
+        name, lambda file: file.calls(name) and file.calls("backward") and (not owner or file.mentions(owner.name.name))
+    )
+    return not facts.files_that_ran.issuperset(paths)
+
+
+@exempt.when("grad-off", "grad is turned off here, by a caller, globally or by the framework")
+def grad_off(facts: Facts, forward: Forward) -> bool:
+    return forward.call.context.grad is Grad.OFF
+
+
+@exempt.when("grad-mode-unknown", "a flag, a caller or a base class out of view may turn grad off")
+def grad_mode_unknown(facts: Facts, forward: Forward) -> bool:
+    return not is_grad_surely_on(forward.call)
+
+
+@exempt.when(
+    "records-no-graph", "the weights are frozen, or the output goes through `.numpy()`, which raises on a graph"
+)
+def records_no_graph(facts: Facts, forward: Forward) -> bool:
+    return not forward.outputs
+
+
+@exempt.when("lookup", "the model is an embedding, which saves only its indices")
+def lookup(facts: Facts, forward: Forward) -> bool:
+    def is_lookup(output: Value) -> bool:
+        callee = output.call.receiver if output.call else None
+        node = output.node.callee if isinstance(output.node, n.Call) else None
+        is_one_of_tables = isinstance(node, n.Subscript) and hints.suggests(n.last_name(node.base), hints.LOOKUP)
+        return is_one_of_tables or (callee is not None and identity(callee).made_by == "torch.nn.Embedding")
+
+    return all(map(is_lookup, forward.outputs))
+
+
+@exempt.when("differentiated", "the output is differentiated, or goes to code that may do so")
+def differentiated(facts: Facts, forward: Forward) -> bool:
+    is_trained = forward.call.result in facts.escapes.differentiated
+    return is_trained or any(map(facts.escapes.may_be_differentiated, forward.outputs))
+
+
+@exempt.when("grad-asked-for", "the call stands under `enable_grad`, or its input requires a gradient")
+def grad_asked_for(facts: Facts, forward: Forward) -> bool:
+    for site in forward.call.site.call_path():
+        for statement in site.module.tree.statements_around(site.node.start):
+            managers = [each for each, _ in statement.items] if isinstance(statement, n.With) else []
+            decorators = statement.decorators if isinstance(statement, n.Function) else []
+            if any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators)):
+                return True
+    return not facts.autograd.requested.isdisjoint(nearby(forward.call.values, open_inputs))
+
+
+@exempt.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")
+def differentiates_itself(facts: Facts, forward: Forward) -> bool:
+    methods = possible_forwards(forward.call)
+    called = {n.last_name(each) for method in methods for each in method.scope.calls}
+    is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
+    return not called.isdisjoint(torch_names.DERIVATIVES | (set() if is_guarded else torch_names.RAISE_WITHOUT_GRAPH))
+
+
+@exempt.when("switched-by-a-flag", "the other arm of an `if` makes the same call without grad")
+def switched_by_a_flag(facts: Facts, forward: Forward) -> bool:
+    def has_twin(made: Call | None) -> bool:
+        twins = facts.loops.without_grad.get((made.context.frame, callee_text(made)), ()) if made else ()
+        return made is not None and any(each.context.excludes(made.context) for each in twins)
+
+    return has_twin(forward.call) or all(has_twin(each.call) for each in forward.outputs)
+
+
+@exempt.when(
+    "reaches-a-loss-unseen", "a hook, an attribute or a buffer may carry activations to the next backward pass"
+)
+def reaches_a_loss_unseen(facts: Facts, forward: Forward) -> bool:
+    call = forward.call
+    assert call.receiver is not None
+    backwards = facts.trace.inside(call.context.root, facts.trace.backwards)
+    first = bisect_right(backwards, call.time, key=lambda each: each.time)
+    later = backwards[first : first + _MOST_BACKWARDS_SEARCHED]
+    if later and not facts.escapes.recorded.isdisjoint(forward.outputs):
+        return True
+    models = set(identities(call.receiver))
+    for backward in (
+        each for each in later if not forward.loops or next(repeating(each.context), None) is forward.loops[0]
+    ):
+        graph = list(nearby(backward.objectives, open_inputs))
+        is_explained = any(each.link is Link.APPLIED or each.requires_grad for each in graph)
+        if not is_explained or any(_is_read_from(each, models) for each in graph):
+            return True
+    return False
+
+
+def _is_read_from(value: Value, models: set[Value]) -> bool:
+    is_getter = value.link is Link.APPLIED and value.call is not None and value.call.method and not value.call.values
+    is_state = value.op is Op.PART and not value.requires_grad and not models.isdisjoint(list(owners(value))[1:])
+    return bool(is_getter) or is_state or value.op is Op.HOOKED
+
+
+@exempt.when("unit-test", "only a test runner gets here")
+def unit_test(facts: Facts, forward: Forward) -> bool:
+    return facts.is_unit_test(forward.call.context)
+
+
+@exempt.when(
+    "only-a-name", "only its name says that it is a model, and a wrapper that turns grad off could bear that too"
+)
+def only_a_name(facts: Facts, forward: Forward) -> bool:
+    call = forward.call
+    if forward.is_in_eval_mode or facts.roles.is_sure(call):
+        return False
+    is_scoring = forward.is_over_data and facts.autograd.is_scored(call)
+    return not _handles_tensors(facts, call) or not (forward.leaves_view or forward.is_named or is_scoring)
+
+
+def _handles_tensors(facts: Facts, call: Call) -> bool:
+    users = facts.autograd.users
+    made = [call.result, *users.get(call.result, ())] if call.result else []
+    around = [*nearby(call.values, extents.same_rows), *(user for each in made for user in users.get(each, ()))]
+    is_scored = call.result in facts.autograd.used_as_scores
+    return is_scored or any(each.kind is Kind.TENSOR or each.effect is not None for each in around)
+
+
+@exempt.when("left-to-caller", "a model's own method returns the result, and leaves the grad mode to its caller")
+def left_to_caller(facts: Facts, forward: Forward) -> bool:
+    return returns_graph_to_caller(facts, forward.call) or (forward.leaves_view and is_left_to_caller(forward.call))
+
+
+@exempt.when("no-sign-of-evaluation", "the output goes to code out of view, and little shows that this is evaluation")
+def no_sign_of_evaluation(facts: Facts, forward: Forward) -> bool:
+    signs = forward.is_in_eval_mode + forward.is_named + forward.is_over_data
+    return forward.leaves_view and (forward.is_in_step or signs < 2)
+
+
+@exempt.when("wrapper", "it is a wrapper's `__call__`, and what that calls may be no model")
+def wrapper(facts: Facts, forward: Forward) -> bool:
+    followed = forward.call.followed
+    is_wrapper = not forward.leaves_view and followed is not None and followed.name.name == "__call__"
+    return is_wrapper and not any(each.call and facts.roles.is_sure(each.call) for each in forward.outputs)
+
+
+@exempt.when("side-effect", "a mode picks what the model does, and the result is dropped")
+def side_effect(facts: Facts, forward: Forward) -> bool:
+    call = forward.call
+    statement = call.site.module.statement_at(call.node)
+    is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
+    return is_dropped and not call.followed and any(isinstance(literal(each), str) for each in call.values)
+
+
+@exempt.when("just-trained", "a backward pass of this step has freed a graph of the same model, which leaves room")
+def just_trained(facts: Facts, forward: Forward) -> bool:
+    call = forward.call
+    if forward.purpose is not Purpose.TRAINING_STEP or forward.is_in_eval_mode:
+        return False
+    in_step = facts.loops.forwards_in(forward.loops[0])
+    first = bisect_right(in_step, call.time, key=lambda each: each.time)
+    same = [
+        each.result
+        for each in in_step[max(0, first - _MOST_FORWARDS_SEARCHED) : first]
+        if each.receiver is call.receiver
+    ]
+    return any(done.time < call.time for each in same if each for done in facts.escapes.backwards_through(each))
+
+
+@exempt.when("unused-head", "a helper computes it beside other outputs, which are trained")
+def unused_head(facts: Facts, forward: Forward) -> bool:
+    return forward.site in facts.grad_needs.sites_that_train

@@ -36,8 +36,7 @@ def train(model, loader, optimizer):
 
 ## When it stays silent
 
-The total is itself backpropagated, or returned as the objective. The term is a number, a count from `argmax` or a
-comparison, or is added under `no_grad`.
+The term is a number, a count from `argmax` or a comparison, or is added under `no_grad`.
 
 ## Fix
 
@@ -48,15 +47,29 @@ tell the difference. There is none where a later use needs the graph.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Way
-from memlint.rulekit import Diagnostic, graph_report, rule
+from memlint.rulekit import (
+    Exemptions,
+    Facts,
+    Verdicts,
+    graph_exemptions,
+    graph_report,
+    rule,
+)
+from memlint.rulekit.terms import Accumulation, KeptGraph, Setting
+
+exempt = Exemptions(graph_exemptions.of_any_kept_graph)
 
 
-@rule("MEM101", "accumulated-graph", "error, warning or note", has_fix=True)
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for growth in facts.growths:
-        if growth.way is Way.SUMMED:
-            yield graph_report.diagnose(facts, growth, does="keeps", instead="add")
+@rule("MEM101", "accumulated-graph", "error, warning or note", exempt, has_fix=True, asks_callers=True)
+def check(facts: Facts) -> Verdicts:
+    totals = [
+        each for each in facts.kept_graphs if each.how is Accumulation.SUMMED and each.setting is not Setting.HOOK
+    ]
+    return graph_report.judge(facts, totals, exempt, partial(graph_report.diagnose, does="keeps", instead="add"))
+
+
+@exempt.when("total-is-trained", "the total is itself backpropagated, or returned as the objective")
+def total_is_trained(facts: Facts, total: KeptGraph) -> bool:
+    return total.setting is Setting.TRAINING and total.is_differentiated

@@ -26,44 +26,49 @@ def curvature(model, loader):
 
 ## When it stays silent
 
-`zero_grad()` is called or `.grad` is set to None, in the file or on the way to the call. The call is not repeated.
+`torch.autograd.grad` is used in its place.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
-from memlint.analysis.values import (
-    literal,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.rulekit.terms import Backward, is_literal, literal, written_loops
+from memlint.rulekit.terms import nodes as n
 
-_CLEARS_GRADIENTS = r"zero_grad\((?!(set_to_none *= *)?False)|\.grad *= *None"
+exempt = Exemptions[Backward]()
 
 
-@rule("MEM105", "backward-create-graph", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for backward in facts.trace.backwards:
-        call, context = backward.call, backward.context
-        if call is None or not backward.fills_grad or literal(call.keywords.get("create_graph")) is not True:
-            continue
-        is_repeated = next(written_loops(context), None) is not None
-        is_cleared_by_helper = any(
-            each.context.root is context.root
-            for each in facts.method_calls("zero_grad")
-            if each.site.module is not facts.module
-        )
-        if (
-            context.root.counts
-            and is_repeated
-            and not is_cleared_by_helper
-            and not facts.written.mentions(_CLEARS_GRADIENTS)
-        ):
-            yield Diagnostic(
+@rule("MEM105", "backward-create-graph", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
+    for backward in facts.backwards:
+        if backward.call and backward.fills_grad and literal(backward.call.keywords.get("create_graph")) is True:
+            yield exempt(facts, backward, backward.site) or Diagnostic(
                 backward.site,
                 Severity.WARNING,
                 "each `.grad` keeps the graph of every step, as nothing sets it to None",
                 "use `torch.autograd.grad(..., create_graph=True)`, or call `zero_grad()` after each step",
             )
+
+
+@exempt.when("not-repeated", "no loop in view repeats the call")
+def not_repeated(facts: Facts, backward: Backward) -> bool:
+    return next(written_loops(backward.context), None) is None
+
+
+@exempt.when(
+    "gradients-are-cleared", "`zero_grad()` is called or `.grad` is set, in the file or on the way to the call"
+)
+def gradients_are_cleared(facts: Facts, backward: Backward) -> bool:
+    reached = [each.node for each in facts.method_calls("zero_grad", inside=backward.context.root)]
+    calls = [each for each in (*reached, *facts.module.calls_named("zero_grad")) if isinstance(each, n.Call)]
+    sets_to_none = any(not is_literal(each.argument("set_to_none", 0), False) for each in calls)
+    return sets_to_none or any(
+        "grad" in each.assigned_attributes for each in facts.module.scopes_by_word.get("grad", ())
+    )

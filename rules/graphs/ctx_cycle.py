@@ -33,42 +33,53 @@ The attribute is an input, an intermediate value, a number or a shape.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from memlint.analysis.context import Frame
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Value,
-    options,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Place,
+    Severity,
+    Verdicts,
+    quoted,
+    rule,
 )
-from memlint.knowledge import frameworks
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Place, Severity, quoted, rule
+from memlint.rulekit.terms import Choice, Container, Insert, Kind, Op, Value, upstream
+
+exempt = Exemptions[Insert]()
 
 
-@rule("MEM107", "ctx-cycle", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for write in facts.trace.attribute_writes:
-        root, frame = write.context.root, write.context.frame
-        is_forward = root.hook is frameworks.FUNCTION_HOOKS["forward"] and frame is root.frame
-        if not is_forward or frame.result is None or not _is_first_argument(write.holder, frame):
-            continue
-        outputs = [
-            each for result in options(frame.result) for each in (result.inputs if result.op == "tuple" else [result])
-        ]
-        is_computed = write.value.op != "parameter" and write.value.kind in (Kind.TENSOR, Kind.UNKNOWN)
-        if (
-            is_computed
-            and write.value in outputs
-            and not facts.written.mentions("mark_non_differentiable", frame.function)
-        ):
-            yield Diagnostic(
-                Place(facts.module.statement_at(write.node), facts.module),
+@rule("MEM107", "ctx-cycle", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
+    for write in facts.attribute_writes:
+        if _is_on_ctx(write) and _holds_an_output(write):
+            place = Place(write.site.module.statement_at(write.node), write.site.module)
+            yield exempt(facts, write, place) or Diagnostic(
+                place,
                 Severity.WARNING,
                 f"{quoted(write.site)} and the output refer to each other, so neither is freed after the step",
                 "pass it to `ctx.save_for_backward(...)`, and read it from `ctx.saved_tensors`",
             )
 
 
-def _is_first_argument(value: Value, frame: Frame) -> bool:
-    return frame.function is not None and frame.function.parameters[:1] == [value.node]
+def _is_on_ctx(write: Insert) -> bool:
+    root, frame = write.context.root, write.context.frame
+    is_hook = root.hook is not None and not root.hook.grad and frame is root.frame and frame.name == "forward"
+    return is_hook and frame.function is not None and frame.function.parameters[:1] == [write.holder.node]
+
+
+def _holds_an_output(write: Insert) -> bool:
+    def items(value: Value) -> Sequence[Value]:
+        return value.inputs if isinstance(value, Container | Choice) else ()
+
+    outputs = set(upstream(list(filter(None, [write.context.frame.result])), items))
+    held = (each for each in upstream([write.value], items) if not items(each))
+    return any(
+        each in outputs and each.op is not Op.PARAMETER and each.kind in (Kind.TENSOR, Kind.UNKNOWN) for each in held
+    )
+
+
+@exempt.when("not-differentiable", "the function marks outputs as not differentiable, and those do not point at `ctx`")
+def not_differentiable(facts: Facts, write: Insert) -> bool:
+    return write.context.frame.scope.mentions("mark_non_differentiable")

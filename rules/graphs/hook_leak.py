@@ -21,91 +21,139 @@ model.register_forward_hook(lambda module, args, out: seen.update(last=out))
 
 ## When it stays silent
 
-The hook overwrites one slot, or its list is emptied. The handle is removed. The script runs its model outside
-any loop or function. Each pass of the loop hooks another module. A constructor that hooks a module it was given, and
-drops the handle, draws only a note.
+The hook overwrites one slot. Each pass of the loop hooks another module. A constructor that hooks a module it was
+given, and drops the handle, draws only a note.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from typing import Any
 
-from memlint.analysis.context import Repetition, Site
-from memlint.analysis.events import Call
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Way
-from memlint.analysis.facts.steps import is_called_each_step, repeating, varies_with
-from memlint.analysis.values import (
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    graph_report,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Accumulation,
+    Call,
     Closure,
+    Grad,
     Instance,
+    KeptGraph,
+    Kind,
+    Repetition,
+    Setting,
+    Site,
     birth,
     identity,
-    owners,
+    is_argument,
+    is_called_each_step,
+    is_ever_reset,
+    repeating,
+    torch_names,
+    varies_with,
 )
-from memlint.knowledge import libraries
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Label, Severity, graph_report, rule
-from memlint.source import nodes as n
-from memlint.source.comments import without_comments
+from memlint.rulekit.terms import nodes as n
+
+exempt_hook = Exemptions[KeptGraph]()
+exempt_registration = Exemptions[Call]()
 
 
-@rule("MEM106", "hook-leak", "error, warning or note", comes_before=("MEM101", "MEM102"))
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for growth in facts.growths:
-        if growth.is_in_hook and growth.way is not Way.FED_BACK:
-            yield Diagnostic(
-                graph_report.place_of(growth),
+@rule(
+    "MEM106",
+    "hook-leak",
+    "error, warning or note",
+    Exemptions[Any](exempt_hook, exempt_registration),
+    comes_before=("MEM101", "MEM102"),
+)
+def check(facts: Facts) -> Verdicts:
+    for graph in facts.kept_graphs:
+        if graph.setting is Setting.HOOK and graph.how is not Accumulation.FED_BACK:
+            loop = graph.retention.loop
+            yield exempt_hook(facts, graph, graph.site) or Diagnostic(
+                graph_report.place_of(graph),
                 Severity.ERROR,
-                f"this hook adds to {graph_report.holder_of(growth)} at every forward, and each tensor keeps its graph",
+                f"this hook adds to {graph_report.holder_of(graph)} at every forward, and each tensor keeps its graph",
                 "overwrite one slot, or store `.detach().cpu()` and empty the list after use",
-                [Label(Site(growth.kept.loop.node, growth.kept.loop.context), "the hook is registered here")],
+                [Label(Site(loop.node, loop.context), "the hook is registered here")],
             )
-    for call in facts.method_calls(*sorted(libraries.MODULE_HOOKS)):
-        if _is_never_removed(call):
-            yield from _piling_up(facts, call)
+    for call in facts.method_calls(*sorted(torch_names.MODULE_HOOKS)):
+        if (diagnostic := _piling_up(facts, call) or _dropped_by_constructor(call)) is not None:
+            yield exempt_registration(facts, call, diagnostic.at) or diagnostic
 
 
-def _is_never_removed(call: Call) -> bool:
-    """The handle is dropped, or nothing in the file could remove it or pass it on."""
-    module = call.site.module
-    statement, code = module.statement_at(call.node), without_comments(module.document.text)
-    is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
-    clears_hooks = re.search(r"\._(forward|backward)\w*_hooks", code) is not None
-    return not clears_hooks and (is_dropped or not re.search(r"\.remove\(|return", code))
-
-
-def _piling_up(facts: Facts, call: Call) -> Iterator[Diagnostic]:
+def _piling_up(facts: Facts, call: Call) -> Diagnostic | None:
     assert call.receiver is not None
     context = call.context
     for loop in repeating(call.context):
-        is_step = is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.steps.runs_model(loop))
+        is_step = is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.loops.runs_model(loop))
         is_same_module = not varies_with(call.receiver, loop) and not loop.encloses(birth(identity(call.receiver)))
         if is_step and is_same_module and context.is_always_run_by(loop):
             site = call.site.within(loop.context.frame)
-            yield Diagnostic(
+            return Diagnostic(
                 site,
                 Severity.WARNING,
                 "every pass adds another hook to the same module, and none is removed",
                 "register the hook once, or keep the handle and call `handle.remove()`",
                 [Label(call.site, "the hook is registered here")] if site.node is not call.node else [],
             )
-            return
         context = loop.context
+    return None
+
+
+def _dropped_by_constructor(call: Call) -> Diagnostic | None:
     hook = call.argument(0, "hook")
-    is_given = any(each.op == "parameter" for each in owners(call.receiver))
-    if call.context.frame.name == "__init__" and is_given and isinstance(hook, Closure) and _collects(hook):
-        yield Diagnostic(
-            call.site,
-            Severity.NOTE,
-            "the handle is dropped, so the module keeps this object alive and feeds it for good",
-            "keep the handle, and offer a method that calls `handle.remove()`",
-        )
-
-
-def _collects(hook: Closure) -> bool:
-    return (
-        isinstance(hook.receiver, Instance)
-        and hook.receiver.kind is not Kind.MODULE
-        and hook.function.scope.mentions("append")
+    if call.context.frame.name != "__init__" or call.receiver is None or not is_argument(call.receiver):
+        return None
+    is_of_helper = (
+        isinstance(hook, Closure) and isinstance(hook.receiver, Instance) and hook.receiver.kind is not Kind.MODULE
     )
+    if not is_of_helper or not isinstance(hook, Closure) or not hook.function.scope.mentions("append"):
+        return None
+    return Diagnostic(
+        call.site,
+        Severity.NOTE,
+        "the handle is dropped, so the module keeps this object alive and feeds it for good",
+        "keep the handle, and offer a method that calls `handle.remove()`",
+    )
+
+
+@exempt_hook.when("feeds-a-loss", "what the hook collects is differentiated")
+def feeds_a_loss(facts: Facts, graph: KeptGraph) -> bool:
+    return graph.is_differentiated
+
+
+@exempt_hook.when("grad-off", "every forward in view runs without grad")
+def grad_off(facts: Facts, graph: KeptGraph) -> bool:
+    return bool(facts.loops.forwards) and all(each.context.grad is not Grad.ON for each in facts.loops.forwards)
+
+
+@exempt_hook.when("runs-once", "the script runs its model outside any loop or function")
+def runs_once(facts: Facts, graph: KeptGraph) -> bool:
+    calls = facts.loops.forwards
+    return bool(calls) and all(each.context.frame.function is None and each.context.loop is None for each in calls)
+
+
+@exempt_hook.when(
+    "emptied-or-removed", "the list is emptied or the hook removed, and its tensors may be wanted for a loss"
+)
+def emptied_or_removed(facts: Facts, graph: KeptGraph) -> bool:
+    kept = graph.retention
+    is_removed = "remove" in kept.loop.context.frame.module.calls_by_name
+    return not facts.devices.is_copied_to_host(kept.term) and (is_removed or is_ever_reset(facts, kept))
+
+
+@exempt_registration.when("handle-is-kept", "the handle is kept, and may be removed")
+def handle_is_kept(facts: Facts, call: Call) -> bool:
+    module = call.site.module
+    if module.mentions("_forward_hooks", "_forward_pre_hooks", "_backward_hooks"):
+        return True
+    statement = module.statement_at(call.node)
+    is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
+    return not is_dropped and ("remove" in module.calls_by_name or call.context.frame.function is not None)

@@ -26,45 +26,45 @@ def train(model, loader, optimizer):
 
 ## When it stays silent
 
-The gradient is read, as in attacks, saliency maps and gradient penalties, or the input is optimised. The project calls
-`autograd.grad` or uses checkpointing, which a model out of view may need the flag for.
+The tensor is no batch of a loop, but an input that is optimised.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.context import Loop
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
-from memlint.analysis.values import (
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import (
     Choice,
+    Effect,
+    FileRecord,
+    Kind,
+    Loop,
+    Op,
+    Touch,
     Value,
     identity,
     options,
     upstream,
-)
-from memlint.knowledge import operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
-from memlint.rulekit import Diagnostic, Severity, rule
-
-_MAY_NEED_INPUT_GRADIENTS = (
-    r"autograd\.grad\(|autograd import .*\bgrad\b|utils\.checkpoint|utils import .*checkpoint|gradient_checkpointing"
+    written_loops,
 )
 
+exempt = Exemptions[Touch]()
 
-@rule("MEM108", "input-requires-grad", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for request in facts.trace.grad_requests:
+
+@rule("MEM108", "input-requires-grad", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
+    for request in facts.grad_requests:
         loop = next(written_loops(request.context), None)
-        if loop is None or not request.context.root.counts or not facts.steps.is_batch_loop(loop):
+        if loop is None or not facts.loops.is_batch_loop(loop):
             continue
-        is_batch = any(
-            each.op == "element" and each.context.loop is loop for each in upstream([request.value], _copied_from)
-        )
-        if is_batch and _only_trains_weights(facts, request.value, loop):
-            yield Diagnostic(
+        if any(each.op is Op.ELEMENT and each.context.loop is loop for each in upstream([request.value], _copied_from)):
+            yield exempt(facts, request, request.site) or Diagnostic(
                 request.site,
                 Severity.WARNING,
                 "the batch is made to require a gradient, but nothing reads it",
@@ -73,30 +73,44 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _copied_from(value: Value) -> list[Value]:
-    is_copy = operations.EFFECTS.get(value.op) in (Effect.CONVERT, Effect.VIEW, Effect.DETACH)
-    return list(value.inputs[:1]) if is_copy or value.op == "part" or isinstance(value, Choice) else []
+    is_copy = value.effect in (Effect.CONVERT, Effect.VIEW, Effect.DETACH)
+    return list(value.inputs[:1]) if is_copy or value.op is Op.PART or isinstance(value, Choice) else []
 
 
-def _only_trains_weights(facts: Facts, batch: Value, loop: Loop) -> bool:
-    root = batch.context.root
-    if batch not in facts.fates.differentiated or batch in facts.fates.maybe_differentiated:
-        return False
-    if not any(loop.encloses(each.context) for each in facts.method_calls("step")):
-        return False
-    reads = [each.value for each in facts.trace.grad_reads if each.context.root is root]
-    if any(each.op != "weights" for value in reads for each in options(identity(value))):
-        return False
-    optimizers = [
-        call
-        for calls in facts.trace.calls.values()
-        for call in calls
-        if call.result and call.result.kind is Kind.OPTIMIZER
-    ]
-    if any(loop.encloses(each.context) for each in optimizers) or facts.written.mentions(
-        r"register_(\w*backward_)?hook"
-    ):
-        return False
-    models = [each.receiver for each in facts.steps.forwards if each.receiver and loop.encloses(each.context)]
-    if models and all(identity(each).op.startswith(("torch.nn.", "torchvision.")) for each in models):
-        return not facts.written.mentions(_MAY_NEED_INPUT_GRADIENTS)
-    return not any(facts.written.project_mentions(word, _MAY_NEED_INPUT_GRADIENTS) for word in ("grad", "checkpoint"))
+def _loop_of(request: Touch) -> Loop:
+    return next(written_loops(request.context))
+
+
+@exempt.when("no-training-step", "the loop does not train weights on the batch")
+def no_training_step(facts: Facts, request: Touch) -> bool:
+    return request.value not in facts.escapes.differentiated or not facts.method_calls("step", inside=_loop_of(request))
+
+
+@exempt.when("gradient-is-read", "the gradient is read or watched, as in an attack, a saliency map or a penalty")
+def gradient_is_read(facts: Facts, request: Touch) -> bool:
+    reads = facts.trace.inside(request.context.root, facts.trace.grad_reads)
+    return (
+        request.value in facts.escapes.maybe_differentiated
+        or any(each.op is not Op.WEIGHTS for read in reads for each in options(identity(read.value)))
+        or facts.module.mentions("register_hook", "register_backward_hook", "register_full_backward_hook")
+    )
+
+
+@exempt.when("input-is-optimised", "each pass makes an optimizer of its own")
+def input_is_optimised(facts: Facts, request: Touch) -> bool:
+    return any(each.kind is Kind.OPTIMIZER for each in facts.trace.inside(_loop_of(request), facts.trace.cut_values))
+
+
+@exempt.when("model-may-need-it", "the project calls `autograd.grad` or uses checkpointing, which may need the flag")
+def model_may_need_it(facts: Facts, request: Touch) -> bool:
+    models = [identity(each.receiver) for each in facts.loops.forwards_in(_loop_of(request)) if each.receiver]
+    are_from_torch = bool(models) and all(each.made_by.startswith(("torch.nn.", "torchvision.")) for each in models)
+    words = ("grad", "checkpoint", "gradient_checkpointing", "gradient_checkpointing_enable")
+    paths = (each for word in words for each in facts.index.files(word, _takes_input_gradients))
+    return any(each == facts.module.path or not are_from_torch for each in paths)
+
+
+def _takes_input_gradients(record: FileRecord) -> bool:
+    is_imported = any(each.endswith("autograd.grad") or "utils.checkpoint" in each for each in record.imports)
+    is_called = record.calls("autograd.grad") or record.calls("checkpoint.checkpoint")
+    return is_imported or is_called or record.mentions("gradient_checkpointing", "gradient_checkpointing_enable")

@@ -27,8 +27,7 @@ def train(model, loader, optimizer):
 
 ## When it stays silent
 
-A later backward shares part of the graph. Part of the graph was built before the loop, or is handed in, returned or
-stored. The other arm of an `if` does without the flag. The loop neither draws batches nor steps an optimizer.
+`create_graph` is set too. If an exemption applies for one caller, the call is not reported for any.
 
 ## Fix
 
@@ -37,25 +36,130 @@ Drops the argument. It is unsafe: a model out of view may keep state that needs 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Fix,
+    Place,
+    Severity,
+    Verdicts,
+    edits,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Backward,
+    Carried,
+    Kind,
+    Link,
+    Loop,
+    Op,
+    Repetition,
+    Value,
+    is_over_loader,
+    literal,
+    reach,
+    repeating,
+)
+from memlint.rulekit.terms import nodes as n
 
-from memlint.analysis.facts.facts import Facts
-from memlint.rulekit import Diagnostic, Fix, Place, Severity, edits, rule
-from memlint.source import nodes as n
+exempt = Exemptions["Retaining"]()
 
 
-@rule("MEM104", "needless-retain-graph", "warning", has_fix=True)
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for backward in facts.last_backwards:
-        node = backward.node
+class Retaining:
+    def __init__(self, facts: Facts, backward: Backward) -> None:
+        self.backward = backward
+        self.graph = reach(backward.objectives)
+        self.nodes = {each for each in self.graph if _may_be_node(facts, each)}
+        self.loop = next(repeating(backward.context), None)
+
+
+@rule("MEM104", "needless-retain-graph", "warning", exempt, has_fix=True)
+def check(facts: Facts) -> Verdicts:
+    for backward in filter(_only_retains, facts.backwards):
+        node, module = backward.node, backward.site.module
         if isinstance(node, n.Call) and (argument := node.argument("retain_graph")) is not None:
-            removal = edits.without_argument(backward.site.module, node, argument)
-            yield Diagnostic(
-                Place(argument, backward.site.module),
+            yield exempt(facts, Retaining(facts, backward), Place(argument, module)) or Diagnostic(
+                Place(argument, module),
                 Severity.WARNING,
                 "nothing goes through this graph again, yet `retain_graph` keeps its activations for as "
                 "long as the loss lives",
                 "remove `retain_graph=True`; if `backward()` then raises, a tensor from an earlier step "
                 "lacks a `.detach()`",
-                fix=Fix("Remove `retain_graph=True`", [removal], is_safe=False),
+                fix=Fix("Remove `retain_graph=True`", [edits.without_argument(module, node, argument)], is_safe=False),
             )
+
+
+def _only_retains(backward: Backward) -> bool:
+    keywords = backward.call.keywords if backward.call is not None and backward.fills_grad else {}
+    return literal(keywords.get("retain_graph")) is True and "create_graph" not in keywords
+
+
+def _may_be_node(facts: Facts, value: Value) -> bool:
+    is_call = value.link is Link.APPLIED or (value.link is Link.OPAQUE and value.op is Op.CALL)
+    return is_call or (value.link is Link.COMPUTED and facts.autograd.has_graph(value))
+
+
+@exempt.when("built-out-of-view", "the graph was built out of view", vetoes=True)
+def built_out_of_view(facts: Facts, call: Retaining) -> bool:
+    return not any(each.link is Link.APPLIED or each.requires_grad for each in call.graph)
+
+
+@exempt.when("later-backward", "a later backward pass may share part of the graph", vetoes=True)
+def later_backward(facts: Facts, call: Retaining) -> bool:
+    own = call.backward
+    others = facts.trace.inside(own.context.root, facts.trace.backwards)
+    later = [each for each in others if each.time > own.time and not each.context.excludes(own.context)]
+    if later and any(each.call and not each.call.values for each in call.nodes if each.link is Link.APPLIED):
+        return True  # a call without arguments reads a graph that some object holds
+    graphs = (reach(each.objectives) for each in later)
+    return any(not call.nodes.isdisjoint(each) or not any(_may_be_node(facts, one) for one in each) for each in graphs)
+
+
+@exempt.when("older-graph", "part of the graph was built before this pass of the loop", vetoes=True)
+def older_graph(facts: Facts, call: Retaining) -> bool:
+    return call.loop is not None and any(_is_older(facts, each, call.loop) for each in call.graph)
+
+
+def _is_older(facts: Facts, value: Value, loop: Loop) -> bool:
+    if isinstance(value, Carried):
+        is_handed_down = value.loop.encloses(loop.context._replace(loop=loop)) and len(value.inputs) > 1
+        return is_handed_down and any(_may_be_node(facts, each) for each in reach([value]))
+    if loop.encloses(value.context) or value.kind not in (Kind.TENSOR, Kind.UNKNOWN, Kind.CONTAINER):
+        return False
+    if value.link is Link.APPLIED:
+        is_given_data = value.call is not None and bool(value.call.values) and loop.iterable not in (None, value)
+        return is_given_data or facts.autograd.has_graph(value)
+    has_graph = facts.autograd.has_graph(value) or any(each.key == "weight" for each in value.inputs)
+    return value.link is Link.COMPUTED and has_graph
+
+
+@exempt.when("graph-escapes", "part of the graph is returned, stored or handed to code out of view", vetoes=True)
+def graph_escapes(facts: Facts, call: Retaining) -> bool:
+    escapes = facts.escapes
+    is_single_call = call.loop is None or call.loop.repetition is Repetition.ROOT
+    return (
+        not call.nodes.isdisjoint(escapes.maybe_differentiated)
+        or (not facts.loops.updates_after(call.backward) and any(map(escapes.leaves_view, call.nodes)))
+        or (is_single_call and any(each in escapes.stored for each in call.nodes - set(call.backward.objectives)))
+    )
+
+
+@exempt.when("chosen-by-a-test", "the other arm of its `if` does without the flag", vetoes=True)
+def chosen_by_a_test(facts: Facts, call: Retaining) -> bool:
+    context = call.backward.context
+    others = [
+        each.context for each in facts.trace.inside(context.root, facts.trace.backwards) if not each.retains_graph
+    ]
+    return context.branch is not None and any(
+        each.branch and each.branch.node is context.branch.node and each.excludes(context) for each in others
+    )
+
+
+@exempt.when(
+    "parts-of-one-step", "the loop neither draws batches nor steps, so its losses may share a graph", vetoes=True
+)
+def parts_of_one_step(facts: Facts, call: Retaining) -> bool:
+    if (loop := call.loop) is None or loop.repetition is not Repetition.WRITTEN:
+        return False
+    return not (facts.trace.named_inside(loop, "step") or is_over_loader(loop) or facts.loops.feeds_model(loop))

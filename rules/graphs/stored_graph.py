@@ -35,9 +35,7 @@ def train(model, loader, optimizer):
 
 ## When it stays silent
 
-The collection is backpropagated and then reset, as the log-probabilities of an episode are. One slot is overwritten.
-A `deque` holds at most 16 items, or old items are popped. The list holds the parts of one step, such as the
-tokens of one decoding, and is returned or goes on to a model.
+What is stored has no graph. One slot is overwritten. A `deque` holds at most 16 items.
 
 ## Fix
 
@@ -48,15 +46,37 @@ Adds `.item()` or `.detach()` to a scalar, as MEM101 does and with the same proo
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Way
-from memlint.rulekit import Diagnostic, graph_report, rule
+from memlint.rulekit import (
+    Exemptions,
+    Facts,
+    Verdicts,
+    graph_exemptions,
+    graph_report,
+    rule,
+)
+from memlint.rulekit.terms import Accumulation, KeptGraph, Setting
+
+exempt = Exemptions(graph_exemptions.of_any_kept_graph, graph_exemptions.of_module_state)
 
 
-@rule("MEM102", "stored-graph", "error, warning or note", has_fix=True, comes_before=("MEM401", "MEM402"))
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for growth in facts.growths:
-        if growth.way is Way.STORED:
-            yield graph_report.diagnose(facts, growth, does="stores", instead="store")
+@rule(
+    "MEM102",
+    "stored-graph",
+    "error, warning or note",
+    exempt,
+    has_fix=True,
+    comes_before=("MEM401", "MEM402"),
+    asks_callers=True,
+)
+def check(facts: Facts) -> Verdicts:
+    stored = [
+        each for each in facts.kept_graphs if each.how is Accumulation.STORED and each.setting is not Setting.HOOK
+    ]
+    return graph_report.judge(facts, stored, exempt, partial(graph_report.diagnose, does="stores", instead="store"))
+
+
+@exempt.when("collection-is-trained", "the collection is backpropagated, as the log-probabilities of an episode are")
+def collection_is_trained(facts: Facts, stored: KeptGraph) -> bool:
+    return stored.setting is Setting.TRAINING and stored.is_differentiated

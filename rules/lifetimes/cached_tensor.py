@@ -23,58 +23,60 @@ def trainable(model: nn.Module):
 
 ## When it stays silent
 
-The arguments are plain values. `maxsize` is at most 4 for modules, or 1,024 for tensors and samples.
-`cached_property` is freed with its object.
+The arguments are plain values. `cached_property` is freed with its object.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Instance,
-    Value,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Place,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import data, within
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Place, Severity, rule
-from memlint.source import nodes as n
+from memlint.rulekit.terms import Instance, Kind, Tag, Value
+from memlint.rulekit.terms import nodes as n
 
 _DEFAULT_CAPACITY = 128
 _FEW_MODULES = 4
 _LARGEST_BOUNDED = 1024
+exempt = Exemptions["Cache"]()
 
 
-@rule("MEM405", "cached-tensor", "warning or note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for function, decorator in facts.written.decorated_with(within("functools", "cache lru_cache")):
-        arguments = [each for frame in facts.trace.frames_of(function) for each in frame.arguments]
-        place = Place(decorator, facts.module)
-        name = function.name.name
-        is_method_of_module = function.owner is not None and any(
-            isinstance(each, Instance) and each.kind is Kind.MODULE for each in arguments[:1]
-        )
-        if _capacity(decorator) > _FEW_MODULES and any(
-            each.kind is Kind.MODULE or each.may_be_module for each in arguments
-        ):
-            whose = "its own module" if is_method_of_module else "each module that it is given"
-            yield Diagnostic(
+class Cache(NamedTuple):
+    capacity: float
+    holds_modules: bool
+
+
+@rule("MEM405", "cached-tensor", "warning or note", exempt)
+def check(facts: Facts) -> Verdicts:
+    for function, decorator in facts.syntax.decorated_with(("functools.cache", "functools.lru_cache")):
+        arguments = [each for frame in facts.trace.frames.get(function, ()) for each in frame.arguments]
+        cache = Cache(_capacity(decorator), any(each.kind is Kind.MODULE or each.may_be_module for each in arguments))
+        place, start = Place(decorator, facts.module), f"the cache of `{function.name.name}` keeps"
+        if cache.holds_modules:
+            is_own = (
+                function.owner is not None and isinstance(arguments[0], Instance) and arguments[0].kind is Kind.MODULE
+            )
+            yield exempt(facts, cache, place) or Diagnostic(
                 place,
                 Severity.WARNING,
-                f"the cache of `{name}` keeps {whose} alive for good",
+                f"{start} {'its own module' if is_own else 'each module that it is given'} alive for good",
                 "store the result on the module, or do without the cache",
             )
-        elif _capacity(decorator) > _LARGEST_BOUNDED and (
-            _reads_samples(facts, function, arguments) or any(each.kind is Kind.TENSOR for each in arguments)
-        ):
-            capacity = _capacity(decorator)
-            amount = "every tensor or sample" if capacity == math.inf else f"up to {capacity:,} tensors or samples"
-            yield Diagnostic(
+        elif any(each.kind is Kind.TENSOR for each in arguments) or _reads_samples(facts, function, arguments):
+            is_endless = cache.capacity == math.inf
+            amount = "every tensor or sample" if is_endless else f"up to {cache.capacity:,} tensors or samples"
+            yield exempt(facts, cache, place) or Diagnostic(
                 place,
-                Severity.WARNING if capacity == math.inf else Severity.NOTE,
-                f"the cache of `{name}` keeps {amount} that it is given or returns",
+                Severity.WARNING if is_endless else Severity.NOTE,
+                f"{start} {amount} that it is given or returns",
                 "give it a small `maxsize`, or do without it",
             )
 
@@ -89,5 +91,10 @@ def _capacity(decorator: n.Expression) -> float:
 
 def _reads_samples(facts: Facts, function: n.Function, arguments: list[Value]) -> bool:
     is_item = function.name.name == "__getitem__" and any(each.kind is Kind.DATASET for each in arguments[:1])
-    reads = facts.calls(*sorted(data.SAMPLE_READERS))
+    reads = facts.calls_tagged(Tag.READS_SAMPLE)
     return is_item or any(each.context.frame.function is function for each in reads)
+
+
+@exempt.when("small-cache", "`maxsize` is at most 4 for modules, or 1,024 for tensors and samples")
+def small_cache(facts: Facts, cache: Cache) -> bool:
+    return cache.capacity <= (_FEW_MODULES if cache.holds_modules else _LARGEST_BOUNDED)

@@ -28,8 +28,7 @@ def resume(model, optimizer, path):
 
 ## When it stays silent
 
-The file holds data, or weights for inference. It is mapped to the CPU. It is mapped to a device, and the dict is gone
-before training starts.
+The file is mapped to the CPU.
 
 ## Fix
 
@@ -38,88 +37,90 @@ Adds `map_location="cpu"`. It is unsafe: other tensors from the file may be expe
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.events import Call
-from memlint.analysis.facts.devices import Device, device_named
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
+from memlint.rulekit import (
+    Diagnostic,
+    Edit,
+    Exemptions,
+    Facts,
+    Fix,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Call,
     Closure,
     Container,
+    Device,
     Item,
-    Value,
+    Kind,
+    Module,
+    Op,
+    Tag,
+    device_named,
+    hints,
     literal,
     options,
     plain,
     upstream,
+    words_in,
 )
-from memlint.knowledge import hints, libraries
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Edit, Fix, Severity, rule
-from memlint.source import nodes as n
+from memlint.rulekit.terms import nodes as n
+
+exempt = Exemptions[Call]()
 
 
-@rule("MEM403", "checkpoint-on-device", "warning or note", has_fix=True)
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM403", "checkpoint-on-device", "warning or note", exempt, has_fix=True)
+def check(facts: Facts) -> Verdicts:
     for call in facts.calls("torch.load"):
         location = call.argument(1, "map_location")
-        if call.result is None or call.spread or not _resumes_training(facts, call.result):
-            continue
-        is_distributed, is_adopted = _runs_on_every_rank(facts, call), _is_adopted(facts, call)
-        if location is None or literal(location) is None:
-            yield Diagnostic(
-                call.site,
-                Severity.WARNING if is_distributed else Severity.NOTE,
-                "without `map_location`, "
-                + (
-                    "every rank loads the checkpoint onto the GPU that saved it"
-                    if is_distributed
-                    else "the checkpoint is loaded onto the GPU, beside the model"
-                ),
-                "pass the model's own device as `map_location`"
-                if is_adopted
-                else 'pass `map_location="cpu"`: `load_state_dict` copies each tensor to where it belongs',
-                fix=_map_to_cpu(call) if location is None and not is_adopted else None,
-            )
-        elif (
-            not isinstance(location, Closure | Container)
-            and device_named(location) is Device.ACCELERATOR
-            and _outlives_setup(facts, call)
-        ):
-            yield Diagnostic(
-                call.site,
-                Severity.WARNING if is_distributed else Severity.NOTE,
-                "this copy of the checkpoint stays on the GPU all through training",
-                ("" if is_adopted else 'pass `map_location="cpu"`, or ') + "`del` the dict once it is loaded",
-            )
+        is_on_device = not isinstance(location, Closure | Container) and device_named(location) is Device.ACCELERATOR
+        if not call.spread and (_is_unmapped(call) or is_on_device):
+            yield exempt(facts, call, call.site) or _diagnose(facts, call)
 
 
-def _resumes_training(facts: Facts, checkpoint: Value) -> bool:
-    parts = [cell for cell in (checkpoint.cells or {}).values() if isinstance(cell.key, Item)]
-    restored = [
-        call.receiver
-        for call in facts.trace.calls.get("load_state_dict", ())
-        if checkpoint in upstream(call.values[:1], lambda each: each.inputs if each.op in ("part", "choice") else ())
-    ]
-    if any(each is not None and plain(each).kind is Kind.OPTIMIZER for each in restored):
-        return True
-    has_progress = any(
-        hints.suggests(cell.key.index_, hints.TRAINING_STATE) for cell in parts if isinstance(cell.key, Item)
+def _is_unmapped(load: Call) -> bool:
+    location = load.argument(1, "map_location")
+    return location is None or literal(location) is None
+
+
+def _diagnose(facts: Facts, load: Call) -> Diagnostic:
+    is_distributed, is_adopted = _runs_on_every_rank(facts, load), _is_adopted(load)
+    severity = Severity.WARNING if is_distributed else Severity.NOTE
+    if not _is_unmapped(load):
+        advice = ("" if is_adopted else 'pass `map_location="cpu"`, or ') + "`del` the dict once it is loaded"
+        return Diagnostic(
+            load.site, severity, "this copy of the checkpoint stays on the GPU all through training", advice
+        )
+    return Diagnostic(
+        load.site,
+        severity,
+        "without `map_location`, every rank loads the checkpoint onto the GPU that saved it"
+        if is_distributed
+        else "without `map_location`, the checkpoint is loaded onto the GPU, beside the model",
+        "pass the model's own device as `map_location`"
+        if is_adopted
+        else 'pass `map_location="cpu"`: `load_state_dict` copies each tensor to where it belongs',
+        fix=None if is_adopted or load.argument(1, "map_location") else _map_to_cpu(load),
     )
-    return bool(restored) and has_progress and facts.written.mentions(r"backward|[oO]ptim|DistributedDataParallel")
 
 
-def _is_adopted(facts: Facts, load: Call) -> bool:
+def _is_adopted(load: Call) -> bool:
     """`weight.data = checkpoint[...]` takes the tensor as it is, device and all."""
-    names = [name for name, cell in load.context.frame.cells.items() if load.result in options(cell.value)]
-    return any(facts.written.mentions(rf"\.data *= *{name}\[(?!.*\.(to|cuda)\()") for name in names)
-
-
-def _outlives_setup(facts: Facts, load: Call) -> bool:
-    assert load.result is not None
     frame = load.context.frame
-    is_held = any(load.result in options(cell.value) for cell in frame.cells.values())
-    return is_held and any(each.time > load.time and each.context.is_under(frame) for each in facts.trace.backwards)
+    names = {name for name, cell in frame.cells.items() if load.result in options(cell.value)}
+    body = frame.function.body if frame.function else frame.module.tree.body
+    nodes = (
+        (each for statement in body for each in n.descendants(statement))
+        if "data" in frame.scope.assigned_attributes
+        else ()
+    )
+    taken = (
+        words_in(each.value)
+        for each in nodes
+        if isinstance(each, n.Assign) and each.value and n.last_name(each.targets[0]) == "data"
+    )
+    return any(words & names and not words & {"to", "cuda"} for words in taken)
 
 
 def _map_to_cpu(call: Call) -> Fix | None:
@@ -132,10 +133,37 @@ def _map_to_cpu(call: Call) -> Fix | None:
 def _runs_on_every_rank(facts: Facts, load: Call) -> bool:
     """Where the other arm of an `if` loads with `map_location`, that is the one for ranks."""
     root = load.context.root
-    has_sibling = any(
-        "map_location" in each.keywords and each.context.excludes(load.context) for each in facts.calls("torch.load")
+    siblings = (each for each in facts.calls("torch.load", inside=root) if each.context.excludes(load.context))
+    set_up = facts.trace.inside(root, facts.calls_tagged(Tag.DISTRIBUTED))
+    is_alone = not set_up or any(literal(each.keywords.get("world_size")) == 1 for each in set_up)
+    return not is_alone and not any("map_location" in each.keywords for each in siblings)
+
+
+@exempt.when("not-resuming", "the file holds data, or weights for inference")
+def not_resuming(facts: Facts, load: Call) -> bool:
+    assert load.result is not None
+    restored = [
+        call.receiver
+        for call in facts.trace.named_inside(load.context.root, "load_state_dict")
+        if load.result in upstream(call.values[:1], lambda each: each.inputs if each.op in (Op.PART, Op.CHOICE) else ())
+    ]
+    if any(each is not None and plain(each).kind is Kind.OPTIMIZER for each in restored):
+        return False
+    keys = [each.index_ for each in load.result.cells or () if isinstance(each, Item)]
+    has_progress = any(hints.suggests(each, hints.TRAINING_STATE) for each in keys)
+    return not (restored and has_progress and _speaks_of_training(load.site.module))
+
+
+def _speaks_of_training(module: Module) -> bool:
+    return module.mentions("backward", "DistributedDataParallel", "optim") or any(
+        "optim" in each.lower() for each in module.scopes_by_word
     )
-    set_up = [each for each in facts.calls(*libraries.DISTRIBUTED) if each.context.root is root]
-    return (
-        bool(set_up) and not has_sibling and not any(literal(each.keywords.get("world_size")) == 1 for each in set_up)
+
+
+@exempt.when("gone-before-training", "the dict is mapped to a device, and is gone before training starts")
+def gone_before_training(facts: Facts, load: Call) -> bool:
+    frame, backwards = load.context.frame, facts.trace.inside(load.context.root, facts.trace.backwards)
+    is_held = any(load.result in options(cell.value) for cell in frame.cells.values())
+    return not _is_unmapped(load) and not (
+        is_held and any(each.time > load.time and each.context.is_under(frame) for each in backwards)
     )

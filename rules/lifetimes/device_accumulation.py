@@ -37,17 +37,54 @@ def predict(model, loader):
 
 ## When it stays silent
 
-What is kept is a scalar, labels or class indices. The loop decodes one sequence, or splits up one batch.
+What is kept is on the host, or is labels or class indices.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.piles import use_on_device
-from memlint.rulekit import Diagnostic, Label, Place, Severity, quoted, rule
-from memlint.source import nodes as n
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Place,
+    Severity,
+    Verdicts,
+    quoted,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Accumulation,
+    Call,
+    Carried,
+    Choice,
+    Container,
+    Device,
+    Effect,
+    Insertion,
+    Kind,
+    Link,
+    Loop,
+    Op,
+    Repetition,
+    Retention,
+    Value,
+    all_inputs,
+    hints,
+    is_called_each_step,
+    is_over_loader,
+    key_name,
+    nearby,
+    operations,
+    retention,
+    upstream,
+    use_on_device,
+    written_loops,
+)
+from memlint.rulekit.terms import nodes as n
 
 _HELP = (
     "call `.cpu()` on each tensor before it is kept, and `.to(device)` wherever it later meets a GPU tensor or model"
@@ -56,23 +93,105 @@ _HELP_WHERE_NEEDED = (
     "a later step needs the outputs on the GPU: do that step batch by batch, or keep them with `.cpu()` and move "
     "them back there with `.to(device)`"
 )
+_KEEPS_SIZE = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE)
+exempt = Exemptions["Outputs"]()
 
 
-@rule("MEM401", "device-accumulation", "warning or note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for pile in facts.device_piles:
-        is_large = facts.sizes.is_large(pile.tensor)
-        holder = (
-            quoted(Place(pile.kept.holder_node, pile.kept.site.module))
-            if not isinstance(pile.kept.holder_node, n.Comprehension)
-            else "this comprehension"
-        )
-        needed_at = use_on_device(facts, pile.kept)
-        labels = [Label(pile.forward.site, "it is computed here")]
-        yield Diagnostic(
-            pile.kept.site,
-            Severity.WARNING if is_large else Severity.NOTE,
-            f"{holder} keeps the output of every batch on the GPU",
-            _HELP_WHERE_NEEDED if needed_at else _HELP,
-            [*labels, Label(needed_at, "this needs it on the GPU")] if needed_at else labels,
-        )
+class Outputs(NamedTuple):
+    kept: Retention
+    tensor: Value
+    forward: Call
+
+
+@rule("MEM401", "device-accumulation", "warning or note", exempt)
+def check(facts: Facts) -> Verdicts:
+    for outputs in _kept_outputs(facts) if facts.loops.forwards else ():
+        yield exempt(facts, outputs, outputs.kept.site) or _diagnose(facts, outputs)
+
+
+def _diagnose(facts: Facts, outputs: Outputs) -> Diagnostic:
+    kept = outputs.kept
+    is_unnamed = isinstance(kept.holder_node, n.Comprehension)
+    holder = "this comprehension" if is_unnamed else quoted(Place(kept.holder_node, kept.site.module))
+    needed_at = use_on_device(facts, kept)
+    labels = [Label(outputs.forward.site, "it is computed here")]
+    return Diagnostic(
+        kept.site,
+        Severity.WARNING if facts.sizes.is_large(outputs.tensor) else Severity.NOTE,
+        f"{holder} keeps the output of every batch on the GPU",
+        _HELP_WHERE_NEEDED if needed_at else _HELP,
+        [*labels, Label(needed_at, "this needs it on the GPU")] if needed_at else labels,
+    )
+
+
+def _kept_outputs(facts: Facts) -> Iterator[Outputs]:
+    def may_be_output(value: Value) -> bool:
+        return value.kind not in (Kind.PLAIN, Kind.ARRAY) and any(map(facts.loops.runs_model, value.context.loops()))
+
+    for kept in (
+        *retention.through_variables(facts.trace, _same_size, lambda value: facts.loops.runs_model(value.loop)),
+        *retention.through_containers(facts.trace, may_be_output),
+    ):
+        is_added = kept.how is Accumulation.STORED and not (kept.insert and kept.insert.how is Insertion.IN_PLACE)
+        for tensor in (
+            upstream([kept.term], lambda each: each.inputs if each.op is Op.SNAPSHOT else ()) if is_added else ()
+        ):
+            forward = (
+                None
+                if tensor.op is Op.SNAPSHOT or facts.autograd.has_graph(tensor)
+                else _forward_behind(facts, tensor, kept.loop)
+            )
+            if forward is not None and facts.devices.of(tensor) is Device.ACCELERATOR:
+                yield Outputs(kept, tensor, forward)
+
+
+def _forward_behind(facts: Facts, tensor: Value, loop: Loop) -> Call | None:
+    """The call of which the tensor is the output, at much the same size."""
+    for each in nearby([tensor], lambda value: _same_size(value) if loop.encloses(value.context) else ()):
+        call = each.context.forward or (each.call if each.link is Link.APPLIED else None)
+        if call is not None and call.receiver and facts.roles.of(call) is Kind.MODULE and loop.encloses(call.context):
+            return call
+    return None
+
+
+def _same_size(value: Value) -> Sequence[Value]:
+    if isinstance(value, Container):
+        return all_inputs(value)
+    if value.op is Op.PART:
+        key = key_name(value)
+        is_output = key == 0 or (key in operations.ATTACHED_OUTPUT_FIELDS and not hints.suggests(key, hints.LOSS))
+        return value.inputs if is_output else ()
+    keeps_size = value.op in (Op.INDEX, Op.DATA) or value.effect in _KEEPS_SIZE
+    return value.inputs if keeps_size or isinstance(value, Choice | Carried) else ()
+
+
+@exempt.when("scalar", "what is kept is a loss or another single number")
+def scalar(facts: Facts, outputs: Outputs) -> bool:
+    return facts.sizes.is_loss_like(outputs.tensor)
+
+
+@exempt.when("differentiated", "the outputs go on to a loss")
+def differentiated(facts: Facts, outputs: Outputs) -> bool:
+    return facts.escapes.may_be_differentiated(outputs.tensor)
+
+
+@exempt.when("emptied", "some passes of the loop empty the collection")
+def emptied(facts: Facts, outputs: Outputs) -> bool:
+    return outputs.kept.is_reset
+
+
+@exempt.when("not-over-a-data-set", "the loop decodes one sequence, splits up one batch, or draws no data")
+def not_over_a_data_set(facts: Facts, outputs: Outputs) -> bool:
+    loop, loops = outputs.kept.loop, facts.loops
+    if loop.context.forward is not None:
+        return True
+    if loop.repetition is Repetition.ROOT:
+        return not is_called_each_step(loop) or loop.context.root.is_forward
+    is_inside_batch = any(loops.is_batch_loop(each) or loops.feeds_model(each) for each in written_loops(loop.context))
+    is_training_step = loops.trains(loop) and loops.is_batch_loop(loop)
+    return not (is_training_step or loops.feeds_model(loop)) or (is_inside_batch and not is_over_loader(loop))
+
+
+@exempt.when("unit-test", "only a test runner gets here")
+def unit_test(facts: Facts, outputs: Outputs) -> bool:
+    return facts.is_unit_test(outputs.kept.loop.context)

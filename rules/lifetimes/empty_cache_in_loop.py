@@ -24,30 +24,38 @@ def train(model, loader):
 
 ## When it stays silent
 
-The call is made once an epoch, under a condition, or in an error handler.
+The call is made once an epoch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import Call, Repetition, is_called_each_step, repeating
 
-from memlint.analysis.context import Repetition
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import is_called_each_step, repeating
-from memlint.rulekit import Diagnostic, Severity, rule
+exempt = Exemptions[Call]()
 
 
-@rule("MEM409", "empty-cache-in-loop", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM409", "empty-cache-in-loop", "note", exempt)
+def check(facts: Facts) -> Verdicts:
     for call in facts.calls("torch.cuda.empty_cache"):
-        loop = next(repeating(call.context), None)
-        if loop is None or not call.context.is_always_run_by(loop):
+        if (loop := next(repeating(call.context), None)) is None:
             continue
-        is_step = loop.repetition is Repetition.WRITTEN and facts.steps.is_batch_loop(loop)
-        if is_step or is_called_each_step(loop):
-            yield Diagnostic(
+        if is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.loops.is_batch_loop(loop)):
+            yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "`empty_cache()` on every step frees no live tensor, and slows the next step down",
                 "remove it; if memory grows from step to step, a tensor is being kept",
             )
+
+
+@exempt.when("conditional", "the call stands under a condition, or in an error handler")
+def conditional(facts: Facts, call: Call) -> bool:
+    return not call.context.is_always_run_by(next(repeating(call.context)))

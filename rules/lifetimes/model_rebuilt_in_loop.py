@@ -33,55 +33,56 @@ def cross_validate(folds):
 
 ## When it stays silent
 
-Only numbers leave the loop. The models are built first, and then trained together. The loop goes on using the
-whole list.
+Only numbers leave the loop. The models are built first, and then trained together.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
-from memlint.analysis.context import Repetition
-from memlint.analysis.facts import retention
-from memlint.analysis.facts.devices import Device, destination
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.retention import Retention, Way
-from memlint.analysis.values import (
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Accumulation,
+    Device,
+    Kind,
+    Op,
+    Repetition,
+    Retention,
     Value,
     birth,
+    destination,
     identity,
+    retention,
     upstream,
 )
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Label, Severity, rule
-from memlint.source.comments import without_comments
+from memlint.rulekit.terms import nodes as n
+
+exempt = Exemptions["KeptModel"]()
 
 
-@rule("MEM406", "model-rebuilt-in-loop", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+class KeptModel(NamedTuple):
+    kept: Retention
+    model: Value
+
+
+@rule("MEM406", "model-rebuilt-in-loop", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
     for kept in retention.through_containers(facts.trace, lambda value: bool(_models_in(value))):
         loop = kept.loop
-        if (
-            kept.way is not Way.STORED
-            or loop.repetition is not Repetition.WRITTEN
-            or not facts.steps.trains(loop)
-            or facts.steps.is_batch_loop(loop)
-            or _is_used_whole(kept)
-        ):
-            continue
-        for model in _models_in(kept.term):
-            goes_home = any(
-                each.receiver is not None and identity(each.receiver) is model and destination(each) is Device.HOST
-                for each in facts.method_calls("cpu", "to")
-            )
-            if (
-                loop.encloses(birth(model))
-                and model.op != "deepcopy"
-                and facts.devices.holds_module(model)
-                and not goes_home
-            ):
-                yield Diagnostic(
+        is_over_runs = (
+            loop.repetition is Repetition.WRITTEN and facts.loops.trains(loop) and not facts.loops.is_batch_loop(loop)
+        )
+        for model in _models_in(kept.term) if is_over_runs and kept.how is Accumulation.STORED else ():
+            if loop.encloses(birth(model)) and model.op is not Op.DEEPCOPY and facts.devices.holds_module(model):
+                yield exempt(facts, KeptModel(kept, model), kept.site) or Diagnostic(
                     kept.site,
                     Severity.WARNING,
                     f"`{kept.holder_text}` keeps the model of every pass on the GPU",
@@ -90,13 +91,28 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
                 )
 
 
-def _is_used_whole(kept: Retention) -> bool:
-    """The loop hands the list on or goes over it: the earlier models are part of a cascade or an ensemble."""
-    name = re.escape(kept.holder_text)
-    text = without_comments(kept.loop.context.frame.module.text(kept.loop.node))
-    return re.search(rf"(?<!len)[(,]\s*{name}\s*[,)]|\bin {name}(?![\w.\[])", text) is not None
-
-
 def _models_in(value: Value) -> list[Value]:
-    held = upstream([value], lambda each: each.inputs if each.op == "snapshot" else ())
+    held = upstream([value], lambda each: each.inputs if each.op is Op.SNAPSHOT else ())
     return [each for each in map(identity, held) if each.kind is Kind.MODULE]
+
+
+@exempt.when("moved-to-the-host", "the model is moved back to the CPU")
+def moved_to_the_host(facts: Facts, found: KeptModel) -> bool:
+    moves = facts.method_calls("cpu", "to", inside=found.kept.loop.context.root)
+    return any(
+        each.receiver and identity(each.receiver) is found.model and destination(each) is Device.HOST for each in moves
+    )
+
+
+@exempt.when("used-whole", "the loop goes on using the whole list, as a cascade or an ensemble does")
+def used_whole(facts: Facts, found: KeptModel) -> bool:
+    name = n.dotted_name(found.kept.holder_node) if isinstance(found.kept.holder_node, n.Expression) else None
+    return name is not None and any(
+        n.dotted_name(each) == name for node in n.descendants(found.kept.loop.node) for each in _taken_whole(node)
+    )
+
+
+def _taken_whole(node: n.Node) -> list[n.Expression]:
+    if isinstance(node, n.Call) and n.last_name(node) != "len":
+        return [each.value for each in node.arguments]
+    return [node.subject] if isinstance(node, n.Repeat) else [node.iterable] if isinstance(node, n.Clause) else []

@@ -31,43 +31,50 @@ def step(model, x):
 
 ## When it stays silent
 
-The block only cleans up or skips the batch, or it falls back to the CPU.
+The block only cleans up, or skips the batch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Place,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import nodes as n
+from memlint.rulekit.terms import texts_in, words_in
 
-from memlint.analysis.facts.facts import Facts
-from memlint.rulekit import Diagnostic, Label, Place, Severity, rule
-from memlint.source import nodes as n
-
-_OUT_OF_MEMORY = r"OutOfMemoryError|(?i:out of memory)"
+exempt = Exemptions[n.Arm]()
 
 
-@rule("MEM404", "oom-retry-in-except", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    reported: set[n.Node] = set()
-    for event in sorted([*facts.steps.forwards, *facts.trace.backwards], key=lambda each: each.time):
-        for handler in (each.node for each in event.context.branches() if each.is_handler):
-            site = next(
-                (
-                    each
-                    for each in event.site.call_path()
-                    if each.module is facts.module and handler.contains(each.node)
-                ),
-                None,
+@rule("MEM404", "oom-retry-in-except", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
+    seen: set[n.Node] = set()
+    for event in sorted([*facts.loops.forwards, *facts.trace.backwards], key=lambda each: each.time):
+        for handler in (each.node for each in event.context.branches() if each.is_handler and each.node not in seen):
+            own = (
+                each for each in event.site.call_path() if each.module is facts.module and handler.contains(each.node)
             )
-            if site is None or handler in reported or not isinstance(handler, n.Arm):
+            if (site := next(own, None)) is None or not isinstance(handler, n.Arm):
                 continue
-            if facts.written.mentions(_OUT_OF_MEMORY, handler) and not facts.written.mentions(
-                r"cpu\(|[\"']cpu|clear_frames|__traceback__", handler
+            seen.add(handler)
+            if "OutOfMemoryError" in words_in(handler) or any(
+                "out of memory" in each.lower() for each in texts_in(handler)
             ):
-                reported.add(handler)
-                yield Diagnostic(
+                yield exempt(facts, handler, site) or Diagnostic(
                     site,
                     Severity.WARNING,
                     "this retry runs while the exception still holds the tensors of the failed attempt",
                     "set a flag in the `except` block, and retry after it",
                     [Label(Place(handler.test or handler, facts.module), "the error is caught here")],
                 )
+
+
+@exempt.when("falls-back", "the block falls back to the CPU, or clears the traceback first")
+def falls_back(facts: Facts, handler: n.Arm) -> bool:
+    return not words_in(handler).isdisjoint({"cpu", "clear_frames", "__traceback__"}) or "cpu" in texts_in(handler)

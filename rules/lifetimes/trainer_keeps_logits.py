@@ -35,46 +35,45 @@ and mixtures of experts return a tuple, in which the logits are the first tensor
 
 ## When it stays silent
 
-The model is a classifier. `preprocess_logits_for_metrics`, `batch_eval_metrics` or `predict_with_generate` is set.
+The model is a classifier.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memlint.analysis.events import Call
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.values import (
-    Instance,
-    identities,
-    literal,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import frameworks
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import Call, Instance, Tag, identities, literal, upstream
 
-_CURES = r"preprocess_logits_for_metrics|batch_eval_metrics|predict_with_generate|prediction_loss_only"
+_CURES = ("preprocess_logits_for_metrics", "batch_eval_metrics", "predict_with_generate", "prediction_loss_only")
 _HELP = (
     "reduce them first, so that `compute_metrics` gets token ids in place of logits: "
     "`preprocess_logits_for_metrics=lambda out, _: "
     "next(t for t in (out if isinstance(out, tuple) else [out]) if t.ndim == 3).argmax(-1)`"
 )
+exempt = Exemptions[Call]()
 
 
-@rule("MEM407", "trainer-keeps-logits", "warning or note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    if not facts.written.mentions("compute_metrics") or facts.written.mentions(_CURES):
-        return
+@rule("MEM407", "trainer-keeps-logits", "warning or note", exempt)
+def check(facts: Facts) -> Verdicts:
     for call in _trainers(facts):
         model, metrics = call.argument(0, "model"), call.keywords.get("compute_metrics")
         if model is None or metrics is None or literal(metrics) is None or call.spread:
             continue
         built = upstream(
-            [model], lambda each: each.inputs[:1] if each.op == "peft.get_peft_model" else identities(each)
+            [model], lambda each: each.inputs[:1] if each.made_by.startswith("peft.") else identities(each)
         )
-        if (source := next((each for each in built if frameworks.LANGUAGE_MODEL.fullmatch(each.op)), None)) is not None:
-            is_offloaded = facts.written.mentions("eval_accumulation_steps")
-            yield Diagnostic(
+        if (source := next((each for each in built if Tag.LANGUAGE_MODEL in each.model.tags), None)) is not None:
+            is_offloaded = facts.syntax.says("eval_accumulation_steps")
+            yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE if is_offloaded else Severity.WARNING,
                 "evaluation gathers the logits of every token "
@@ -86,12 +85,19 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 def _trainers(facts: Facts) -> Iterator[Call]:
     """`Seq2SeqTrainer` is left out, as it is mostly told to generate from the command line."""
-    yield from facts.calls("transformers.Trainer", "trl.SFTTrainer")
+    yield from facts.calls_tagged(Tag.GATHERS_LOGITS)
     for call in facts.trace.constructions:
-        of = call.result.of if isinstance(call.result, Instance) else None
-        if (
-            of is not None
-            and "transformers.Trainer" in of.outside_bases
-            and not any(map(of.find, ("prediction_step", "evaluate", "evaluation_loop")))
-        ):
+        bases = call.result.of.outside_bases if isinstance(call.result, Instance) else ()
+        if any(Tag.GATHERS_LOGITS in facts.project.library.call(each).tags for each in bases):
             yield call
+
+
+@exempt.when("logits-are-reduced", f"the file sets one of {', '.join(f'`{each}`' for each in _CURES)}")
+def logits_are_reduced(facts: Facts, trainer: Call) -> bool:
+    return facts.syntax.says(*_CURES)
+
+
+@exempt.when("own-evaluation", "a subclass evaluates in its own way")
+def own_evaluation(facts: Facts, trainer: Call) -> bool:
+    methods = ("prediction_step", "evaluate", "evaluation_loop")
+    return isinstance(trainer.result, Instance) and any(map(trainer.result.of.find, methods))

@@ -34,43 +34,63 @@ class Model(lightning.LightningModule):
 
 ## When it stays silent
 
-The project clears or replaces the list anywhere outside a constructor. It holds plain numbers. Only `test_step` or
-`predict_step` fills it, as those run once.
+The list holds plain numbers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts import retention
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.growth import is_ever_reset
-from memlint.analysis.facts.retention import Way
-from memlint.analysis.facts.steps import is_called_each_step
-from memlint.analysis.values import (
-    Instance,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.rulekit.terms import (
+    Accumulation,
+    Kind,
+    Op,
+    Retention,
+    Value,
+    is_called_each_step,
+    is_ever_reset,
+    retention,
+)
+
+exempt = Exemptions[Retention]()
 
 
-@rule("MEM402", "uncleared-epoch-state", "warning", comes_before=("MEM401",))
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for kept in retention.through_containers(
-        facts.trace, lambda value: value.context.root.hook is not None and value.kind is not Kind.PLAIN
-    ):
-        root = kept.site.context.root
-        is_step = root.function is not None and root.function.name.name in ("training_step", "validation_step")
-        is_attribute = any(isinstance(cell.holder, Instance) and cell.holder.of.is_lightning for cell in kept.cells)
-        if is_step and is_attribute and is_called_each_step(kept.loop) and kept.way is Way.STORED:
-            is_list = kept.contents[0].op == "list" and any(
-                each.kind is not Kind.PLAIN
-                for each in (kept.term.inputs if kept.term.op == "snapshot" else [kept.term])
+@rule("MEM402", "uncleared-epoch-state", "warning", exempt, comes_before=("MEM401",))
+def check(facts: Facts) -> Verdicts:
+    for kept in retention.through_containers(facts.trace, _is_data_of_a_hook):
+        root = kept.loop.context.root
+        is_attribute = root.frame is not None and any(cell.holder is root.frame.receiver for cell in kept.cells)
+        if (
+            is_attribute
+            and is_called_each_step(kept.loop)
+            and kept.how is Accumulation.STORED
+            and kept.contents[0].op is Op.LIST
+        ):
+            yield exempt(facts, kept, kept.site) or Diagnostic(
+                kept.site,
+                Severity.WARNING,
+                f"`{kept.holder_text}` is never emptied, so it grows with every epoch",
+                f"call `{kept.holder_text}.clear()` at the end of the epoch",
             )
-            if is_list and not is_ever_reset(facts, kept):
-                yield Diagnostic(
-                    kept.site,
-                    Severity.WARNING,
-                    f"`{kept.holder_text}` is never emptied, so it grows with every epoch",
-                    f"call `{kept.holder_text}.clear()` at the end of the epoch",
-                )
+
+
+def _is_data_of_a_hook(value: Value) -> bool:
+    parts = value.inputs if value.op is Op.SNAPSHOT else [value]
+    return value.context.root.hook is not None and any(each.kind is not Kind.PLAIN for each in parts)
+
+
+@exempt.when("runs-once", "only a hook that runs for one epoch fills it, such as `test_step`")
+def runs_once(facts: Facts, kept: Retention) -> bool:
+    hook = kept.loop.context.root.hook
+    return hook is not None and hook.once
+
+
+@exempt.when("emptied", "the project clears or replaces the list, outside a constructor")
+def emptied(facts: Facts, kept: Retention) -> bool:
+    return is_ever_reset(facts, kept)

@@ -9,19 +9,21 @@ slight, and a warning otherwise.
 ## When it stays silent
 
 The holder stops growing, or holds only the parts of one step. It grows by less than 2 KiB a step on the device, or
-4 KiB on the host. It collects on the host for one epoch only, during evaluation or by less than 32 MiB. `memlint check`
-never reports it.
+4 KiB on the host. It collects on the host for one epoch only, by less than 32 MiB in training or 512 MiB in evaluation.
+`memlint check` never reports it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from memlint.rulekit import (
+    Exemptions,
+    Facts,
+    Verdicts,
+    rule,
+)
 
-from memlint.analysis.facts.facts import Facts
-from memlint.rulekit import Diagnostic, rule
 
-
-@rule("MEM901", "measured-leak", "error, warning or note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM901", "measured-leak", "error, warning or note", Exemptions())
+def check(facts: Facts) -> Verdicts:
     """Only a run can find it."""
     return iter(())

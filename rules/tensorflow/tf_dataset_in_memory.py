@@ -19,27 +19,38 @@ dataset = tf.data.Dataset.from_tensor_slices(paths).map(tf.io.read_file)
 
 ## When it stays silent
 
-The tensor holds file names, a table, or one of the small data sets that come with Keras.
+The tensor holds file names.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import Tag, Value, extents
 
-from memlint.analysis.facts import extents
-from memlint.analysis.facts.facts import Facts
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+exempt = Exemptions[Value]()
 
 
-@rule("MEM504", "tf-dataset-in-memory", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM504", "tf-dataset-in-memory", "note", exempt)
+def check(facts: Facts) -> Verdicts:
     for call in facts.calls("tensorflow.data.Dataset.from_tensor_slices", "tensorflow.constant"):
-        source = extents.loaded_whole(call.arguments[0]) if call.arguments else None
-        if source is not None and not source.op.startswith(("pandas.", "keras.")):
-            yield Diagnostic(
+        if call.arguments and (source := extents.loaded_whole(call.arguments[0])) is not None:
+            yield exempt(facts, source, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "the whole array is copied into one tensor",
                 "slice file names and load in `map`, or use `from_generator`",
                 [Label(source.site, "it is loaded here")],
             )
+
+
+@exempt.when("small-data", "the data is a table, or one of the small data sets that come with Keras")
+def small_data(facts: Facts, source: Value) -> bool:
+    return not source.model.tags.isdisjoint({Tag.READS_TABLE, Tag.BUNDLED_DATA})

@@ -26,40 +26,50 @@ def search(x, y, widths):
 
 ## When it stays silent
 
-The loop only adds layers, or has at most five literal passes. The file calls `clear_session`.
+The loop only adds layers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import has_few_passes, written_loops
-from memlint.analysis.values import (
-    Instance,
-    options,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import tensorflow
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import Loop, Tag, has_few_passes, options, written_loops
+
+exempt = Exemptions[Loop]()
 
 
-@rule("MEM501", "tf-model-in-loop", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    if facts.written.mentions("clear_session") or "clear_session" in facts.trace.calls:
-        return
+@rule("MEM501", "tf-model-in-loop", "note", exempt)
+def check(facts: Facts) -> Verdicts:
     for fit in facts.method_calls("fit", "fit_generator", "train_on_batch"):
         for model in options(fit.receiver) if fit.receiver is not None else ():
             loop = next((each for each in written_loops(model.context) if each.encloses(fit.context)), None)
-            if (
-                loop is not None
-                and not has_few_passes(loop)
-                and tensorflow.is_model(model.op, model.of.outside_bases if isinstance(model, Instance) else ())
-            ):
-                site = model.site.within(loop.context.frame)
-                yield Diagnostic(
-                    site,
+            if loop is not None and facts.has_tag(model, Tag.KERAS_MODEL):
+                path = [
+                    each
+                    for each in model.site.call_path()
+                    if loop.encloses(each.context) and each.node is not loop.node
+                ]
+                yield exempt(facts, loop, path[-1]) or Diagnostic(
+                    path[-1],
                     Severity.NOTE,
                     "each pass builds a new Keras model, and Keras keeps state for all the earlier ones",
                     "call `keras.backend.clear_session()` at the top of the loop",
                     [Label(fit.site, "it is fitted here")],
                 )
+
+
+@exempt.when("session-is-cleared", "the file, or what it calls, uses `clear_session`")
+def session_is_cleared(facts: Facts, loop: Loop) -> bool:
+    return facts.module.mentions("clear_session") or bool(facts.trace.named("clear_session"))
+
+
+@exempt.when("few-passes", "the loop has at most five literal passes")
+def few_passes(facts: Facts, loop: Loop) -> bool:
+    return has_few_passes(loop)

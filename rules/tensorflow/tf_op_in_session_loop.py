@@ -26,38 +26,44 @@ def predict(logits, x, batches):
 
 ## When it stays silent
 
-The operations are built before the loop, or the loop makes a new graph or session in each pass. The loop goes over
-variables, once each.
+The operations are built before the loop, or the loop makes a new session in each pass.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from typing import NamedTuple
 
-from memlint.analysis.context import Loop
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import has_few_passes, written_loops
-from memlint.analysis.values import (
-    Container,
-    birth,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import tensorflow
-from memlint.rulekit import Diagnostic, Label, Severity, rule
+from memlint.rulekit.terms import Call, Container, Loop, Op, Tag, Value, birth, has_few_passes, upstream, written_loops
+
+_ADD_NO_NODE = re.compile(r"get_\w*|\w*initiali\w*|(trainable|global|local|all)_\w*variables")
+exempt = Exemptions["Run"]()
 
 
-@rule("MEM502", "tf-op-in-session-loop", "error")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+class Run(NamedTuple):
+    call: Call
+    loop: Loop
+    created: list[Value]
+
+
+@rule("MEM502", "tf-op-in-session-loop", "error", exempt)
+def check(facts: Facts) -> Verdicts:
     for run in facts.method_calls("run"):
         loop = next((each for each in written_loops(run.context) if not has_few_passes(each)), None)
-        if loop is None or run.receiver is None or not run.arguments or loop.encloses(birth(run.receiver)):
+        if loop is None or run.receiver is None or loop.encloses(birth(run.receiver)):
             continue
         fetched = upstream(run.arguments[:1], lambda each: each.inputs if isinstance(each, Container) else ())
-        created = [each for each in fetched if tensorflow.creates_op(each.op) and loop.encloses(each.context)]
-        resets = [each for each in facts.trace.calls.get("reset_default_graph", ()) if loop.encloses(each.context)]
-        is_per_variable = any(each.inputs and each.inputs[0].op == "element" for each in created)
-        if created and not resets and not is_per_variable and run.context.is_always_run_by(loop) | _is_fed(facts, loop):
-            yield Diagnostic(
+        if created := [each for each in fetched if _adds_a_node(each) and loop.encloses(each.context)]:
+            yield exempt(facts, Run(run, loop, created), created[0].site) or Diagnostic(
                 created[0].site,
                 Severity.ERROR,
                 "this adds a node to the graph on every pass, and none is ever freed",
@@ -66,5 +72,21 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
             )
 
 
-def _is_fed(facts: Facts, loop: Loop) -> bool:
-    return any(loop.encloses(each.context) and len(each.values) > 1 for each in facts.method_calls("run"))
+def _adds_a_node(value: Value) -> bool:
+    return Tag.GRAPH_OPERATION in value.model.tags and not _ADD_NO_NODE.fullmatch(value.made_by.rpartition(".")[2])
+
+
+@exempt.when("new-graph", "each pass starts a new graph")
+def new_graph(facts: Facts, run: Run) -> bool:
+    return bool(facts.trace.named_inside(run.loop, "reset_default_graph"))
+
+
+@exempt.when("once-for-each", "the loop goes over variables, once each")
+def once_for_each(facts: Facts, run: Run) -> bool:
+    return any(each.inputs and each.inputs[0].op is Op.ELEMENT for each in run.created)
+
+
+@exempt.when("conditional", "it stands under a condition, in a loop that feeds no data")
+def conditional(facts: Facts, run: Run) -> bool:
+    is_fed = any(len(each.values) > 1 for each in facts.method_calls("run", inside=run.loop))
+    return not is_fed and not run.call.context.is_always_run_by(run.loop)

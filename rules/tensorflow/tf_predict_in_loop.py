@@ -23,46 +23,40 @@ for frame in frames:
 
 ## When it stays silent
 
-The object is not known to be a Keras model. The input is the same in each pass, or the loop also fits the model.
+The object is not known to be a Keras model. The input is the same in each pass.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
-from memlint.analysis.values import (
-    Instance,
-    birth,
-    options,
-    plain,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import tensorflow
-from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.rulekit.terms import Loop, Tag, birth, options, plain, written_loops
+
+exempt = Exemptions[Loop]()
 
 
-@rule("MEM503", "tf-predict-in-loop", "note")
-def check(facts: Facts) -> Iterator[Diagnostic]:
+@rule("MEM503", "tf-predict-in-loop", "note", exempt)
+def check(facts: Facts) -> Verdicts:
     for call in facts.method_calls("predict"):
         loop = next(written_loops(call.context), None)
         if loop is None or call.receiver is None or not call.arguments:
             continue
-        models = [
-            each
-            for each in options(call.receiver)
-            if tensorflow.is_model(each.op, each.of.outside_bases if isinstance(each, Instance) else ())
-        ]
-        is_epoch = any(loop.encloses(each.context) for each in facts.method_calls("fit"))
-        if (
-            models
-            and not loop.encloses(birth(models[0]))
-            and not is_epoch
-            and loop.encloses(plain(call.arguments[0]).context)
-        ):
-            yield Diagnostic(
+        models = [each for each in options(call.receiver) if facts.has_tag(each, Tag.KERAS_MODEL)]
+        if models and not loop.encloses(birth(models[0])) and loop.encloses(plain(call.arguments[0]).context):
+            yield exempt(facts, loop, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "`predict` sets up a whole data pipeline on every pass of the loop",
                 "call the model itself: `model(x, training=False)`",
             )
+
+
+@exempt.when("epochs", "the loop also fits the model")
+def epochs(facts: Facts, loop: Loop) -> bool:
+    return bool(facts.method_calls("fit", inside=loop))

@@ -30,57 +30,41 @@ for step in tf.range(10_000):
 
 ## When it stays silent
 
-The arguments are tensors or constants. The function has an `input_signature`. Each pass makes a model of its own.
+The arguments are tensors or constants. Each pass makes a model of its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from memlint.analysis.context import Loop
-from memlint.analysis.events import Call
-from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.steps import written_loops
-from memlint.analysis.values import (
-    Closure,
-    upstream,
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Severity,
+    Verdicts,
+    rule,
 )
-from memlint.knowledge import tensorflow
-from memlint.knowledge.libraries import Kind
-from memlint.rulekit import Diagnostic, Severity, rule
+from memlint.rulekit.terms import Call, Closure, Kind, Loop, Op, upstream, words_in, written_loops
+from memlint.rulekit.terms import nodes as n
+
+_FUNCTION = "tensorflow.function"
+exempt = Exemptions[n.Expression]()
 
 
-@rule("MEM505", "tf-retracing", "warning")
-def check(facts: Facts) -> Iterator[Diagnostic]:
-    for call in facts.calls(tensorflow.FUNCTION):
+@rule("MEM505", "tf-retracing", "warning", exempt)
+def check(facts: Facts) -> Verdicts:
+    for call in facts.calls(_FUNCTION):
         loop = next(written_loops(call.context), None)
-        body = call.argument(0, "func")
-        if (
-            loop is not None
-            and isinstance(body, Closure)
-            and call.context.is_always_run_by(loop)
-            and _is_called_once_a_pass(facts, call, loop)
-        ):
-            yield Diagnostic(
-                call.site,
-                Severity.WARNING,
-                "a new `tf.function` is made and traced on every pass",
-                "create it once, before the loop",
-            )
-    traced = {
-        function
-        for function, decorator in facts.written.decorated_with([tensorflow.FUNCTION])
-        if not facts.written.mentions("input_signature", decorator)
-    }
+        is_made_anew = (
+            loop is not None and isinstance(call.argument(0, "func"), Closure) and call.context.is_always_run_by(loop)
+        )
+        if loop is not None and is_made_anew and _is_called_once_a_pass(facts, call, loop):
+            message = "a new `tf.function` is made and traced on every pass"
+            yield Diagnostic(call.site, Severity.WARNING, message, "create it once, before the loop")
+    traced = dict(facts.syntax.decorated_with([_FUNCTION]))
     for call in facts.trace.followed if traced else ():
         is_traced_itself = any(frame.function in traced for frame in call.context.frames())
-        if (
-            call.followed in traced
-            and call.context.root.counts
-            and not is_traced_itself
-            and (loop := _counted_by(call))
-        ):
-            yield Diagnostic(
+        if call.followed in traced and call.context.root.counts and not is_traced_itself and _is_given_a_counter(call):
+            yield exempt(facts, traced[call.followed], call.site) or Diagnostic(
                 call.site,
                 Severity.WARNING,
                 "a Python number that changes on every pass makes this `tf.function` trace a new graph each time",
@@ -89,14 +73,19 @@ def check(facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _is_called_once_a_pass(facts: Facts, made: Call, loop: Loop) -> bool:
-    uses = [each for each in facts.trace.applications if each.receiver is made.result]
+    uses = [each for each in facts.trace.inside(loop, facts.trace.applications) if each.receiver is made.result]
     return any(next(written_loops(each.context), None) is loop for each in uses)
 
 
-def _counted_by(call: Call) -> Loop | None:
-    """The loop whose counter is an argument, perhaps after some arithmetic."""
+def _is_given_a_counter(call: Call) -> bool:
+    """Perhaps after some arithmetic."""
     numbers = upstream(
         [each for each in call.values if each.kind is Kind.PLAIN],
         lambda each: each.inputs if each.op in ("add", "sub", "mul", "div") else (),
     )
-    return next((each.context.loop for each in numbers if each.op == "counter"), None)
+    return any(each.op is Op.COUNTER and each.context.loop for each in numbers)
+
+
+@exempt.when("input-signature", "the function has an `input_signature`, so numbers become tensors")
+def input_signature(facts: Facts, decorator: n.Expression) -> bool:
+    return "input_signature" in words_in(decorator)

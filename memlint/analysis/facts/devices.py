@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from memlint.analysis.events import Call, Trace
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
     Choice,
@@ -14,13 +15,15 @@ from memlint.analysis.values import (
     Link,
     Reference,
     Value,
+    all_inputs,
     identities,
     literal,
     nearby,
     owners,
     plain,
 )
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
+from memlint.source import nodes as n
 
 
 class Device(Enum):
@@ -51,6 +54,14 @@ class Devices:
         moved = [each for each in results if each.kind in (Kind.TENSOR, Kind.UNKNOWN) and each.link is not Link.APPLIED]
         return [each for each in dict.fromkeys(moved) if each.call and destination(each.call) is Device.ACCELERATOR]
 
+    @cached_property
+    def moves_at(self) -> dict[n.Node, list[Value]]:
+        """For every caller."""
+        found: dict[n.Node, list[Value]] = {}
+        for move in self.moves:
+            found.setdefault(move.node, []).append(move)
+        return found
+
     def _undecided_inputs(self, value: Value) -> Sequence[Value]:
         if self._decided(value) is not None or value.kind in (Kind.PLAIN, Kind.MODULE, Kind.CALLABLE):
             return ()
@@ -58,14 +69,14 @@ class Devices:
             return ()
         if isinstance(value, Choice) and any(self._decided(each) is Device.HOST for each in value.inputs):
             return ()
-        return [*value.inputs, value.rest] if value.rest else value.inputs
+        return all_inputs(value)
 
     def _decided(self, value: Value) -> Device | None:
         if value.kind is Kind.ARRAY:
             return Device.HOST
-        if value.op == "parameter":
+        if value.op is Op.PARAMETER:
             hook = value.context.root.hook
-            return Device.ACCELERATOR if hook and hook.each_batch and value.context.frame.caller is None else None
+            return Device.ACCELERATOR if hook and hook.is_step and value.context.frame.caller is None else None
         call = value.call
         if call is None or call.node is not value.node:
             return None
@@ -75,7 +86,7 @@ class Devices:
 
     @cached_property
     def _moved_modules(self) -> set[Value]:
-        calls = [call for name in ("to", "cuda") for call in self._trace.calls.get(name, ())]
+        calls = [call for name in ("to", "cuda") for call in self._trace.named(name)]
         moved = [each.receiver for each in calls if each.receiver and destination(each) is Device.ACCELERATOR]
         return {each for receiver in moved for each in identities(receiver)}
 
@@ -102,13 +113,13 @@ def device_named(value: Value | None) -> Device | None:
 def _alternatives(value: Value) -> Sequence[Value]:
     if isinstance(value, Choice | Carried):
         return value.inputs
-    return value.inputs[:1] if value.op == "torch.device" else ()
+    return value.inputs[:1] if value.made_by == "torch.device" else ()
 
 
 def _named(value: Value) -> Device | None:
     value = plain(value)
     if isinstance(value, Constant):
         return None if value.value is None else Device.HOST if value.value == "cpu" else Device.ACCELERATOR
-    if isinstance(value, Reference) or value.op == "dtype" or "dtype" in str(value.key):
+    if isinstance(value, Reference) or value.op is Op.DTYPE or "dtype" in str(value.key):
         return None
     return Device.HOST if literal(value.default) == "cpu" else Device.ACCELERATOR

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from memlint.analysis import hints
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Trace
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.values import Carried, Choice, Container, Link, Value, given_name, identity, upstream
-from memlint.knowledge import hints, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.analysis.ops import Op
+from memlint.analysis.values import (
+    Carried,
+    Choice,
+    Container,
+    Link,
+    Value,
+    all_inputs,
+    given_name,
+    identity,
+    upstream,
+)
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind
 
 _LONGEST_CHAIN = 6
 _PICK_A_CLASS = ("argmax", "max", "softmax", "topk")
-_UNEXPLAINED = frozenset({"parameter", "unknown", "element"})
+_UNEXPLAINED = frozenset({Op.PARAMETER, Op.UNKNOWN, Op.ELEMENT})
 _MAY_BE_TENSOR = (Kind.UNKNOWN, Kind.TENSOR, Kind.CONTAINER)
-_COLLECTS_TERMS = frozenset({"add", "cat", "stack", "values", "snapshot"})
+_COLLECTS_TERMS = frozenset({"add", "cat", "stack", Op.VALUES, Op.SNAPSHOT})
 
 
 def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
@@ -25,7 +36,7 @@ def proven_attached(trace: Trace, roles: Roles) -> list[Value]:
     for backward in trace.backwards:
         proof.start_at(objectives_of(backward))
     scores = class_scores(trace)
-    stripped = [each.inputs[0] for each in scores if each.op == "data"]
+    stripped = [each.inputs[0] for each in scores if each.op is Op.DATA]
     for value in (*trace.detached, *stripped, *filter(_is_result_on_device, scores)):
         proof.suspect_model_behind(value)
     return list(proof.proven)
@@ -52,14 +63,14 @@ class _Proof:
         for value, is_term in pending:
             if value in self.proven or value.kind not in _MAY_BE_TENSOR:
                 continue
-            if (value.link is Link.CUT and value.op not in _UNEXPLAINED) or value.op in ("later", "missing"):
+            if (value.link is Link.CUT and value.op not in _UNEXPLAINED) or value.op in (Op.LATER, Op.MISSING):
                 continue
             if value.link is not Link.SAME and value.context.grad is Grad.OFF:
                 continue
             self.proven[value] = None
-            is_term = is_term and operations.EFFECTS.get(value.op) is not Effect.LOSS
+            is_term = is_term and value.effect is not Effect.LOSS
             causes = self._causes(value, is_term)
-            stays_a_term = is_term and (operations.EFFECTS.get(value.op) is not Effect.REDUCE)
+            stays_a_term = is_term and (value.effect is not Effect.REDUCE)
             pending += [(each, stays_a_term or each.op in _COLLECTS_TERMS - {"add"}) for each in causes]
 
     def suspect_model_behind(self, detached: Value) -> None:
@@ -70,7 +81,7 @@ class _Proof:
         for _ in range(_LONGEST_CHAIN):
             call = detached.call
             if detached.link is Link.APPLIED and call is not None and call.receiver is not None:
-                if call.values and identity(call.receiver).op == "parameter" and not self._may_record(call.values[0]):
+                if call.values and identity(call.receiver).op is Op.PARAMETER and not self._may_record(call.values[0]):
                     self._roles.suspect(call)
                 return
             causes = [] if detached.link is Link.CUT else [each for each in detached.inputs if self._may_record(each)]
@@ -86,9 +97,9 @@ class _Proof:
             return self._causes_of_application(value)
         if value.link in (Link.OPAQUE, Link.CUT):
             return ()
-        if operations.EFFECTS.get(value.op) is Effect.LOSS:
+        if value.effect is Effect.LOSS:
             return [each for each in value.inputs[:1] if self._may_record(each)]
-        inputs = [*value.inputs, value.rest] if value.rest else value.inputs
+        inputs = all_inputs(value)
         possible = [each for each in inputs if self._may_record(each)]
         if value.op == "div" and possible == list(inputs[1:]):
             return ()  # a divisor is a count, so the graph comes from out of view
@@ -114,10 +125,10 @@ class _Proof:
     def _may_record(self, value: Value) -> bool:
         seen = []
         for each in upstream([value], self._open_inputs):
-            is_call = each.link is Link.APPLIED or (each.link is Link.OPAQUE and each.op == "call")
+            is_call = each.link is Link.APPLIED or (each.link is Link.OPAQUE and each.op is Op.CALL)
             if (
                 each.requires_grad
-                or each.op in ("activation", "hooked")
+                or each.op in (Op.ACTIVATION, Op.HOOKED)
                 or (is_call and each.context.grad is not Grad.OFF)
             ):
                 return True

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from memlint.analysis import hints
 from memlint.analysis.context import Frame, Site
 from memlint.analysis.events import Call
-from memlint.analysis.facts.steps import varies_with, written_loops
+from memlint.analysis.facts.dataflow import Dataflow
+from memlint.analysis.facts.loops import varies_with, written_loops
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
     Choice,
@@ -18,19 +20,18 @@ from memlint.analysis.values import (
     Link,
     Reference,
     Value,
+    all_inputs,
+    key_name,
     literal,
     nearby,
     options,
     plain,
     upstream,
 )
-from memlint.knowledge import data, hints, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models import operations, torch_names
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
-
-if TYPE_CHECKING:
-    from memlint.analysis.facts.facts import Facts
 
 _KEEPS_ROWS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE, Effect.MASK)
 _DATA_ATTRIBUTES = ("data", "train_data", "test_data", "tensors")
@@ -39,20 +40,19 @@ _DATA_ATTRIBUTES = ("data", "train_data", "test_data", "tensors")
 def same_rows(value: Value) -> Sequence[Value]:
     """The inputs of which it holds every sample."""
     if isinstance(value, Container):
-        return [*value.inputs, value.rest] if value.rest else value.inputs
-    if isinstance(value, Choice | Carried) or value.op == "snapshot":
+        return all_inputs(value)
+    if isinstance(value, Choice | Carried) or value.op is Op.SNAPSHOT:
         return value.inputs
-    if value.op == "index":
+    if value.op is Op.INDEX:
         return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
-    if value.op == "part":
+    if value.op is Op.PART:
         is_of_data = bool(value.inputs) and plain(value.inputs[0]).kind is not Kind.DATASET
         return value.inputs if is_of_data and not _is_one_row(value) else ()
     if value.op in operations.SPLITS:
         return ()
-    is_conversion = value.op in data.KEEPS_EVERY_ROW or value.op in data.ARRAY_CONCATENATIONS
-    if is_conversion or value.op == "data" or operations.EFFECTS.get(value.op) in _KEEPS_ROWS:
+    if Tag.KEEPS_ROWS in value.model.tags or value.op is Op.DATA or value.effect in _KEEPS_ROWS:
         return [each for each in value.inputs if each.kind is not Kind.PLAIN]
-    return value.inputs[:1] if value.call is not None and value.call.method in data.ROW_KEEPING_METHODS else ()
+    return value.inputs[:1] if value.call is not None and Tag.KEEPS_ROWS in value.call.model.tags else ()
 
 
 def _is_one_row(part: Value) -> bool:
@@ -60,38 +60,40 @@ def _is_one_row(part: Value) -> bool:
     whole = plain(part.inputs[0])
     if not isinstance(part.key, Item) or not isinstance(part.key.index_, int) or not isinstance(part.node, n.Subscript):
         return False
-    return part.key.index_ > 1 or whole.op in data.ARRAY_READERS or whole.key in ("data", "train_data", "test_data")
+    return (
+        part.key.index_ > 1 or Tag.READS_ARRAY in whole.model.tags or whole.key in ("data", "train_data", "test_data")
+    )
 
 
 def _takes_every_row(index: Value) -> bool:
-    first = index.inputs[0] if index.op == "tuple" and index.inputs else index
+    first = index.inputs[0] if index.op is Op.TUPLE and index.inputs else index
     if isinstance(first, Constant):
         return first.value is ... or first.value is None
-    return first.op == "slice" and all(literal(each) is None for each in first.inputs)
+    return first.op is Op.SLICE and all(literal(each) is None for each in first.inputs)
 
 
 def sources(value: Value) -> list[Value]:
     return [
         each
         for each in nearby([value], same_rows)
-        if (not same_rows(each) and each.kind is not Kind.PLAIN) or data.SMALL_DATA.fullmatch(each.op)
+        if (not same_rows(each) and each.kind is not Kind.PLAIN) or Tag.TOY_DATA in each.model.tags
     ]
 
 
 def loaded_whole(value: Value) -> Value | None:
     """The call that read, or the attribute that holds, the data set which `value` is all of."""
     for each in sources(value):
-        if (each.op in data.ARRAY_READERS and not _is_mapped(each)) or data.KERAS_DATA.fullmatch(each.op):
+        if Tag.READS_ARRAY in each.model.tags and not _is_mapped(each):
             return each
         if (
-            each.op == "part"
+            each.op is Op.PART
             and each.key in _DATA_ATTRIBUTES
             and each.inputs
             and plain(each.inputs[0]).kind is Kind.DATASET
         ):
             return each
         is_collected = any(not loop.encloses(value.context) for loop in written_loops(each.context))
-        if each.op in data.SAMPLE_READERS and is_collected:
+        if Tag.READS_SAMPLE in each.model.tags and is_collected:
             return each
     return None
 
@@ -102,20 +104,15 @@ def _is_mapped(read: Value) -> bool:
 
 def is_small(value: Value) -> bool:
     """Toy data, made-up numbers, or labels and token ids."""
-    if any(
-        operations.EFFECTS.get(each.op) is Effect.MASK or _is_integer_tensor(each)
-        for each in nearby([value], same_rows)
-    ):
+    if any(each.effect is Effect.MASK or _is_integer_tensor(each) for each in nearby([value], same_rows)):
         return True
-    keys = [each.key.index_ if isinstance(each.key, Item) else each.key for each in nearby([value], same_rows)]
+    keys = [key_name(each) for each in nearby([value], same_rows)]
     if any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
         return True
     found = [each for each in sources(value) if not isinstance(each, Container)]
     return all(
-        data.SMALL_DATA.fullmatch(each.op)
-        or each.op.startswith("numpy.random.")
-        or each.op in ("numpy.arange", "numpy.linspace")
-        or operations.EFFECTS.get(each.op) in (Effect.CREATE, Effect.REDUCE, Effect.INDICES)
+        Tag.TOY_DATA in each.model.tags
+        or each.effect in (Effect.CREATE, Effect.REDUCE, Effect.INDICES)
         or hints.suggests(each.key, hints.LABELS)
         for each in found
     )
@@ -128,21 +125,21 @@ def _is_integer_tensor(value: Value) -> bool:
     return any(name.rpartition(".")[2] in operations.INTEGER_TYPES for name in names)
 
 
-def batchings(facts: Facts) -> Iterator[tuple[Value, Site]]:
+def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site]]:
     """Each value that batches are drawn from, with the place where that happens."""
-    for call in facts.calls(data.TENSOR_DATASET):
+    for call in flow.calls(torch_names.TENSOR_DATASET):
         yield from ((each, call.site) for each in call.arguments)
-    for call in facts.calls(data.DATA_LOADER):
+    for call in flow.calls(torch_names.DATA_LOADER):
         if (dataset := call.argument(0, "dataset")) is not None and plain(dataset).kind is not Kind.DATASET:
             yield dataset, call.site
-    fed = set(upstream([value for call in facts.steps.forwards for value in call.values], _feeding))
-    for piece in facts.trace.indexed:
+    fed = set(upstream([value for call in flow.loops.forwards for value in call.values], _feeding))
+    for piece in flow.trace.indexed:
         if piece.owner is None or piece.index is None or not piece.context.root.counts:
             continue
         if is_sample_access(piece.context.frame):
-            if any(each.op == "parameter" for each in nearby([piece.index], lambda each: each.inputs)):
+            if any(each.op is Op.PARAMETER for each in nearby([piece.index], lambda each: each.inputs)):
                 yield piece.owner, piece.site
-        elif _is_batch_of(facts, piece, piece in fed):
+        elif _is_batch_of(flow, piece, piece in fed):
             yield piece.owner, piece.site
 
 
@@ -150,21 +147,21 @@ def _feeding(value: Value) -> Sequence[Value]:
     return () if value.link is Link.APPLIED else value.inputs
 
 
-def _is_batch_of(facts: Facts, piece: Value, is_fed: bool) -> bool:
+def _is_batch_of(flow: Dataflow, piece: Value, is_fed: bool) -> bool:
     assert piece.owner is not None and piece.index is not None
-    loop = next((each for each in written_loops(piece.context) if facts.steps.trains(each)), None)
+    loop = next((each for each in written_loops(piece.context) if flow.loops.trains(each)), None)
     if loop is None or piece.context.forward is not None or loop.encloses(plain(piece.owner).context):
         return False
     if loaded_whole(piece.owner) is not None:
-        is_drawn = varies_with(piece.index, loop) or "random" in piece.index.op
-        return is_drawn and (is_fed or piece in facts.fates.differentiated)
-    return is_fed and piece.index.op == "slice" and varies_with(piece.index, loop) and is_handed_in(piece.owner)
+        is_drawn = varies_with(piece.index, loop) or "rand" in piece.index.made_by
+        return is_drawn and (is_fed or piece in flow.escapes.differentiated)
+    return is_fed and piece.index.op is Op.SLICE and varies_with(piece.index, loop) and is_handed_in(piece.owner)
 
 
 def is_handed_in(value: Value) -> bool:
     """It is made from an argument, not from a batch or a model's output."""
     found = sources(value)
-    return bool(found) and all(each.op == "parameter" for each in found)
+    return bool(found) and all(each.op is Op.PARAMETER for each in found)
 
 
 def is_sample_access(frame: Frame) -> bool:
@@ -182,6 +179,12 @@ def is_in_dataset_constructor(site: Site) -> bool:
 def is_whole_as_one_batch(loader: Call) -> bool:
     """`DataLoader(d, batch_size=len(d))`."""
     dataset, size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
-    if dataset is None or size is None or size.op != "len" or not size.inputs or not isinstance(loader.node, n.Call):
+    if (
+        dataset is None
+        or size is None
+        or size.op is not Op.LEN
+        or not size.inputs
+        or not isinstance(loader.node, n.Call)
+    ):
         return False
     return options(size.inputs[0]) == options(dataset)

@@ -8,11 +8,13 @@ from enum import Enum, auto
 
 from memlint.analysis.context import Context, Frame, Loop, Repetition, Site
 from memlint.analysis.events import Insert, Insertion, Trace
-from memlint.analysis.facts.steps import is_in_last_pass, repeating, varies_with
+from memlint.analysis.facts.loops import is_in_last_pass, repeating, varies_with
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
     Cell,
     Choice,
+    Comparison,
     Container,
     Link,
     Value,
@@ -23,18 +25,17 @@ from memlint.analysis.values import (
     plain,
     upstream,
 )
-from memlint.knowledge import operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 Parents = Callable[[Value], Sequence[Value]]
 FEW_ITEMS = 16
 """A deque or a loop with a limit up to this is bounded."""
-_BLENDING = frozenset({"add", "sub", "mul", "div", "lerp", "neg", "copy", "operands"})
+_BLENDING = frozenset({"add", "sub", "mul", "div", "lerp", "neg", Op.COPY, Op.OPERANDS})
 
 
-class Way(Enum):
+class Accumulation(Enum):
     SUMMED = auto()
     STORED = auto()
     FED_BACK = auto()
@@ -43,7 +44,7 @@ class Way(Enum):
 
 @dataclass(eq=False)
 class Retention:
-    way: Way
+    how: Accumulation
     loop: Loop
     site: Site
     """The assignment's target, or the call that stores."""
@@ -92,25 +93,25 @@ def _cycle_through(carried: Carried, parents: Parents) -> Iterator[Retention]:
         return
     writes = [each for each in carried.cell.writes if loop.encloses(each.context)]
     continued = _paths([each.value for each in writes], carried, inside)
-    is_reset = any(each.value not in continued and not _initializes(each) for each in writes)
+    is_reset = any(each.value not in continued and not _initializes(each, carried.cell) for each in writes)
     first_writes: dict[Value, Write] = {}
     for write in writes:
         for value in list(upstream([write.value], lambda each: () if each in first_writes else inside(each))):
             first_writes.setdefault(value, write)
-    way = _way_of(cycle)
+    how = _accumulation_of(cycle)
     contents = [carried, carried.back]
     joints = [each for each in cycle if each.link in (Link.COMPUTED, Link.APPLIED) or each.op == "cat"]
     for joint in joints:
         if (kept := first_writes.get(joint)) is not None:
-            for term in [joint] if way is Way.FED_BACK else _terms_of(joint, cycle, parents):
-                yield Retention(way, loop, kept.site, kept.node, term, contents, [carried.cell], is_reset, joint)
+            for term in [joint] if how is Accumulation.FED_BACK else _terms_of(joint, cycle, parents):
+                yield Retention(how, loop, kept.site, kept.node, term, contents, [carried.cell], is_reset, joint)
 
 
 def _terms_of(joint: Value, cycle: dict[Value, None], parents: Parents) -> list[Value]:
     operands = [
         each for operand in parents(joint) for each in (parents(operand) if _is_list_on(operand, cycle) else [operand])
     ]
-    return [each for each in operands if each not in cycle and each.op != "rest"]
+    return [each for each in operands if each not in cycle and each.op is not Op.REST]
 
 
 def _is_list_on(value: Value, cycle: dict[Value, None]) -> bool:
@@ -126,22 +127,24 @@ def _paths(ends: list[Value], start: Value, parents: Parents) -> dict[Value, Non
     return dict.fromkeys(upstream([start], lambda each: children.get(each, ()))) if start in children else {}
 
 
-def _way_of(cycle: dict[Value, None]) -> Way:
+def _accumulation_of(cycle: dict[Value, None]) -> Accumulation:
     computed = [each for each in cycle if each.link is not Link.SAME or each.op == "cat"]
-    changing = [each.op for each in computed if operations.EFFECTS.get(each.op) is not Effect.CONVERT]
-    if all(op in _BLENDING for op in changing):
-        return Way.SUMMED
-    is_cut_short = any(each.op == "index" for each in cycle)
-    joins = all(operations.EFFECTS.get(op) is Effect.CONCATENATE for op in changing)
-    return Way.STORED if joins and not is_cut_short else Way.FED_BACK
+    changing = [each for each in computed if each.effect is not Effect.CONVERT]
+    if all(each.op in _BLENDING for each in changing):
+        return Accumulation.SUMMED
+    is_cut_short = any(each.op is Op.INDEX for each in cycle)
+    joins = all(each.effect is Effect.CONCATENATE for each in changing)
+    return Accumulation.STORED if joins and not is_cut_short else Accumulation.FED_BACK
 
 
-def _initializes(write: Write) -> bool:
+def _initializes(write: Write, cell: Cell) -> bool:
     """`if state is None: state = ...` happens once."""
-    test = getattr(write.context.branch.node, "test", None) if write.context.branch else None
-    if not isinstance(test, n.Comparison) or test.operator not in ("is", "is not", "=="):
+    condition = write.context.branch.condition if write.context.branch else None
+    test = condition.test if condition else None
+    if not isinstance(test, Comparison) or test.operator not in ("is", "is not", "=="):
         return False
-    return write.site.module.text(test.operands[0]) == write.site.text
+    tested = test.inputs[0]
+    return tested.cell is cell if isinstance(tested, Carried) else any(each.value is tested for each in cell.writes)
 
 
 def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iterator[Retention]:
@@ -155,12 +158,12 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
             resets = _resets(trace, insert.holder, loop)
             if any(context.is_always_run_by(loop) and next(repeating(context)) is loop for context in resets):
                 break
-            if not is_in_last_pass(insert.site, loop) and (way := _way_into(insert, loop)) is not None:
+            if not is_in_last_pass(insert.site, loop) and (how := _accumulation_into(insert, loop)) is not None:
                 holder = insert.holder
                 contents = [holder, holder.rest] if holder.rest else [holder]
                 cells = _lasting_homes(holder, loop)
                 yield Retention(
-                    way,
+                    how,
                     loop,
                     insert.site,
                     insert.holder_node,
@@ -179,7 +182,7 @@ def _is_bounded(holder: Value) -> bool:
 
 def _resets(trace: Trace, holder: Value, loop: Loop) -> list[Context]:
     """Where, in the loop, the holder is emptied, shortened or replaced."""
-    found = [each.context for each in trace.removals if holder in options(each.value)]
+    found = [each.context for each in trace.removed.get(holder, ())]
     wholes = [holder]
     for whole in wholes:
         for cell in _lasting_homes(whole, loop):
@@ -198,25 +201,25 @@ def _lasting_homes(holder: Value, loop: Loop) -> list[Cell]:
     ]
 
 
-def _way_into(insert: Insert, loop: Loop) -> Way | None:
+def _accumulation_into(insert: Insert, loop: Loop) -> Accumulation | None:
     if insert.how is Insertion.APPEND:
-        return Way.STORED
+        return Accumulation.STORED
     if insert.how is Insertion.SUM:
-        return Way.SUMMED
+        return Accumulation.SUMMED
     old = _old_entry(insert, loop)
     if insert.how is Insertion.IN_PLACE:
         is_blend = any(each.op == "mul" and old in each.inputs for each in _recipe(insert, loop))
-        return Way.STORED if old is None else Way.FED_BACK if is_blend else Way.SUMMED
+        return Accumulation.STORED if old is None else Accumulation.FED_BACK if is_blend else Accumulation.SUMMED
     if old is not None:
-        return Way.SUMMED
+        return Accumulation.SUMMED
     is_known = isinstance(insert.holder, Container)
-    return Way.STORED if is_known and insert.key is not None and varies_with(insert.key, loop) else None
+    return Accumulation.STORED if is_known and insert.key is not None and varies_with(insert.key, loop) else None
 
 
 def _recipe(insert: Insert, loop: Loop) -> Iterator[Value]:
     def operands(value: Value) -> Sequence[Value]:
         is_blend = value.op in _BLENDING or isinstance(value, Choice)
-        return value.inputs if is_blend and value.op != "rest" and loop.encloses(value.context) else ()
+        return value.inputs if is_blend and value.op is not Op.REST and loop.encloses(value.context) else ()
 
     return upstream([insert.value], operands)
 
@@ -224,9 +227,9 @@ def _recipe(insert: Insert, loop: Loop) -> Iterator[Value]:
 def _old_entry(insert: Insert, loop: Loop) -> Value | None:
     """The holder's own entry, where the new one is computed from it."""
     recipe = list(_recipe(insert, loop))
-    if not any(each.link is Link.COMPUTED and each.op != "copy" for each in recipe):
+    if not any(each.link is Link.COMPUTED and each.op is not Op.COPY for each in recipe):
         return None
     if (itself := next((each for each in recipe if plain(each) is insert.holder), None)) is not None:
         return itself
-    entries = [each for each in recipe if each.op in ("index", "element") and each.owner is not None]
+    entries = [each for each in recipe if each.op in (Op.INDEX, Op.ELEMENT) and each.owner is not None]
     return next((each for each in entries if each.owner and insert.holder in options(plain(each.owner))), None)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import re
+from itertools import islice
 
+from memlint.analysis import hints
 from memlint.analysis.events import Call
 from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
-from memlint.analysis.project import Project
+from memlint.analysis.index.queries import Index
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Choice,
     Instance,
@@ -18,21 +20,19 @@ from memlint.analysis.values import (
     owners,
     plain,
 )
-from memlint.knowledge import hints, libraries, operations
-from memlint.knowledge.libraries import Kind
+from memlint.models import torch_names
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
-_ENDS_A_GRAPH = re.compile(
-    r"no_grad|inference_mode|grad_enabled|detach|numpy|\.item\(|\.data\b|tolist|backward|\.grad\b"
-)
+_ENDS_A_GRAPH = (*torch_names.GRAD_SWITCH_WORDS, "detach", "numpy", "item", "data", "tolist", "backward", "grad")
 _MOST_DEFINITIONS = 60
 
 
 class Roles:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, index: Index) -> None:
+        self._index = index
         self._learned: dict[Value, Kind] = {}
-        self._plain_methods: dict[object, bool] = {}
+        self._plain_methods: dict[str, bool | None] = {}
         self._suspected: set[Value] = set()
         self._known: dict[Call, Kind] = {}
 
@@ -88,18 +88,15 @@ class Roles:
                 continue
             if hints.suggests(callee.key, hints.LOSS):
                 return Kind.LOSS if len(call.values) > 1 and not _is_method_of_model(callee) else Kind.UNKNOWN
-            is_submodule = callee.op != "part" and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
+            is_submodule = (
+                callee.op is not Op.PART and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
+            )
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
             if hints.names_a_model(callee.key) and not self._is_helper(callee) and not _is_of_other_library(callee):
                 return Kind.MODULE
-            if (
-                call.eval_call
-                and call.context.forward is None
-                and not _may_take_text(call)
-                and self._is_plain_method(callee)
-            ):
+            if call.context.forward is None and self._is_forward_method(callee, call):
                 return Kind.MODULE
         return Kind.UNKNOWN
 
@@ -109,26 +106,37 @@ class Roles:
         return (
             len(hints.words_in(name)) > 1
             and not hints.suggests(name, hints.RUNS_A_MODEL)
-            and bool(self._project.search(f"def {name}(", rf"def {name}\("))
+            and any(not each.is_class for _, each in self._index.definitions(name))
         )
 
-    def _is_plain_method(self, callee: Value) -> bool:
-        """The object's class is unknown, but every method of that name in the project computes with grad as it is."""
-        if callee.op != "part" or not hints.suggests(callee.key, hints.RUNS_A_MODEL) or not _is_method_of_model(callee):
+    def _is_forward_method(self, callee: Value, call: Call) -> bool:
+        """A model's method that is given a tensor is a forward, unless its name or its code says otherwise."""
+        name = str(callee.key)
+        if callee.op is not Op.PART or not _is_method_of_model(callee) or hints.names_an_action(name):
             return False
-        if callee.key not in self._plain_methods:
-            self._plain_methods[callee.key] = self._are_all_plain(callee)
-        return self._plain_methods[callee.key]
+        owner = identity(callee.owner or callee)
+        is_given_tensor = owner.kind is Kind.MODULE and any(map(self._is_tensor, call.values))
+        is_named = call.eval_call and hints.suggests(name, hints.RUNS_A_MODEL) and not _may_take_text(call)
+        if not (is_given_tensor or is_named):
+            return False
+        if name not in self._plain_methods:
+            self._plain_methods[name] = self._are_all_plain(name)
+        if (are_plain := self._plain_methods[name]) is not None:
+            return are_plain
+        is_out_of_view = _is_of_other_library(owner) or hints.suggests(name, hints.MAY_TURN_GRAD_OFF)
+        return name.startswith("forward") or (is_given_tensor and not is_out_of_view)
 
-    def _are_all_plain(self, callee: Value) -> bool:
-        pattern = rf"(?m)^((?:[ \t]*@.*\n)*)([ \t]+)def {callee.key}\(.*\n((?:\2[ \t)].*\n|\2\).*\n|[ \t]*\n)*)"
-        paths = self._project.search(f"def {callee.key}(", rf"def {callee.key}\(self")
-        texts = [self._project.text(path) for path in paths[:_MOST_DEFINITIONS]]
-        found = [match for text in texts if "torch" in text for match in re.finditer(pattern, text)]
-        computing = [match[0] for match in found if re.search(r"self(\.\w+)?\(", match[3])]
-        if not paths:
-            return str(callee.key).startswith("forward")
-        return bool(computing) and not any(_ENDS_A_GRAPH.search(each) for each in computing)
+    def _is_tensor(self, value: Value) -> bool:
+        is_output = value.link is Link.APPLIED and value.call is not None and self._declared(value.call) is Kind.MODULE
+        return value.kind is Kind.TENSOR or value.op in ("to", "cuda", "unsqueeze") or is_output
+
+    def _are_all_plain(self, name: str) -> bool | None:
+        """True if each of the project's methods of this name computes with grad as it is. None if there is none."""
+        index = self._index
+        found = list(islice(((path, each) for path, each in index.definitions(name) if each.owner), _MOST_DEFINITIONS))
+        of_torch = [each for path, each in found if index.record(path).may_import("torch")]
+        computing = [each for each in of_torch if any(call.startswith("self") for call in each.calls)]
+        return bool(computing) and not any(each.mentions(*_ENDS_A_GRAPH) for each in computing) if found else None
 
 
 def possible_forwards(call: Call) -> list[n.Function]:
@@ -149,9 +157,9 @@ def _role_of_module(module: Value, call: Call) -> Kind:
         return Kind.LAYER
     if isinstance(module, Instance) and not call.followed:
         vocabulary = module.of.vocabulary
-        if not vocabulary.isdisjoint(libraries.GRAD_SWITCH_WORDS) and _forward_switches_grad(module):
+        if not vocabulary.isdisjoint(torch_names.GRAD_SWITCH_WORDS) and _forward_switches_grad(module):
             return Kind.OBJECT
-        if not vocabulary.isdisjoint({"requires_grad", "requires_grad_", *libraries.GRAD_SWITCH_WORDS}):
+        if not vocabulary.isdisjoint({"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS}):
             return Kind.LAYER
     return Kind.MODULE
 
@@ -161,20 +169,20 @@ def _forward_switches_grad(module: Instance) -> bool:
     if (forward := module.of.forward) is None:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
-    return any(word in decorators or forward.scope.mentions(word) for word in libraries.GRAD_SWITCH_WORDS)
+    return any(word in decorators or forward.scope.mentions(word) for word in torch_names.GRAD_SWITCH_WORDS)
 
 
 def _is_of_other_library(callee: Value) -> bool:
     """What an unknown library builds may be a pipeline that turns grad off itself."""
-    made = callee.call.name if callee.call is not None and callee.link is Link.OPAQUE else ""
-    return "." in made and not made.startswith(("torch.", ".")) and not hints.suggests(made, hints.MODEL_CODE)
+    made = callee.made_by if callee.link is Link.OPAQUE else ""
+    return "." in made and not made.startswith("torch.") and not hints.suggests(made, hints.MODEL_CODE)
 
 
 def _is_inside_module(value: Value) -> bool:
     """An element or a slice of a module, or of one of its attributes."""
     return (
         value.owner is not None
-        and value.op in ("part", "index")
+        and value.op in (Op.PART, Op.INDEX)
         and any(each.kind is Kind.MODULE for each in list(owners(value))[1:3])
     )
 
@@ -193,16 +201,16 @@ def _is_front_end(callee: Value, call: Call) -> bool:
 def _is_layer_of_unbuilt_module(callee: Value, call: Call) -> bool:
     """`self.layer(x)` in a forward, where the constructor that makes the layer was not followed."""
     owner = callee.owner
-    if callee.op != "part" or call.context.forward is None or not isinstance(owner, Instance):
+    if callee.op is not Op.PART or call.context.forward is None or not isinstance(owner, Instance):
         return False
     is_assigned = any(callee.key in method.scope.assigned_attributes for _, method in owner.of.methods())
     vocabulary = owner.of.vocabulary
     may_freeze = any("grad" in word or "freeze" in word for word in vocabulary)
-    return is_assigned and not may_freeze and any(map(libraries.HAS_WEIGHTS.search, vocabulary))
+    return is_assigned and not may_freeze and any(map(hints.HAS_WEIGHTS.search, vocabulary))
 
 
 def _is_method_of_model(callee: Value) -> bool:
-    owner = identity(callee.owner) if callee.owner is not None and callee.op == "part" else None
+    owner = identity(callee.owner) if callee.owner is not None and callee.op is Op.PART else None
     return owner is not None and (owner.kind is Kind.MODULE or owner.may_be_module or hints.names_a_model(owner.key))
 
 
@@ -213,14 +221,14 @@ def _looks_like_criterion(call: Call) -> bool:
 def _may_take_text(call: Call) -> bool:
     """Tokenizers have `encode` and `decode` too."""
     is_tensor = any(
-        each.kind is Kind.TENSOR or each.op in operations.EFFECTS or each.link is Link.APPLIED for each in call.values
+        each.kind is Kind.TENSOR or each.effect is not None or each.link is Link.APPLIED for each in call.values
     )
     return call.method in ("encode", "decode") and not is_tensor
 
 
 def _is_ruled_out(call: Call) -> bool:
     """It is awaited, or stands in the `else` of `if isinstance(callee, ...)`: one of a mixed list, and no module."""
-    if call.context.frame.module.document.text.endswith("await ", 0, call.node.start):
+    if call.is_awaited:
         return True
     callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
     tests = [each.node.test for each in call.context.branches() if each.arm == 1 and isinstance(each.node, n.If)]

@@ -5,16 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from memlint.analysis import hints
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.evidence import objectives_of
 from memlint.analysis.facts.roles import Roles
-from memlint.analysis.interpreter.tensors import dimension
-from memlint.analysis.values import Carried, Choice, Container, Item, Link, Value, identities, literal, nearby, upstream
-from memlint.knowledge import frameworks, hints, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.analysis.ops import Op
+from memlint.analysis.values import (
+    Carried,
+    Choice,
+    Container,
+    Link,
+    Value,
+    all_inputs,
+    identities,
+    key_name,
+    literal,
+    nearby,
+    upstream,
+)
+from memlint.models import operations
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind, Tag
 
-_KEEPS_SHAPE = frozenset({"data", "copy", "element", "index", "extreme", "snapshot", "operands", "mask", "values"})
+_KEEPS_SHAPE = frozenset(
+    {Op.DATA, Op.COPY, Op.ELEMENT, Op.INDEX, Op.EXTREME, Op.SNAPSHOT, Op.OPERANDS, Op.MASK, Op.VALUES}
+)
 _SHAPE_KEEPING_EFFECTS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.MASK)
 
 
@@ -38,37 +53,37 @@ class Sizes:
     def is_large(self, value: Value) -> bool:
         """An image, a feature map or a language model's logits, rather than a few scores for each sample."""
         for each in nearby([value], self._not_reduced):
-            key = each.key.index_ if isinstance(each.key, Item) else each.key
+            key = key_name(each)
             if each.op in operations.SPATIAL_OPERATIONS or (
-                each.op == "part" and key in operations.LARGE_OUTPUT_FIELDS
+                each.op is Op.PART and key in operations.LARGE_OUTPUT_FIELDS
             ):
                 return True
             callees = (
                 identities(each.call.receiver) if each.link is Link.APPLIED and each.call and each.call.receiver else []
             )
-            if any(frameworks.LANGUAGE_MODEL.fullmatch(callee.op) for callee in callees):
+            if any(Tag.LANGUAGE_MODEL in callee.model.tags for callee in callees):
                 return True
         return False
 
     def _not_reduced(self, value: Value) -> Sequence[Value]:
-        return value.inputs if value.op == "part" else self._same_size(value)
+        return value.inputs if value.op is Op.PART else self._same_size(value)
 
     def _same_size(self, value: Value) -> Sequence[Value]:
         if value in self._known_scalars or value.kind is Kind.PLAIN:
             return ()
         if isinstance(value, Container):
-            return [*value.inputs, value.rest] if value.rest else value.inputs
-        keeps_shape = value.op in _KEEPS_SHAPE or operations.EFFECTS.get(value.op) in _SHAPE_KEEPING_EFFECTS
+            return all_inputs(value)
+        keeps_shape = value.op in _KEEPS_SHAPE or value.effect in _SHAPE_KEEPING_EFFECTS
         return value.inputs if keeps_shape or isinstance(value, Choice | Carried) else ()
 
     def _is_reduced(self, value: Value) -> bool:
-        if value in self._known_scalars or (value.op == "part" and value.key == "loss"):
+        if value in self._known_scalars or (value.op is Op.PART and value.key == "loss"):
             return True
-        call, effect = value.call, operations.EFFECTS.get(value.op)
+        call, effect = value.call, value.effect
         if call is None:
             return isinstance(value, Choice | Container)  # an empty one
         if effect in (Effect.REDUCE, Effect.RANK):
-            return dimension(call) is None and value.op not in operations.ALWAYS_PAIRS
+            return call.dimension is None and value.op not in operations.ALWAYS_PAIRS
         if effect is Effect.LOSS:
             return _reduces(call)
         made_by = (
@@ -80,7 +95,7 @@ class Sizes:
         )
 
     def _is_named_loss(self, value: Value) -> bool:
-        key = value.key.index_ if isinstance(value.key, Item) else value.key
+        key = key_name(value)
         call = value.call if value.link in (Link.APPLIED, Link.OPAQUE) else None
         if call is None or call.receiver is None:
             return hints.suggests(key, hints.LOSS) or hints.suggests(call and call.method, hints.LOSS)
@@ -95,23 +110,23 @@ class Sizes:
         """What `backward()` or `.item()` is called on, and the terms that add up to that."""
         plain_backwards = [each for each in self._trace.backwards if each.fills_grad and not _has_gradient(each.call)]
         found = [value for backward in plain_backwards for value in objectives_of(backward)]
-        found += [each.receiver for each in self._trace.calls.get("item", ()) if each.receiver is not None]
+        found += [each.receiver for each in self._trace.named("item") if each.receiver is not None]
         return set(upstream(found, _scalar_operands))
 
 
 def _scalar_operands(value: Value) -> Sequence[Value]:
-    is_elementwise = value.op in ("add", "sub", "mul", "div", "neg", "choice", "carried", "cpu", "detach", "data")
-    return value.inputs if is_elementwise or (value.op == "element" and value.alias) or value.op == "merge" else ()
+    is_elementwise = value.op in ("add", "sub", "mul", "div", "neg", Op.CHOICE, Op.CARRIED, "cpu", "detach", Op.DATA)
+    return value.inputs if is_elementwise or (value.op is Op.ELEMENT and value.alias) or value.op is Op.MERGE else ()
 
 
 def _is_setting(value: Value) -> bool:
-    while value.op == "part" and isinstance(value.key, str):
+    while value.op is Op.PART and isinstance(value.key, str):
         value = value.inputs[0] if value.inputs else value.owner or value
-        if value.op == "instance":
+        if value.op is Op.INSTANCE:
             return True
         if not value.inputs:
             break
-    return value.op in ("parameter", "missing", "unknown")
+    return value.op in (Op.PARAMETER, Op.MISSING, Op.UNKNOWN)
 
 
 def _has_gradient(call: Call | None) -> bool:

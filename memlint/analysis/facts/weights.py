@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from memlint.analysis import hints
 from memlint.analysis.values import Choice, Container, Instance, Value, identity, nearby
-from memlint.knowledge import hints, libraries, words
-from memlint.knowledge.libraries import Kind
+from memlint.models import torch_names, words
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _BUILD_NO_LAYER = words(
@@ -47,7 +48,7 @@ def _has_only_fixed_weights(module: Value) -> bool:
 
 
 def lists_fixed_layers(module: Value) -> bool:
-    if module.op not in libraries.MODULE_CONTAINERS or module.rest is not None:
+    if module.made_by not in torch_names.MODULE_CONTAINERS or module.rest is not None:
         return False
     inside = nearby(module.inputs, _contents)
     layers = [each for each in inside if not isinstance(each, Container | Choice) and each.kind is not Kind.LAYER]
@@ -68,4 +69,4 @@ def only_augments(module: Value) -> bool:
     module = identity(module)
     if not isinstance(module, Instance) or not hints.suggests(module.of.definition.name.name, hints.AUGMENTING):
         return False
-    return not any(map(libraries.HAS_WEIGHTS.search, module.of.vocabulary))
+    return not any(map(hints.HAS_WEIGHTS.search, module.of.vocabulary))

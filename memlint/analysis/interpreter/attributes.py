@@ -8,6 +8,7 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.events import Insert, Insertion
 from memlint.analysis.interpreter import instances, items, names, tensors
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Choice,
     Constant,
@@ -23,8 +24,8 @@ from memlint.analysis.values import (
     options,
     plain,
 )
-from memlint.knowledge import libraries, operations
-from memlint.knowledge.libraries import Kind
+from memlint.models import operations
+from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
 
 _LIBRARY_SWITCHES = frozenset({"grad", "requires_grad", "data"})
@@ -32,7 +33,7 @@ _LIBRARY_SWITCHES = frozenset({"grad", "requires_grad", "data"})
 
 def load(m: Machine, base: Value, name: str, node: n.Node) -> Value:
     if isinstance(base, Reference):
-        return Reference(libraries.member(base.name, name), node, m.context)
+        return Reference(m.library.member(base.name, name), node, m.context)
     holder = plain(base)
     if isinstance(holder, Instance):
         return instances.attribute(m, holder, name, node)
@@ -68,22 +69,22 @@ def _holder_for(base: Value) -> Value:
 
 def _tensor_attribute(m: Machine, base: Value, name: str, node: n.Node) -> Value | None:
     if name in operations.PLAIN_ATTRIBUTES:
-        return m.plain_value(node, name, (base,))
+        return m.plain_value(node, Op.DTYPE if name == "dtype" else Op.PLAIN, (base,))
     if name in operations.VIEW_ATTRIBUTES:
         return m.make(base.kind, Link.SAME, "t", (base,), node)
     if name == "data" and base.kind not in (Kind.DATASET, Kind.OBJECT):
-        return m.make(base.kind, Link.SAME if _is_packed(base) else Link.CUT, "data", (base,), node)
+        return m.make(base.kind, Link.SAME if _is_packed(base) else Link.CUT, Op.DATA, (base,), node)
     if name == "grad":
         m.touch(m.trace.grad_reads, base, node)
-        return m.make(Kind.TENSOR, Link.CUT, "grad", (base,), node)
+        return m.make(Kind.TENSOR, Link.CUT, Op.GRAD, (base,), node)
     return None
 
 
 def _is_packed(value: Value) -> bool:
     """A recurrent layer returns a packed sequence if it is given one."""
-    whole = value.inputs[0] if value.op == "part" and value.key == Item(0) and value.inputs else value
+    whole = value.inputs[0] if value.op is Op.PART and value.key == Item(0) and value.inputs else value
     given = whole.inputs[0] if whole.link is Link.APPLIED else value
-    return any(each.op in libraries.PACKED_SEQUENCES for each in identities(given))
+    return any(Tag.PACKED in each.model.tags for each in identities(given))
 
 
 def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value:
@@ -93,9 +94,9 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
         kind: Kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.PLAIN) else Kind.UNKNOWN
         if key == "dataset":
             kind = Kind.DATASET
-        part = cell.value = m.make(kind, Link.PART, "part", (holder,), node)
+        part = cell.value = m.make(kind, Link.PART, Op.PART, (holder,), node)
         part.owner, part.key = holder, key
-        part.requires_grad = key in ("weight", "bias") and holder.kind is Kind.MODULE and holder.op != "instance"
+        part.requires_grad = key in ("weight", "bias") and holder.kind is Kind.MODULE and holder.op is not Op.INSTANCE
     return m.read(cell)
 
 
@@ -108,7 +109,7 @@ def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> Non
     if name in ("weight", "bias") and value.link is not Link.CUT and not value.requires_grad:
         m.touch(m.trace.escapes, value, node)  # a hypernetwork's output, which the layer's next backward reaches
     if name == "grad":
-        m.touch(m.trace.removals, m.make(Kind.TENSOR, Link.CUT, "grad", (base,), node), node)
+        m.touch(m.trace.removals, m.make(Kind.TENSOR, Link.CUT, Op.GRAD, (base,), node), node)
     if name in _LIBRARY_SWITCHES and not isinstance(plain(base), Instance):
         return
     value = names.unsure(value)

@@ -8,6 +8,7 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import (
     attributes,
+    call_targets,
     control,
     expressions,
     functions,
@@ -19,6 +20,7 @@ from memlint.analysis.interpreter import (
     roots,
 )
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Closure,
     Container,
@@ -26,19 +28,17 @@ from memlint.analysis.values import (
     Item,
     Namespace,
     Partial,
+    RecordType,
     Reference,
     Value,
     options,
     plain,
 )
-from memlint.knowledge import libraries
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
-_MOST_CALLEES = 3
-_TOO_MANY_CALLEES = f"a call with more than {_MOST_CALLEES} possible targets was not followed to all of them"
-_KNOWN_CALLEES = (Closure, ClassValue, Reference, Partial, Instance)
-_NEVER_GUESSED = libraries.MODULE_HOUSEKEEPING | {"forward", "__call__", "__init__", "backward", "to", "get", "append"}
+_KNOWN_CALLEES = (Closure, ClassValue, Reference, Partial, Instance, RecordType)
+_NEVER_GUESSED = frozenset({"forward", "__call__", "__init__", "backward", "to", "get", "append"})
 
 
 def evaluate(m: Machine, node: n.Call) -> Value:
@@ -76,10 +76,15 @@ def _arguments(m: Machine, node: n.Call) -> Call:
 
 def call_value(m: Machine, callee: Value, call: Call) -> Value:
     found = options(callee)
-    if sum(isinstance(each, Closure | ClassValue) for each in found) > _MOST_CALLEES:
-        m.reach_limit(_TOO_MANY_CALLEES, call.node)
-    if len(found) > _MOST_CALLEES or not all(isinstance(each, _KNOWN_CALLEES) for each in found):
+    if any(each.op is Op.LATER for each in found):  # of a table that may get more entries
+        found = [each for each in found if each.op not in (Op.LATER, Op.MISSING)] or found
+    if not all(isinstance(each, _KNOWN_CALLEES) for each in found):
         return modules.apply(m, callee, call)
+    if len(found) > call_targets.MOST_TARGETS and not all(isinstance(each, Instance) for each in found):
+        if not all(isinstance(each, Closure | ClassValue) for each in found):
+            return modules.apply(m, callee, call)
+        m.reach_limit(call_targets.TOO_MANY_TARGETS, call.node)
+        found = found[: call_targets.MOST_TARGETS]
     if len(found) == 1:
         return _call_known(m, found[0], call)
     if all(isinstance(each, Instance) for each in found):
@@ -101,6 +106,8 @@ def _call_known(m: Machine, callee: Value, call: Call) -> Value:
         return functions.follow(m, callee, call)
     if isinstance(callee, ClassValue):
         return instances.construct(m, callee, call)
+    if isinstance(callee, RecordType):
+        return items.record(m, callee.fields, call)
     if isinstance(callee, Partial):
         made = callee.made
         merged = call.with_arguments([*made.arguments[1:], *call.arguments], {**made.keywords, **call.keywords})
@@ -136,13 +143,19 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
     holder = plain(base)
     if isinstance(holder, Reference | Namespace) or (isinstance(holder, ClassValue) and holder.find(name)):
         return call_value(m, attributes.load(m, holder, name, call.node), call)
-    defining = [each for each in options(holder) if isinstance(each, Instance) and each.of.find(name)]
-    if len(defining) > _MOST_CALLEES:
-        m.reach_limit(_TOO_MANY_CALLEES, call.node)
+    defining = [
+        target
+        for each in options(holder)
+        if isinstance(each, Instance) and each.of.find(name)
+        for target in _implementations(m, each, name, call.node)
+    ]
+    if len(defining) > call_targets.MOST_TARGETS:
+        m.reach_limit(call_targets.TOO_MANY_TARGETS, call.node)
     if defining:
-        arms = [partial(_call_own_method, m, each, name, call) for each in defining[:_MOST_CALLEES]]
+        arms = [partial(_call_own_method, m, each, name, call) for each in defining[: call_targets.MOST_TARGETS]]
         return control.either(m, call.node, arms)
-    if name in m.wanted and name not in _NEVER_GUESSED and holder.kind in (Kind.UNKNOWN, Kind.MODULE):
+    is_guessable = name in m.wanted and name not in _NEVER_GUESSED and m.library.method(name).grad is not False
+    if is_guessable and holder.kind in (Kind.UNKNOWN, Kind.MODULE):
         guessed = [each for each in m.wanted[name] if each.owner is not None and _accepts(each, call)]
         closures = [closure for each in guessed if (closure := roots.closure_of(m, each)) is not None]
         if holder.kind is Kind.MODULE:
@@ -152,6 +165,16 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
             modules.hand_over_mode(m, base, closures)
             return control.either(m, call.node, [partial(_call_in_arm, m, each, call) for each in closures])
     return methods.call(m, base, name, call)
+
+
+def _implementations(m: Machine, instance: Instance, name: str, node: n.Node) -> list[Instance]:
+    """An object that is known only by its annotation is of a subclass, if its own class leaves the method abstract."""
+    found = instance.of.find(name)
+    is_abstract = found is not None and isinstance(found[1], n.Function) and functions.is_abstract(found[1])
+    if not is_abstract or instance.call is not None or any(each.receiver is instance for each in m.context.frames()):
+        return [instance]
+    subclasses = call_targets.subclasses_defining(m, instance.of, [name], node)
+    return [instances.typical_instance(m, each) for each in subclasses] or [instance]
 
 
 def _call_own_method(m: Machine, instance: Instance, name: str, call: Call) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _BUILTIN_TYPES: dict[str, tuple[str, ...]] = {

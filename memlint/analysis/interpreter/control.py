@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from memlint.analysis.context import Branch, Context, Frame, Grad, Loop, Repetition
+from memlint.analysis.context import Branch, Condition, Context, Frame, Grad, Loop, Repetition
 from memlint.analysis.interpreter import conditions, expressions, items, paths, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.module import guards_an_import
+from memlint.analysis.ops import Op
+from memlint.analysis.path_conditions import condition_of
 from memlint.analysis.values import (
     Carried,
     Cell,
@@ -22,7 +24,7 @@ from memlint.analysis.values import (
     options,
     plain,
 )
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _MOST_UNROLLED_PASSES = 4
@@ -32,17 +34,27 @@ _SHORT_BODY = 200
 """Characters. A loop this short over literal objects is set-up, such as `for net in (a, b): net.eval()`."""
 
 
-def branch(m: Machine, node: n.Node, arms: Sequence[Callable[[], Flow]], handlers: Sequence[n.Arm] = ()) -> Flow:
-    """Run each arm from the same state, and merge what they leave. The last arms may be exception handlers."""
+def branch(
+    m: Machine,
+    node: n.Node,
+    arms: Sequence[Callable[[], Flow]],
+    handlers: Sequence[n.Arm] = (),
+    test: Value | None = None,
+) -> Flow:
+    """Run each arm from the same state, and merge what they leave.
+
+    The last arms may be exception handlers. With a `test`, the first of two is taken where that holds.
+    """
     outer = m.context
     outcomes: list[tuple[Flow, dict[Cell, Value], Grad]] = []
     for index, arm in enumerate(arms):
         handler = index - (len(arms) - len(handlers))
-        taken = Branch(handlers[handler] if handler >= 0 else node, index, outer.branch, handler >= 0)
+        condition = None if test is None else condition_of(test, holds=not index)
+        taken = Branch(handlers[handler] if handler >= 0 else node, index, outer.branch, handler >= 0, condition)
         with m.undone(Context(outer.root, outer.frame, outer.grad, outer.loop, taken, outer.forward)) as changes:
             flow = arm()
             outcomes.append((flow, changes, m.context.grad))
-    _merge(m, node, outcomes)
+    _merge(m, node, outcomes, None if test is None else condition_of(test, holds=True))
     modes = {grad for flow, _, grad in outcomes if flow is not Flow.RAISE}
     if modes - {outer.grad}:
         m.switch_grad(modes.pop() if len(modes) == 1 else Grad.UNKNOWN)
@@ -50,7 +62,9 @@ def branch(m: Machine, node: n.Node, arms: Sequence[Callable[[], Flow]], handler
     return next(flow for flow in Flow if flow in flows)
 
 
-def _merge(m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value], Grad]]) -> None:
+def _merge(
+    m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value], Grad]], condition: Condition | None
+) -> None:
     frame, loop = m.context.frame, m.context.loop
     if loop is not None:
         loop.exits_early = loop.exits_early or any(flow is Flow.BREAK for flow, _, _ in outcomes)
@@ -61,7 +75,10 @@ def _merge(m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value
     for cell in dict.fromkeys(cell for changes in lasting for cell in changes):
         arms = going_on if cell.holder is frame else lasting
         if any(cell in changes for changes in arms):
-            m.set(cell, m.join([changes[cell] if cell in changes else m.read(cell) for changes in arms], node))
+            values = [changes[cell] if cell in changes else m.read(cell) for changes in arms]
+            m.set(cell, joined := m.join(values, node))
+            if isinstance(joined, Choice) and joined.node is node and joined.inputs == values and arms is going_on:
+                joined.condition = condition
 
 
 def either(m: Machine, node: n.Node, arms: Sequence[Callable[[], Value]]) -> Value:
@@ -81,20 +98,21 @@ def either(m: Machine, node: n.Node, arms: Sequence[Callable[[], Value]]) -> Val
 
 
 def execute_if(m: Machine, statement: n.If) -> Flow:
-    known = conditions.truth(expressions.evaluate(m, statement.test))
-    if known is not None:
+    test = expressions.evaluate(m, statement.test)
+    if (known := conditions.truth(test)) is not None:
         return statements.execute_block(m, statement.body if known else statement.orelse)
     # Unlike `partial`, a lambda takes no C stack, which a long chain of `elif` would use up.
-    flow = branch(m, statement, [lambda: _execute_arm(m, statement, True), lambda: _execute_arm(m, statement, False)])
+    arms = [lambda: _execute_arm(m, statement, test, True), lambda: _execute_arm(m, statement, test, False)]
+    flow = branch(m, statement, arms, test=test)
     if isinstance(statement.body[-1], n.Jump) and not statement.orelse:
         _rule_out_tensor(m, statement.test)
     return flow
 
 
-def _execute_arm(m: Machine, statement: n.If, test_holds: bool) -> Flow:
-    if not test_holds and paths.ends_a_dispatch(m, statement):
+def _execute_arm(m: Machine, statement: n.If, test: Value, test_holds: bool) -> Flow:
+    if not test_holds and paths.ends_a_dispatch(m, statement, test):
         return Flow.RAISE
-    paths.follow_earlier_test(m, statement, arm=int(not test_holds))
+    paths.follow_earlier_test(m, condition_of(test, holds=test_holds))
     name, is_none = conditions.tested_for_none(statement.test) or ("", None)
     cell = m.context.frame.cells.get(name)
     # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.
@@ -117,7 +135,7 @@ def _rule_out_tensor(m: Machine, test: n.Expression) -> None:
         if cell is not None and isinstance(value := m.read(cell), Choice):
             others = [each for each in options(value) if each.link not in (Link.COMPUTED, Link.APPLIED)]
             # What was ruled out stays reachable, in case it was a tuple after all.
-            m.set(cell, m.join([*others, m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (value,), test)], test))
+            m.set(cell, m.join([*others, m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (value,), test)], test))
 
 
 def execute_match(m: Machine, statement: n.Match) -> Flow:
@@ -155,7 +173,7 @@ def repeat(m: Machine, loop: Loop, body: Callable[[], object]) -> None:
 def _merge_exits(m: Machine, loop: Loop) -> None:
     for changes in loop.exits:
         for cell, value in changes.items():
-            m.set(cell, m.join([m.read(cell), value], loop.node, "merge"))
+            m.set(cell, m.join([m.read(cell), value], loop.node, Op.MERGE))
     loop.exits.clear()
 
 
@@ -205,7 +223,7 @@ def _iterate(m: Machine, loop: Loop, target: n.Expression, body: Callable[[], ob
             _merge_exits(m, loop)
         m.unrolling -= 1
 
-    is_once = iterable.op == "range" and len(iterable.inputs) == 1 and literal(iterable.inputs[0]) == 1
+    is_once = iterable.op is Op.RANGE and len(iterable.inputs) == 1 and literal(iterable.inputs[0]) == 1
     if passes or (is_once and isinstance(iterable.inputs[0].node, n.Literal)):
         loop.repetition = Repetition.UNROLLED
     repeat(m, loop, each_pass if passes else once)

@@ -9,8 +9,9 @@ from typing import Any
 
 from memlint.analysis.interpreter import attributes, calls, conditions, control, items, names, statements
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.values import Closure, Constant, Container, GradScope, Link, Value, plain
-from memlint.knowledge.libraries import Kind
+from memlint.analysis.ops import Op
+from memlint.analysis.values import Closure, Comparison, Constant, Container, GradScope, Link, Value, plain
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _FOLDED: dict[str, Callable[[Any, Any], object]] = {
@@ -26,7 +27,10 @@ _LONGEST_FOLDED = 200
 
 
 def evaluate(m: Machine, node: n.Expression) -> Value:
-    return _EVALUATORS[type(node)](m, node)
+    value = _EVALUATORS[type(node)](m, node)
+    if node in m.watched:
+        m.touch(m.trace.observed, value, node)
+    return value
 
 
 def arithmetic(m: Machine, left: Value, symbol: str, right: Value, node: n.Node) -> Value:
@@ -35,7 +39,7 @@ def arithmetic(m: Machine, left: Value, symbol: str, right: Value, node: n.Node)
     if Kind.CONTAINER in (plain(left).kind, plain(right).kind):
         return items.combined(m, left, right, node)
     if (left.kind is Kind.PLAIN and right.kind is Kind.PLAIN) or _is_text(left) or _is_text(right):
-        return m.plain_value(node, _DIFFERENTIABLE.get(symbol, symbol), (left, right))
+        return m.plain_value(node, _DIFFERENTIABLE.get(symbol, Op.PLAIN), (left, right))
     kinds = left.kind, right.kind
     # A NumPy scalar times a model's output is a tensor.
     may_be_output = any(
@@ -44,12 +48,12 @@ def arithmetic(m: Machine, left: Value, symbol: str, right: Value, node: n.Node)
     is_array = Kind.ARRAY in kinds and not may_be_output
     kind = Kind.TENSOR if Kind.TENSOR in kinds else Kind.ARRAY if is_array else Kind.UNKNOWN
     if symbol not in _DIFFERENTIABLE:
-        return m.make(kind, Link.OPAQUE if symbol in ("%", "//") else Link.CUT, "mask", (left, right), node)
+        return m.make(kind, Link.OPAQUE if symbol in ("%", "//") else Link.CUT, Op.MASK, (left, right), node)
     return m.make(kind, Link.COMPUTED, _DIFFERENTIABLE[symbol], (left, right), node)
 
 
 def _is_text(value: Value) -> bool:
-    return value.op == "text" or (isinstance(value, Constant) and isinstance(value.value, str))
+    return value.op is Op.TEXT or (isinstance(value, Constant) and isinstance(value.value, str))
 
 
 def _fold(left: Constant, symbol: str, right: Constant) -> tuple[object] | None:
@@ -71,7 +75,7 @@ def _template(m: Machine, node: n.Template) -> Value:
     texts = [each.value for each in parts if isinstance(each, Constant) and isinstance(each.value, str)]
     if len(texts) == len(parts) and sum(map(len, texts)) < _LONGEST_FOLDED:
         return Constant("".join(texts), node, m.context, is_sure=False)
-    return m.plain_value(node, "text", parts)
+    return m.plain_value(node, Op.TEXT, parts)
 
 
 def _attribute(m: Machine, node: n.Attribute) -> Value:
@@ -84,7 +88,7 @@ def _subscript(m: Machine, node: n.Subscript) -> Value:
 
 def _slice(m: Machine, node: n.Slice) -> Value:
     bounds = [evaluate(m, each) if each else m.constant(None, node) for each in (node.lower, node.upper, node.step)]
-    return m.plain_value(node, "slice", bounds)
+    return m.plain_value(node, Op.SLICE, bounds)
 
 
 def _binary(m: Machine, node: n.Binary) -> Value:
@@ -107,11 +111,13 @@ def _unary(m: Machine, node: n.Unary) -> Value:
     operand = evaluate(m, node.operand)
     if node.operator == "not":
         known = conditions.truth(operand)
-        return m.plain_value(node, "not", (operand,)) if known is None else m.constant(not known, node)
+        return m.plain_value(node, Op.NOT, (operand,)) if known is None else m.constant(not known, node)
+    if node.operator == "await" and operand.call is not None and operand.call.node is node.operand:
+        operand.call.is_awaited = True
     if node.operator in ("await", "+"):
         return operand
     if node.operator == "~" or operand.kind is Kind.PLAIN:
-        return m.make(operand.kind, Link.CUT, "mask", (operand,), node)
+        return m.make(operand.kind, Link.CUT, Op.MASK, (operand,), node)
     return m.make(operand.kind, Link.COMPUTED, "neg", (operand,), node)
 
 
@@ -121,7 +127,9 @@ def _comparison(m: Machine, node: n.Comparison) -> Value:
     if known is not None:
         return m.constant(known, node)
     is_plain = node.operator[0].isalpha() or all(each.kind is Kind.PLAIN for each in operands)
-    return m.make(Kind.PLAIN if is_plain else Kind.UNKNOWN, Link.CUT, "mask", operands, node)
+    result = Comparison(Kind.PLAIN if is_plain else Kind.UNKNOWN, node.operator, operands, node, m.context)
+    m.trace.cut_values.append(result)
+    return result
 
 
 def _conditional(m: Machine, node: n.Conditional) -> Value:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from memlint.analysis import relevance
+from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Frame, Loop, Repetition
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Closure, Link, Value, identity
-from memlint.knowledge import hints
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 MAX_DEPTH = 10
 FUEL_FOR_ROOT = 2500
 """Statements. All limits count work, never time, so that results repeat."""
-_FUEL_FOR_FOREIGN_CALL = 150
-_FUEL_ABROAD = {False: 160, True: 450}
+_FUEL_FOR_IMPORTED_CALL = 150
+_FUEL_IN_OTHER_FILES = {False: 160, True: 450}
 """For all calls into other files under one root: outside loops, and in them."""
 _MOST_TIMES_FOLLOWED = 8
 _SMALL_FUNCTION = 500
@@ -40,13 +40,14 @@ def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
     function = closure.function
     if any(each.scope is function.scope for each in m.context.frames()):
         return False
-    is_small = _size(function) < _SMALL_FUNCTION
-    builds_own_object = function.name.name == "__init__" and _is_central(m, m.context.frame)
-    matters = is_small or builds_own_object or function in m.homes_of_wanted or not relevance.is_inert(function)
-    limit = _limit_reached(m, closure, is_small) if matters else None
-    if limit is not None and (m.context.frame.depth >= MAX_DEPTH or not relevance.is_inert(function)):
-        m.reach_limit(limit, call.node)
-    return matters and limit is None
+    call.limit = _limit_reached(m, closure, _size(function) < _SMALL_FUNCTION)
+    if call.limit is not None and _may_matter(call):
+        m.reach_limit(call.limit, call.node)
+    return call.limit is None
+
+
+def _may_matter(call: Call) -> bool:
+    return not call.values or any(each.kind is not Kind.PLAIN for each in call.values)
 
 
 def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
@@ -64,8 +65,8 @@ def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
         return None
     # Set-up code must not use up what the training loop needs, so each has its own share.
     is_in_loop = m.is_in_written_loop()
-    is_spent = m.spent_abroad[is_in_loop] > _FUEL_ABROAD[is_in_loop] * (1 + is_small)
-    if is_spent or not (_is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_FOREIGN_CALL):
+    is_spent = m.spent_in_other_files[is_in_loop] > _FUEL_IN_OTHER_FILES[is_in_loop] * (1 + is_small)
+    if is_spent or not (_is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_IMPORTED_CALL):
         return "calls into other files were followed only in part"
     return None
 
@@ -84,14 +85,14 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     if is_abstract(closure.function) or not can_follow(m, closure, call):
         return not_followed(m, closure, call)
     if _is_central(m, m.context.frame):
-        m.allowance = m.fuel - _FUEL_FOR_FOREIGN_CALL
+        m.allowance = m.fuel - _FUEL_FOR_IMPORTED_CALL
     m.times_followed[closure.function] += 1
     call.followed = closure.function
     m.trace.followed.append(call)
     frame = _new_frame(m, closure)
     frame.caller, frame.call, frame.depth = m.context, call, m.context.frame.depth + 1
     if frame.module is not m.project.home:
-        m.spent_abroad[m.is_in_written_loop()] += closure.function.scope.statements
+        m.spent_in_other_files[m.is_in_written_loop()] += closure.function.scope.statements
     call.result = _run(m, closure, frame, call)
     return call.result
 
@@ -105,7 +106,7 @@ def is_abstract(function: n.Function) -> bool:
 
 
 def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
-    call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, "call", call.values, call.node)
+    call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.CALL, call.values, call.node)
     call.result.call, call.method = call, closure.function.name.name
     call.receiver, call.skipped = closure.receiver, closure.function
     m.trace.calls[call.method].append(call)
@@ -127,10 +128,12 @@ def enter_without_caller(m: Machine, closure: Closure, arguments: list[Value] | 
     return frame
 
 
-def call_back(m: Machine, closure: Closure, call: Call, arguments: Callable[[], list[Value]] = list) -> Value:
+def call_back(
+    m: Machine, closure: Closure, call: Call, repetition: Repetition, arguments: Callable[[], list[Value]] = list
+) -> Value:
     """Follow a function that a library will call again and again, each time with new arguments."""
     results: list[Value] = []
-    loop = Loop(Repetition.CALLBACK, call.node, m.context, iterable=closure)
+    loop = Loop(repetition, call.node, m.context, iterable=closure)
     control.repeat(m, loop, lambda: results.append(follow(m, closure, call.with_arguments(arguments()))))
     return results[0]
 
@@ -143,7 +146,7 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
     function, outer = closure.function, m.context
     if outer.root.counts:
         m.trace.reached.setdefault(function, []).append(outer.root)
-        m.trace.frames.append(frame)
+        m.trace.frames.setdefault(function, []).append(frame)
     decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
     m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
     _bind_parameters(m, closure, frame, call, has_caller)
@@ -175,10 +178,10 @@ def _bind_parameters(m: Machine, closure: Closure, frame: Frame, call: Call, has
         elif has_caller and parameter.default is not None and not call.spread:
             value = _default(m, closure, parameter.default)
         else:
-            value = m.make(Kind.UNKNOWN, Link.OPAQUE if call.spread else Link.CUT, "parameter", call.spread, parameter)
+            value = m.make(Kind.UNKNOWN, Link.OPAQUE if call.spread else Link.CUT, Op.PARAMETER, call.spread, parameter)
             if parameter.default is not None:
                 value.default = _default(m, closure, parameter.default)
-        if parameter.annotation is not None and value.op in ("parameter", "part", "unknown", "call"):
+        if parameter.annotation is not None and value.op in (Op.PARAMETER, Op.PART, Op.UNKNOWN, Op.CALL):
             value = apply_annotation(m, value, parameter.annotation)
         m.variable(frame, parameter.name).value = value
         frame.arguments.append(value)
@@ -194,7 +197,7 @@ def _variadic(
         for name, value in keywords.items():
             items.put(m, container, name, value, parameter)
     for value in spread:
-        items.add(m, container, m.make(Kind.UNKNOWN, Link.OPAQUE, "unknown", (value,), parameter))
+        items.add(m, container, m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNKNOWN, (value,), parameter))
     return container
 
 
@@ -216,10 +219,19 @@ def apply_annotation(m: Machine, value: Value, annotation: n.Expression) -> Valu
     name = n.last_name(annotation)
     if name == "Module":
         value.may_be_module = True
-    elif name in _ANNOTATED_KINDS and (value.op == "parameter" or _ANNOTATED_KINDS[name] is not Kind.PLAIN):
+    elif name in _ANNOTATED_KINDS and (value.op is Op.PARAMETER or _ANNOTATED_KINDS[name] is not Kind.PLAIN):
         value.kind = _ANNOTATED_KINDS[name]
-    elif value.op == "parameter" and isinstance(annotation, n.Name):
-        is_defined_here = isinstance(m.context.frame.module.top_level_bindings.get(name), n.Class)
-        if is_defined_here and isinstance(of := names.load(m, annotation), ClassValue):
+    elif value.op is Op.PARAMETER and isinstance(annotation, n.Name):
+        module = m.context.frame.module
+        is_imported = name in module.tree.scope.imports and _calls_a_method_of(m.context.frame, value)
+        is_class = is_imported or isinstance(module.top_level_bindings.get(name), n.Class)
+        if is_class and isinstance(of := names.load(m, annotation), ClassValue):
             return instances.typical_instance(m, of)
     return value
+
+
+def _calls_a_method_of(frame: Frame, parameter: Value) -> bool:
+    """Or the parameter itself, or keeps it for later. Only then is its class worth opening another file for."""
+    name = parameter.node.name if isinstance(parameter.node, n.Parameter) else None
+    callees = (each.callee.base if isinstance(each.callee, n.Attribute) else each.callee for each in frame.scope.calls)
+    return frame.name == "__init__" or any(n.dotted_name(each) == name for each in callees)

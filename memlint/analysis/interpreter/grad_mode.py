@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import conditions, expressions
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Choice, Closure, Container, GradScope, Instance, Reference, Value, options, plain
-from memlint.knowledge import hints, libraries
+from memlint.models import torch_names
 from memlint.source import nodes as n
 
 _HARMLESS_DECORATORS = frozenset({"staticmethod", "classmethod", "property", "abstractmethod", "override", "setter"})
@@ -20,7 +22,7 @@ def switch(m: Machine, call: Call) -> GradScope:
     is_set = True if flag is None else conditions.truth(flag)
     if is_set is None:
         mode = Grad.UNKNOWN
-    elif call.name in libraries.GRAD_OFF:
+    elif call.name in torch_names.GRAD_OFF:
         mode = Grad.OFF if is_set else m.context.grad
     else:
         mode = Grad.ON if is_set else Grad.OFF
@@ -41,7 +43,7 @@ def _mode_of(m: Machine, manager: Value, node: n.Node) -> Grad | None:
         return manager.mode
     if isinstance(manager, Container):
         return manager.grad_at_yield
-    if isinstance(manager, Reference) and manager.name in libraries.GRAD_OFF:
+    if isinstance(manager, Reference) and manager.name in torch_names.GRAD_OFF:
         return Grad.OFF
     if isinstance(manager, Instance):
         return Grad.UNKNOWN if _switches_grad(manager.of) else None
@@ -50,16 +52,16 @@ def _mode_of(m: Machine, manager: Value, node: n.Node) -> Grad | None:
     is_suggestive = isinstance(node, n.Call | n.Attribute) and hints.suggests(n.last_name(node), hints.GRAD_MODE)
     # A manager that was handed in could be anything.
     called = manager.call.receiver if manager.call and not manager.call.method else None
-    is_handed_in = manager.op == "parameter" or (called is not None and called.op == "parameter")
+    is_handed_in = manager.op is Op.PARAMETER or (called is not None and called.op is Op.PARAMETER)
     return Grad.UNKNOWN if is_suggestive or is_handed_in else None
 
 
 def _switches_grad(definition: Closure | ClassValue) -> bool:
     if isinstance(definition, ClassValue):
-        inherits_switch = not libraries.GRAD_SWITCHES.isdisjoint(definition.outside_bases)
-        return inherits_switch or not libraries.GRAD_SWITCH_WORDS.isdisjoint(definition.vocabulary)
+        inherits_switch = not torch_names.GRAD_SWITCHES.isdisjoint(definition.outside_bases)
+        return inherits_switch or not torch_names.GRAD_SWITCH_WORDS.isdisjoint(definition.vocabulary)
     scopes = definition.function.scope.walk()
-    return any(scope.mentions(word) for scope in scopes for word in libraries.GRAD_SWITCH_WORDS)
+    return any(scope.mentions(word) for scope in scopes for word in torch_names.GRAD_SWITCH_WORDS)
 
 
 def set_by_decorators(m: Machine, closure: Closure) -> Grad | None:
@@ -69,7 +71,7 @@ def set_by_decorators(m: Machine, closure: Closure) -> Grad | None:
             continue
         with m.back_in(m.context._replace(frame=closure.frame, root=m.set_up_root)):
             value = expressions.evaluate(m, decorator.callee if isinstance(decorator, n.Call) else decorator)
-            if isinstance(value, Reference) and value.name in libraries.GRAD_SWITCHES:
+            if isinstance(value, Reference) and value.name in torch_names.GRAD_SWITCHES:
                 value = expressions.evaluate(m, decorator)
         found = inside(m, value, decorator)
         if found is None and hints.suggests(n.last_name(decorator), hints.GRAD_MODE):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 
+from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Branch, Root
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, expressions, functions
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.values import Closure, Constant, Instance, Value, literal, options
-from memlint.knowledge import hints
-from memlint.knowledge.libraries import Kind
+from memlint.analysis.values import Closure, Constant, Instance, RecordType, Value, literal, options
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _PROPERTIES = frozenset({"property", "cached_property"})
@@ -42,7 +42,8 @@ def construct(m: Machine, of: ClassValue, call: Call) -> Value:
 def _fill_fields(m: Machine, instance: Instance, call: Call) -> None:
     """Data classes and named tuples take their annotated fields, in order."""
     body = [statement for each in reversed(instance.of.lineage) for statement in each.definition.body]
-    fields = [n.last_name(each.targets[0]) for each in body if isinstance(each, n.Assign) and each.annotation]
+    fields = [name for each in instance.of.bases if isinstance(each, RecordType) for name in each.fields]
+    fields += [n.last_name(each.targets[0]) for each in body if isinstance(each, n.Assign) and each.annotation]
     for name, value in (*zip(fields, call.arguments, strict=False), *call.keywords.items()):
         attributes.store(m, instance, name, value, call.node)
     instance.inputs = call.values

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from memlint.analysis.events import Call, Insert, Insertion
-from memlint.analysis.interpreter import attributes, control, functions, instances
+from memlint.analysis.interpreter import attributes, call_targets, control, functions, instances
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     ANY_ITEM,
     Carried,
@@ -22,7 +23,7 @@ from memlint.analysis.values import (
     options,
     plain,
 )
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _MOST_SEPARATE_ELEMENTS = 32
@@ -41,6 +42,17 @@ def sequence(m: Machine, shape: str, values: Sequence[Value], node: n.Node) -> C
         m.slot(container, Item(index)).value = value
     container.inputs += values
     return container
+
+
+def record(m: Machine, fields: Sequence[str], call: Call) -> Container:
+    """A named tuple: each value is there under its position and under its name."""
+    values = [call.argument(position, name) for position, name in enumerate(fields)]
+    unknown = [element(m, each, call.node) for each in call.spread]
+    known = [each or m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNKNOWN, unknown, call.node) for each in values]
+    result = sequence(m, "tuple", known, call.node)
+    for name, value in zip(fields, known, strict=True):
+        m.slot(result, Item(name)).value = value
+    return result
 
 
 def put(m: Machine, holder: Value, key: Hashable, value: Value, node: n.Node) -> None:
@@ -79,8 +91,10 @@ def snapshot(m: Machine, value: Value, depth: int = 0) -> Value:
     cells = [cell for key, cell in holder.cells.items() if isinstance(key, Item) or is_record]
     if not isinstance(holder, Container | Instance) and all(_is_position(cell.key) for cell in cells):
         return value
-    held = [snapshot(m, cell.value, depth + 1) for cell in cells if cell.value is not m.unbound]
-    return m.make(Kind.CONTAINER, Link.SAME, "snapshot", [*held, holder.rest] if holder.rest else held, value.node)
+    held = [
+        snapshot(m, each, depth + 1) for each in dict.fromkeys(cell.value for cell in cells) if each is not m.unbound
+    ]
+    return m.make(Kind.CONTAINER, Link.SAME, Op.SNAPSHOT, [*held, holder.rest] if holder.rest else held, value.node)
 
 
 def _is_position(key: Hashable) -> bool:
@@ -130,16 +144,16 @@ def load(m: Machine, base: Value, index: Value, node: n.Node) -> Value:
             return functions.follow(m, method, Call(node, m.context, m.tick(), [index], {}, []))
     if isinstance(index, Constant) and isinstance(index.value, str | int):
         return part(m, base, index.value, node)
-    if isinstance(holder, Container) and index.op == "slice":
+    if isinstance(holder, Container) and index.op is Op.SLICE:
         return _sliced(m, holder, index, node)
-    is_selection = index.op in ("slice", "tuple", "mask", "constant") or index.kind is Kind.TENSOR
+    is_selection = index.op in (Op.SLICE, Op.TUPLE, Op.MASK, Op.CONSTANT) or index.kind is Kind.TENSOR
     if holder.kind in (Kind.TENSOR, Kind.ARRAY) or (is_selection and not isinstance(holder, Container)):
         source = base
     else:
         source = contents(m, base, node)
         if all(each.kind in _OBJECTS for each in options(source)):
             return source
-    result = m.make(source.kind, Link.SAME, "index", (source,), node)
+    result = m.make(source.kind, Link.SAME, Op.INDEX, (source,), node)
     result.owner, result.index = base, index
     result.alias = None if source is base else source
     m.trace.indexed.append(result)
@@ -160,23 +174,23 @@ def _sliced(m: Machine, container: Container, index: Value, node: n.Node) -> Val
 def part(m: Machine, base: Value, key: Hashable, node: n.Node) -> Value:
     """`base[key]` for a literal key, also in unpacking."""
     holder = plain(base)
-    if isinstance(base, Carried) and not isinstance(key, str) and holder.op not in ("list", "dict", "deque"):
+    if isinstance(base, Carried) and not isinstance(key, str) and holder.op not in (Op.LIST, Op.DICT, Op.DEQUE):
         return _carried_part(m, base, key, node)
     if isinstance(holder, Container):
         return _container_part(m, holder, key, node)
-    if isinstance(holder, Choice) and holder.op != "rest" and holder not in (found := options(holder)):
+    if isinstance(holder, Choice) and holder.op is not Op.REST and holder not in (found := options(holder)):
         return m.join([part(m, each, key, node) for each in found], node)
     if isinstance(holder, Choice):
         # More may be added later in the loop; that much is only known to flow into the part.
-        later = m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (holder,), node)
+        later = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (holder,), node)
         known = [part(m, each, key, node) for each in options(holder) if each is not holder]
-        return m.join([*known, later], node, "merge")
+        return m.join([*known, later], node, Op.MERGE)
     if isinstance(holder, Instance) and holder.inputs and isinstance(key, int) and abs(key) < len(holder.inputs):
         return holder.inputs[key]
     if isinstance(holder, Constant):
-        return m.make(Kind.UNKNOWN, Link.OPAQUE, "unknown", (base,), node)
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNKNOWN, (base,), node)
     if holder.kind is Kind.TENSOR:
-        result = m.make(Kind.TENSOR, Link.SAME, "index", (base,), node)
+        result = m.make(Kind.TENSOR, Link.SAME, Op.INDEX, (base,), node)
         result.owner, result.index = base, m.constant(key, node)
         return result
     return attributes.opaque_part(m, holder, Item(key), node)
@@ -188,7 +202,7 @@ def _carried_part(m: Machine, base: Carried, key: Hashable, node: n.Node) -> Val
         initial = element(m, base.initial, node) if key is ... else part(m, base.initial, key, node)
         base.parts[key] = m.carry(initial, base.loop, base.cell)
         if base.back is not None:
-            later = m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (base.back,), node)
+            later = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (base.back,), node)
             control.tie(m, base.parts[key], later)
     return base.parts[key]
 
@@ -200,6 +214,7 @@ def _container_part(m: Machine, container: Container, key: Hashable, node: n.Nod
         if not container.length or not -container.length <= key < container.length:
             return contents(m, container, node)
         key %= container.length
+    call_targets.fill_registry(m, container)
     cell = m.slot(container, Item(key))
     if cell.value is m.unbound:
         if container.make_default is not None:
@@ -209,29 +224,31 @@ def _container_part(m: Machine, container: Container, key: Hashable, node: n.Nod
             cell.value = container.rest
             if not all(each.kind in _OBJECTS for each in options(container.rest)):
                 # One of many entries need not be like the others.
-                cell.value = m.make(Kind.UNKNOWN, Link.PART, "part", (container.rest,), node)
+                cell.value = m.make(Kind.UNKNOWN, Link.PART, Op.PART, (container.rest,), node)
                 cell.value.owner, cell.value.key = container, Item(key)
         else:
-            cell.value = Value(Kind.UNKNOWN, Link.OPAQUE, "missing", (m.rest_of(container),), node, m.context)
+            cell.value = Value(Kind.UNKNOWN, Link.OPAQUE, Op.MISSING, (m.rest_of(container),), node, m.context)
     return m.read(cell)
 
 
 def contents(m: Machine, base: Value, node: n.Node) -> Value:
     """Any one of the things in a container; of a dict, one of its values."""
     holder = plain(base)
-    if isinstance(base, Carried) and holder.op not in ("list", "dict", "deque", "cat"):
+    if isinstance(base, Carried) and holder.op not in (Op.LIST, Op.DICT, Op.DEQUE, "cat"):
         return _carried_part(m, base, ..., node)
     if isinstance(holder, Choice) and holder not in (found := options(holder)):
         known = [_contents_of(m, each, node) for each in found]
-        if holder.op == "rest" and not any(isinstance(each, Container) or each.kind in _OBJECTS for each in found):
-            known.append(m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (holder,), node))
-        return m.join(known, node, "merge")
+        if holder.op is Op.REST and not any(isinstance(each, Container) or each.kind in _OBJECTS for each in found):
+            known.append(m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (holder,), node))
+        return m.join(known, node, Op.MERGE)
     return _contents_of(m, holder, node)
 
 
 def _contents_of(m: Machine, holder: Value, node: n.Node) -> Value:
     if isinstance(holder, Constant):
         return m.unknown(node)
+    if isinstance(holder, Container):
+        call_targets.fill_registry(m, holder)
     cells = [cell for key, cell in (holder.cells or {}).items() if isinstance(key, Item) and key != ANY_ITEM]
     held = [m.read(cell) for cell in cells if cell.value is not m.unbound]
     if not isinstance(holder, Container):
@@ -240,38 +257,38 @@ def _contents_of(m: Machine, holder: Value, node: n.Node) -> Value:
         add(m, holder, holder.make_default())
     if holder.rest is not None or (isinstance(holder, Container) and holder.shape != "tuple"):
         held.append(m.rest_of(holder))
-    return m.join(held, node, "merge")
+    return m.join(held, node, Op.MERGE)
 
 
 def element(m: Machine, iterable: Value, node: n.Node) -> Value:
     """What one pass of a `for` loop gets."""
     source = plain(iterable)
-    if source.op == "range":
-        return m.plain_value(node, "counter", source.inputs)
-    if source.op == "enumerate":
-        return sequence(m, "tuple", [m.plain_value(node, "counter"), element(m, source.inputs[0], node)], node)
-    if source.op == "zip":
+    if source.op is Op.RANGE:
+        return m.plain_value(node, Op.COUNTER, source.inputs)
+    if source.op is Op.ENUMERATE:
+        return sequence(m, "tuple", [m.plain_value(node, Op.COUNTER), element(m, source.inputs[0], node)], node)
+    if source.op is Op.ZIP:
         return sequence(m, "tuple", [element(m, each, node) for each in source.inputs], node)
-    if source.op == "values":
+    if source.op is Op.VALUES:
         return contents(m, source.inputs[0], node)
-    if source.op == "items":
+    if source.op is Op.ITEMS:
         return sequence(m, "tuple", [_key_of(m, source.inputs[0], node), contents(m, source.inputs[0], node)], node)
-    if source.op in ("keys", "dict"):
-        return _key_of(m, source.inputs[0] if source.op == "keys" else source, node)
+    if source.op in (Op.KEYS, Op.DICT):
+        return _key_of(m, source.inputs[0] if source.op is Op.KEYS else source, node)
     if source.kind in (Kind.LOADER, Kind.DATASET):
-        batch = m.make(Kind.UNKNOWN, Link.CUT, "element", (), node)
+        batch = m.make(Kind.UNKNOWN, Link.CUT, Op.ELEMENT, (), node)
         batch.owner = source
         return batch
     held = iterable if source.kind is Kind.TENSOR else contents(m, iterable, node)
     if isinstance(source, Container) and any(each.kind in _OBJECTS for each in options(held)):
         return held
-    result = m.make(held.kind, Link.SAME, "element", (held,), node)
+    result = m.make(held.kind, Link.SAME, Op.ELEMENT, (held,), node)
     result.owner, result.alias = iterable, None if held is iterable else held
     return result
 
 
 def _key_of(m: Machine, mapping: Value, node: n.Node) -> Value:
-    key = m.plain_value(node, "key")
+    key = m.plain_value(node, Op.KEY)
     key.owner = plain(mapping)
     return key
 
@@ -289,14 +306,14 @@ def store(m: Machine, base: Value, index: Value, value: Value, node: n.Subscript
 def _store_in(m: Machine, holder: Value, index: Value, value: Value, node: n.Subscript) -> None:
     key = literal(index)
     if holder.kind is Kind.ARRAY:
-        if index.op == "slice":
+        if index.op is Op.SLICE:
             m.trace.made_arrays.append(value)
         return
-    if holder.kind is Kind.TENSOR or (index.op in ("slice", "tuple") and not isinstance(holder, Container)):
+    if holder.kind is Kind.TENSOR or (index.op in (Op.SLICE, Op.TUPLE) and not isinstance(holder, Container)):
         write_in_place(m, holder, value, Insertion.UNDER_KEY, node, node.base, index)
-    elif isinstance(key, str) or (isinstance(key, int) and (holder.op == "dict" or Item(key) in (holder.cells or ()))):
+    elif isinstance(key, str) or (isinstance(key, int) and (holder.op is Op.DICT or Item(key) in (holder.cells or ()))):
         put(m, holder, key, value, node)
-    elif index.op == "slice" and isinstance(plain(value), Container):
+    elif index.op is Op.SLICE and isinstance(plain(value), Container):
         m.touch(m.trace.removals, holder, node)
     else:
         kept = snapshot(m, value)
@@ -307,7 +324,7 @@ def _store_in(m: Machine, holder: Value, index: Value, value: Value, node: n.Sub
 
 
 def _is_own_key(index: Value, holder: Value) -> bool:
-    return index.op in ("key", "element") and index.owner is not None and plain(index.owner) is holder
+    return index.op in (Op.KEY, Op.ELEMENT) and index.owner is not None and plain(index.owner) is holder
 
 
 def _replace_entries(m: Machine, holder: Value, value: Value) -> None:
@@ -324,11 +341,11 @@ def write_in_place(
     m: Machine, tensor: Value, value: Value, how: Insertion, node: n.Node, holder_node: n.Node, key: Value | None = None
 ) -> None:
     holder = plain(tensor)
-    while holder.link is Link.SAME and holder.owner is not None and holder.op == "index" and holder.alias is None:
+    while holder.link is Link.SAME and holder.owner is not None and holder.op is Op.INDEX and holder.alias is None:
         holder = plain(holder.owner)
     if isinstance(holder, Constant):
         holder = tensor
-    written = m.make(Kind.TENSOR, Link.COMPUTED, "copy", (value,), node)
+    written = m.make(Kind.TENSOR, Link.COMPUTED, Op.COPY, (value,), node)
     m.rest_of(holder).inputs.append(written)
     how = Insertion.IN_PLACE if how is Insertion.UNDER_KEY else how
     m.trace.inserts.append(Insert(node, m.context, m.tick(), how, holder, holder_node, written, key))
@@ -337,6 +354,6 @@ def write_in_place(
 def remove(m: Machine, base: Value, key: Value | None, node: n.Node) -> None:
     for holder in options(base):
         if isinstance(name := literal(key), str):
-            put(m, holder, name, m.unknown(node, "deleted"), node)
+            put(m, holder, name, m.unknown(node, Op.DELETED), node)
         else:
             m.touch(m.trace.removals, holder, node)

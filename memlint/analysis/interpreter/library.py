@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from memlint.analysis import hints
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import (
     attributes,
@@ -11,10 +12,11 @@ from memlint.analysis.interpreter import (
     conditions,
     grad_mode,
     items,
-    modules,
+    modelled,
     tensors,
 )
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Closure,
     Constant,
@@ -22,15 +24,16 @@ from memlint.analysis.values import (
     Instance,
     Link,
     Partial,
+    RecordType,
     Reference,
     Value,
     identities,
     literal,
     plain,
 )
-from memlint.knowledge import hints, libraries, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models import operations, torch_names
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind, Tag
 
 Handler = Callable[[Machine, Call], "Value | None"]
 _PLAIN_BUILTINS = frozenset(
@@ -40,11 +43,14 @@ _PLAIN_BUILTINS = frozenset(
 
 def call(m: Machine, call: Call) -> Value:
     m.trace.calls[call.name.rpartition(".")[2]].append(call)
-    handler = _HANDLERS.get(call.name)
-    result = (handler(m, call) if handler else None) or _tensor_function(m, call) or _other(m, call)
+    call.model = model = m.library.call(call.name)
+    handler = _range if Tag.COUNTS in model.tags else _HANDLERS.get(call.name)
+    result = (handler or modelled.apply_effects)(m, call) or _tensor_function(m, call) or _other(m, call)
     call.result = result
     if result.call is None and result.node is call.node:
         result.call = call
+    if result.call is call and not result.made_by:
+        result.made_by, result.model = call.name, model
     return result
 
 
@@ -66,38 +72,35 @@ def _tensor_function(m: Machine, call: Call) -> Value | None:
 def _other(m: Machine, call: Call) -> Value:
     name, node = call.name, call.node
     if name in _PLAIN_BUILTINS:
-        return m.plain_value(node, name, call.values)
-    kind = libraries.kind_made_by(name)
-    if name.startswith(libraries.CONVERT_TO_ARRAY):
+        return m.plain_value(node, Op.LEN if name == "len" else Op.PLAIN, call.values)
+    kind, last_name = call.model.returns or Kind.UNKNOWN, name.rpartition(".")[2]
+    if Tag.NEEDS_NO_GRAPH in call.model.tags:
         m.trace.made_arrays += call.arguments[:1]
     if kind is Kind.DISTRIBUTION:
-        return m.make(kind, Link.SAME, name, call.values, node)
-    if kind is Kind.OBJECT and name.startswith("torch") and name.rpartition(".")[2].islower():
+        return m.make(kind, Link.SAME, Op.LIBRARY, call.values, node)
+    if kind is Kind.OBJECT and name.startswith("torch") and last_name.islower():
         kind = Kind.UNKNOWN
     if kind in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("torch."):
-        if hints.suggests(name.rpartition(".")[2], hints.DIFFERENTIATING):
-            for value in call.values:
-                m.touch(m.trace.escapes, value, node)
-        if hints.suggests(name.rpartition(".")[2], hints.FREEZING) and call.arguments:
-            for each in identities(call.arguments[0]):
-                each.is_frozen = True
-    is_cut = kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random.")
-    kind = Kind.UNKNOWN if name in ("random.sample", "random.choice", "random.choices", "json.load") else kind
-    op = name if "." in name else f"builtins.{name}"  # plain words are the interpreter's own
-    result = m.make(kind, Link.CUT if is_cut else Link.OPAQUE, op, call.values, node)
-    if kind is Kind.MODULE and name.endswith(".from_pretrained"):  # it comes in eval mode
-        m.write(m.slot(result, "training"), m.constant(False, node), node)
+        for value in call.values if hints.suggests(last_name, hints.DIFFERENTIATING) else ():
+            m.touch(m.trace.escapes, value, node)
+        for each in (
+            identities(call.arguments[0]) if call.arguments and hints.suggests(last_name, hints.FREEZING) else ()
+        ):
+            each.is_frozen = True
+    is_cut = call.model.grad is False or (kind not in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("random."))
+    result = m.make(kind, Link.CUT if is_cut else Link.OPAQUE, Op.LIBRARY, call.values, node)
+    modelled.set_up(m, result, call)
     return result
 
 
-def _first(m: Machine, call: Call) -> Value | None:
-    return call.argument(1 if call.name == "typing.cast" else 0, "iterable", "model", "module")
-
-
-def _wrap_module(m: Machine, call: Call) -> Value | None:
-    if (module := _first(m, call)) is not None:
-        modules.mark_as_module(module)
-    return module
+def _record_type(m: Machine, call: Call) -> Value | None:
+    given = call.argument(1, "field_names", "fields")
+    if isinstance(text := literal(given), str):
+        return RecordType(text.replace(",", " ").split(), call.node, m.context)
+    entries = given.inputs if isinstance(given, Container) and given.length else []
+    names = [literal(each.inputs[0] if isinstance(each, Container) and each.length else each) for each in entries]
+    is_known = bool(names) and all(isinstance(each, str) for each in names)
+    return RecordType(list(map(str, names)), call.node, m.context) if is_known else None
 
 
 def _grad_switch(m: Machine, call: Call) -> Value:
@@ -114,7 +117,7 @@ def _variable(m: Machine, call: Call) -> Value:
 
 
 def _parameter(m: Machine, call: Call) -> Value:
-    result = m.make(Kind.TENSOR, Link.SAME, "weights", (), call.node)
+    result = m.make(Kind.TENSOR, Link.SAME, Op.WEIGHTS, (), call.node)
     flag = call.argument(1, "requires_grad")
     result.requires_grad = flag is None or literal(flag) is True
     return result
@@ -132,7 +135,7 @@ def _gradients(m: Machine, call: Call) -> Value:
         m.touch(m.trace.grad_reads, inputs, call.node)
     records = literal(call.keywords.get("create_graph", m.constant(False, call.node))) is not False
     result = m.container("tuple", call.node)
-    items.add(m, result, m.make(Kind.TENSOR, Link.COMPUTED if records else Link.CUT, "grad", objectives, call.node))
+    items.add(m, result, m.make(Kind.TENSOR, Link.COMPUTED if records else Link.CUT, Op.GRAD, objectives, call.node))
     return result
 
 
@@ -152,19 +155,19 @@ def _deep_copy(m: Machine, call: Call) -> Value | None:
     if original is None:
         return None
     kind = Kind.UNKNOWN if original.kind in (Kind.CONTAINER, Kind.CALLABLE) else original.kind
-    result = m.make(kind, Link.CUT, "deepcopy", (original,), call.node)
+    result = m.make(kind, Link.CUT, Op.DEEPCOPY, (original,), call.node)
     result.is_frozen, result.may_be_module = original.is_frozen, original.may_be_module
     return result
 
 
 def _range(m: Machine, call: Call) -> Value:
-    return m.plain_value(call.node, "range", call.arguments)
+    return m.plain_value(call.node, Op.RANGE, call.arguments)
 
 
 def _zip(m: Machine, call: Call) -> Value | None:
     if call.spread:
-        return m.make(Kind.UNKNOWN, Link.OPAQUE, "unzip", call.values, call.node)
-    return m.make(Kind.CONTAINER, Link.SAME, call.name, call.arguments, call.node) if call.arguments else None
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNZIP, call.values, call.node)
+    return m.make(Kind.CONTAINER, Link.SAME, Op(call.name), call.arguments, call.node) if call.arguments else None
 
 
 def _next(m: Machine, call: Call) -> Value | None:
@@ -191,7 +194,7 @@ def _mapping(m: Machine, call: Call) -> Value:
                 return calls.call_value(m, first, call.with_arguments([]))
 
         result.make_default = make_default
-    elif first is not None and plain(first).op in ("zip", "list", "iterator", "items"):
+    elif first is not None and plain(first).op in (Op.ZIP, Op.LIST, Op.ITERATOR, Op.ITEMS):
         items.add(m, result, items.part(m, items.element(m, first, call.node), 1, call.node))
     elif first is not None:
         items.merge(m, result, first, call.node)
@@ -208,9 +211,9 @@ def _aggregate(m: Machine, call: Call) -> Value | None:
     if call.name != "abs" and (len(operands) == 1 or call.name not in ("max", "min")):
         operands = [items.element(m, operands[0], call.node), *operands[1:]]
     if all(each.kind is Kind.PLAIN for each in operands):
-        return m.plain_value(call.node, call.name, operands)
+        return m.plain_value(call.node, Op.PLAIN, operands)
     if call.name in ("max", "min"):
-        return m.make(Kind.UNKNOWN, Link.SAME, "extreme", operands, call.node)
+        return m.make(Kind.UNKNOWN, Link.SAME, Op.EXTREME, operands, call.node)
     return m.make(Kind.UNKNOWN, Link.COMPUTED, "abs" if call.name == "abs" else "add", operands, call.node)
 
 
@@ -224,7 +227,7 @@ def _map(m: Machine, call: Call) -> Value | None:
 
 
 def _decided(m: Machine, call: Call, answer: bool | None) -> Value:
-    return m.plain_value(call.node, "mask") if answer is None else m.constant(answer, call.node)
+    return m.plain_value(call.node, Op.MASK) if answer is None else m.constant(answer, call.node)
 
 
 def _is_instance(m: Machine, call: Call) -> Value:
@@ -247,7 +250,7 @@ def _get_attribute(m: Machine, call: Call) -> Value | None:
         return Reference("torchvision.models.any", call.node, m.context) if is_model_zoo else m.unknown(call.node)
     # Any attribute may be the one, so what was stored in the object can flow out here.
     stored = [cell.value for cell in (holder.cells or {}).values() if not isinstance(cell.value, Constant)]
-    result = m.make(Kind.UNKNOWN, Link.OPAQUE, "part", stored, call.node)
+    result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.PART, stored, call.node)
     result.owner = holder
     return result
 
@@ -269,7 +272,7 @@ def _partial(m: Machine, call: Call) -> Value | None:
 def _module_container(m: Machine, call: Call) -> Value:
     layers = [each for value in call.arguments for each in (value.inputs if isinstance(value, Container) else [value])]
     has_no_weights = bool(layers) and not call.spread and all(each.kind is Kind.LAYER for each in layers)
-    return m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, call.name, call.values, call.node)
+    return m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, Op.LIBRARY, call.values, call.node)
 
 
 def _scaled_loss(m: Machine, call: Call) -> Value | None:
@@ -277,17 +280,15 @@ def _scaled_loss(m: Machine, call: Call) -> Value | None:
 
 
 _HANDLERS: dict[str, Handler] = {
-    **dict.fromkeys(libraries.TRANSPARENT, _first),
-    **dict.fromkeys(libraries.MODULE_WRAPPERS, _wrap_module),
-    **dict.fromkeys(libraries.GRAD_SWITCHES, _grad_switch),
-    **dict.fromkeys(libraries.CHECKPOINTS, _checkpoint),
-    **dict.fromkeys(libraries.RANGES, _range),
-    **dict.fromkeys(libraries.MODULE_CONTAINERS, _module_container),
+    **dict.fromkeys(torch_names.GRAD_SWITCHES, _grad_switch),
+    **dict.fromkeys(torch_names.CHECKPOINTS, _checkpoint),
+    **dict.fromkeys(("collections.namedtuple", "typing.NamedTuple"), _record_type),
+    **dict.fromkeys(torch_names.MODULE_CONTAINERS, _module_container),
     **dict.fromkeys(("zip", "enumerate"), _zip),
     **dict.fromkeys(("list", "tuple", "set", "sorted", "collections.deque"), _collection),
     **dict.fromkeys(("dict", "collections.OrderedDict", "collections.defaultdict", "collections.Counter"), _mapping),
     **dict.fromkeys(("sum", "max", "min", "abs", "functools.reduce"), _aggregate),
-    libraries.VARIABLE: _variable,
+    torch_names.VARIABLE: _variable,
     "torch.nn.Parameter": _parameter,
     "torch.autograd.backward": _backward,
     "torch.distributed.autograd.backward": _backward,

@@ -12,6 +12,7 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Context, Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Touch, Trace
 from memlint.analysis.module import Module, Place
+from memlint.analysis.ops import Op
 from memlint.analysis.project import Project
 from memlint.analysis.values import (
     Carried,
@@ -26,7 +27,7 @@ from memlint.analysis.values import (
     Write,
     birth,
 )
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 Journal = dict[Cell, tuple[Value, Context]]
@@ -43,15 +44,16 @@ class Flow(Enum):
 
 
 class Machine:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, watched: frozenset[n.Node] = frozenset()) -> None:
+        """The values of the `watched` expressions are noted in the trace."""
+        self.project, self.library, self.watched = project, project.library, watched
         self.trace = Trace()
         self.time = 0
         self.fuel = 0
         """Statements that may still be followed under the current root."""
         self.allowance = 0
         """The fuel at which the current call into another file is cut short."""
-        self.spent_abroad = {False: 0, True: 0}
+        self.spent_in_other_files = {False: 0, True: 0}
         self.journal: Journal | None = None
         self.module_frames: dict[Path, Frame] = {}
         self.rebound_attributes: set[str] = set()
@@ -62,6 +64,8 @@ class Machine:
         self.latest_definitions: dict[n.Node, Value] = {}
         self.times_followed: Counter[n.Function] = Counter()
         self.left_behind: dict[Cell, list[Value]] = {}
+        self.searched_tables: set[Container] = set()
+        self.library_states: dict[str, Container] = {}
         self.unrolling = 0
         start = self.module_frame(project.home).start
         assert start is not None
@@ -79,14 +83,14 @@ class Machine:
 
     def refuel(self, statements: int) -> None:
         self.fuel = statements
-        self.spent_abroad = {False: 0, True: 0}
+        self.spent_in_other_files = {False: 0, True: 0}
 
     def is_in_written_loop(self) -> bool:
         """Or in a step that a framework repeats."""
         hook = self.context.root.hook
         loops = self.context.loops()
         own = (each for each in loops if each.context.frame.module in (self.project.home, self.context.root.module))
-        return (hook is not None and hook.each_batch) or any(each.repetition is Repetition.WRITTEN for each in own)
+        return (hook is not None and hook.is_step) or any(each.repetition is Repetition.WRITTEN for each in own)
 
     def reach_limit(self, consequence: str, node: n.Node) -> None:
         if self.context.root.counts:
@@ -97,15 +101,15 @@ class Machine:
         self.time += 1
         return self.time
 
-    def make(self, kind: Kind, link: Link, op: str, inputs: Sequence[Value], node: n.Node) -> Value:
+    def make(self, kind: Kind, link: Link, op: Op | str, inputs: Sequence[Value], node: n.Node) -> Value:
         value = Value(kind, link, op, inputs, node, self.context)
         (self.trace.cut_values if link is Link.CUT else self.trace.values).append(value)
         return value
 
-    def unknown(self, node: n.Node, op: str = "unknown") -> Value:
+    def unknown(self, node: n.Node, op: Op = Op.UNKNOWN) -> Value:
         return Value(Kind.UNKNOWN, Link.CUT, op, (), node, self.context)
 
-    def plain_value(self, node: n.Node, op: str, inputs: Sequence[Value] = ()) -> Value:
+    def plain_value(self, node: n.Node, op: Op | str, inputs: Sequence[Value] = ()) -> Value:
         return Value(Kind.PLAIN, Link.CUT, op, inputs, node, self.context)
 
     def constant(self, value: object, node: n.Node) -> Constant:
@@ -116,7 +120,7 @@ class Machine:
         self.trace.values.append(container)
         return container
 
-    def join(self, values: Sequence[Value], node: n.Node, op: str = "choice") -> Value:
+    def join(self, values: Sequence[Value], node: n.Node, op: Op = Op.CHOICE) -> Value:
         distinct = [each for each in dict.fromkeys(values) if each is not self.unbound]
         if len(distinct) < 2:
             return distinct[0] if distinct else self.unknown(node)
@@ -126,7 +130,7 @@ class Machine:
 
     def rest_of(self, holder: Value) -> Choice:
         if holder.rest is None:
-            holder.rest = Choice([], holder.node, holder.context, "rest")
+            holder.rest = Choice([], holder.node, holder.context, Op.REST)
             self.trace.values.append(holder.rest)
             if holder.link is Link.CUT:
                 self.trace.values.append(holder)
@@ -157,7 +161,11 @@ class Machine:
         if isinstance(holder, Frame):
             changes_anywhere = key in holder.module.shared_variables
         elif isinstance(key, Item):
-            changes_anywhere = holder.op != "tuple" and value.kind not in (Kind.CONTAINER, Kind.OBJECT, Kind.MODULE)
+            changes_anywhere = holder.op is not Op.TUPLE and value.kind not in (
+                Kind.CONTAINER,
+                Kind.OBJECT,
+                Kind.MODULE,
+            )
         else:
             changes_anywhere = key in self.rebound_attributes and key != "training"
         crossed = []

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from memlint.analysis.events import Call, Insert, Insertion
-from memlint.analysis.interpreter import attributes, calls, functions, grad_mode, items, modules, tensors
+from memlint.analysis import hints
+from memlint.analysis.context import Repetition
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import attributes, calls, functions, grad_mode, items, modelled, modules, tensors
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Closure, Constant, Container, Instance, Link, Value, birth, literal, options, plain
-from memlint.knowledge import hints, libraries
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import NO_MODEL, Kind, Tag
 
 _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
 _EXTENDS = frozenset({"extend", "extendleft"})
@@ -20,14 +22,16 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
     m.trace.calls[name].append(call)
     holder = plain(base)
     if holder.kind is Kind.PLAIN and not isinstance(holder, Constant) and holder is base:
-        result: Value | None = m.plain_value(call.node, "text", [base, *call.values])
+        result: Value | None = m.plain_value(call.node, Op.TEXT, [base, *call.values])
     elif isinstance(literal(base), str):
-        result = m.plain_value(call.node, "text", call.values)
+        result = m.plain_value(call.node, Op.TEXT, call.values)
     elif isinstance(holder, Container):
         result = _container_method(m, base, name, call)
     else:
+        call.model = modelled.method_model(m, base, name)
         result = (
-            _training_method(m, base, name, call)
+            _modelled_method(m, base, name, call)
+            or _training_method(m, base, name, call)
             or modules.call_method(m, base, name, call)
             or (None if holder.kind is Kind.OBJECT else tensors.call_method(m, base, name, call))
             or (None if holder.kind in (Kind.MODULE, Kind.ARRAY) else _container_method(m, base, name, call))
@@ -43,29 +47,35 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
 
 def _training_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     first = call.argument(0, "loss", "closure")
-    if name in libraries.BACKWARD_METHODS:
+    if name == "backward":
         # `loss.backward(gradient)`, or `accelerator.backward(loss)`: which one is told by what has a graph.
         is_tensor = first is None or base.kind is Kind.TENSOR or base.link in (Link.COMPUTED, Link.APPLIED)
         tensors.backward(m, [base] if is_tensor or first is None else [first, base], call)
         return m.constant(None, call.node)
     if name == "step" and isinstance(first, Closure) and not first.function.parameters:
-        return functions.call_back(m, first, call)
+        return functions.call_back(m, first, call, Repetition.CALLBACK)
     if name in ("enter_context", "__enter__"):
         if (mode := grad_mode.inside(m, first or base, call.node)) is not None:
             m.switch_grad(mode)
         return first or base
-    is_helper = plain(base).kind is Kind.OBJECT or name in ("unwrap_model", "gather_for_metrics", "prepare")
-    if name in libraries.SAME_VALUE_METHODS and is_helper and call.arguments:
-        return call.arguments[0] if len(call.arguments) == 1 else items.sequence(m, "tuple", call.arguments, call.node)
-    made_by = plain(base).call
-    if name == "update" and made_by is not None and made_by.name in libraries.SUMMING_METERS and first is not None:
-        added = m.make(Kind.UNKNOWN, Link.COMPUTED, "add", (first,), call.node)
-        node = tensors.receiver_node(call)
-        m.trace.inserts.append(Insert(call.node, m.context, call.time, Insertion.SUM, plain(base), node, added))
-        return m.constant(None, call.node)
-    if name == "reset" and not call.values:
-        m.touch(m.trace.removals, plain(base), call.node)
     return None
+
+
+def _modelled_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
+    model = call.model
+    # Many things besides a `GradScaler` have a `scale`.
+    if model is NO_MODEL or (name == "scale" and plain(base).kind is not Kind.OBJECT):
+        return None
+    if (result := modelled.apply_effects(m, call)) is not None:
+        return result
+    if model.keeps or model.sums:
+        return m.constant(None, call.node)
+    if model.returns is None:
+        return None
+    result = m.make(model.returns, Link.CUT, Op.LIBRARY, call.values, call.node)
+    result.made_by, result.model = name, model
+    modelled.set_up(m, result, call)
+    return result
 
 
 def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
@@ -82,7 +92,7 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
     if name in ("next", "__next__") and first is None:
         return items.element(m, base, node)
     if name in _VIEWS and first is None:
-        return m.make(Kind.CONTAINER, Link.CUT if name == "keys" else Link.SAME, name, (base,), node)
+        return m.make(Kind.CONTAINER, Link.CUT if name == "keys" else Link.SAME, Op(name), (base,), node)
     if name in _REMOVALS:
         result = items.load(m, base, first, node) if first is not None else items.contents(m, base, node)
         items.remove(m, base, first, node)
@@ -103,7 +113,7 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
             return items.copy_of(m, holder.shape, base, node)
         items.merge(m, copy := m.container("dict", node), base, node)
         return copy
-    return m.make(Kind.UNKNOWN, Link.OPAQUE, f".{name}", [base, *call.values], node)
+    return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.METHOD, [base, *call.values], node)
 
 
 def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -> Value:
@@ -118,24 +128,22 @@ def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -
 def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attribute: bool) -> Value:
     holder = plain(base)
     is_attribute = holder.cells is not None and name in holder.cells and bool(holder.cells[name].writes)
-    if name in libraries.REPORTING_METHODS and not is_attribute:
-        return m.make(Kind.UNKNOWN, Link.OPAQUE, f".{name}", [base], call.node)
+    if Tag.REPORTS in call.model.tags and not is_attribute:
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.METHOD, [base], call.node)
     is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
     if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
         if (name == "step" or hints.suggests(name, hints.DIFFERENTIATING)) and holder.kind in (
             Kind.OPTIMIZER,
             Kind.OBJECT,
         ):
-            for value in call.values if holder.op.partition(".")[0] not in ("gym", "gymnasium") else ():
+            for value in call.values if holder.made_by.partition(".")[0] not in ("gym", "gymnasium") else ():
                 m.touch(m.trace.escapes, value, call.node)
         kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
-        return m.make(
-            kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, f".{name}", [base, *call.values], call.node
-        )
+        return m.make(kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, Op.METHOD, [base, *call.values], call.node)
     if not may_be_attribute:
         return modules.apply(m, m.unknown(call.node), call, base)
     callee = attributes.load(m, base, name, call.node)
-    if any(each.op == "part" for each in options(callee)):
+    if any(each.op is Op.PART for each in options(callee)):
         return modules.apply(m, callee, call, base)
     own = Call(call.node, m.context, call.time, call.arguments, call.keywords, call.spread)
     return calls.call_value(m, callee, own)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from memlint.analysis.context import Site
+from collections.abc import Sequence
+
+from memlint.analysis.context import Repetition, Site
 from memlint.analysis.events import Call
-from memlint.analysis.interpreter import attributes, conditions, functions, items
+from memlint.analysis.interpreter import attributes, conditions, functions, instances, items, modelled
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Choice,
     Closure,
@@ -14,12 +17,14 @@ from memlint.analysis.values import (
     Link,
     Value,
     identities,
+    identity,
     literal,
     options,
     owners,
 )
-from memlint.knowledge import libraries
-from memlint.knowledge.libraries import Kind
+from memlint.models import torch_names
+from memlint.models.schema import Kind
+from memlint.source import nodes as n
 
 
 def mark_as_module(value: Value) -> None:
@@ -31,9 +36,44 @@ def mark_as_module(value: Value) -> None:
 def apply(m: Machine, callee: Value, call: Call, base: Value | None = None) -> Value:
     """Call something whose code is not followed. Whether it is a module is settled when all evidence is in."""
     call.receiver = callee
-    call.result = m.make(Kind.UNKNOWN, Link.APPLIED, "call", [*call.values, base or callee], call.node)
+    if base is None:
+        call.model = modelled.method_model(m, callee, "__call__")
+        if m.context.forward is None and (layers := _own_layers_in_sequence(callee)):
+            return _run_sequence(m, callee, layers, call)
+        if call.model.grad is False:
+            return m.make(Kind.UNKNOWN, Link.CUT, Op.METHOD, call.values, call.node)
+        if (result := modelled.apply_effects(m, call)) is not None:
+            return result
+    call.result = m.make(Kind.UNKNOWN, Link.APPLIED, Op.CALL, [*call.values, base or callee], call.node)
     call.result.call = call
     _record(m, call, callee)
+    return call.result
+
+
+def _own_layers_in_sequence(callee: Value) -> Sequence[Value]:
+    """The layers of a `Sequential`, if one of them is the project's and keeps something on itself."""
+    module = identity(callee)
+    layers = (
+        module.inputs if module.made_by == torch_names.SEQUENTIAL and module.call and not module.call.spread else ()
+    )
+    forwards = (each.of.forward for each in layers if isinstance(each, Instance) and each.of.forward)
+    return layers if any(_may_keep_state(each.scope) for each in forwards) else ()
+
+
+def _may_keep_state(scope: n.Scope) -> bool:
+    return bool(scope.assigned_attributes) or scope.assigns_into_attribute or scope.mentions("append")
+
+
+def _run_sequence(m: Machine, module: Value, layers: Sequence[Value], call: Call) -> Value:
+    _record(m, call, module)
+    outer, given = m.context, call.arguments[:1]
+    m.context = outer._replace(forward=call)
+    for layer in layers:
+        inner = Call(call.node, m.context, m.tick(), given, {}, [])
+        forward = instances.attribute(m, layer, "forward", call.node) if isinstance(layer, Instance) else None
+        given = [functions.follow(m, forward, inner) if isinstance(forward, Closure) else apply(m, layer, inner)]
+    m.leave(outer)
+    call.result = given[0]
     return call.result
 
 
@@ -84,7 +124,7 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         if name == "train" and sets_mode:
             for each in identities(base):  # trainers have `train()` too
                 each.may_be_module = True
-        elif name in libraries.MODULE_EVIDENCE and (sets_mode or name != "eval"):
+        elif name in torch_names.MODULE_EVIDENCE and (sets_mode or name != "eval"):
             mark_as_module(base)
     if sets_mode:
         training = name == "train" and (first is None or conditions.truth(first))
@@ -92,40 +132,40 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         for each in identities(base):
             m.write(m.slot(each, "training"), mode, call.node)
         return base
-    if name in libraries.MODULE_HOOKS:
+    if name in torch_names.MODULE_HOOKS:
         return _register_hook(m, name, call)
-    if name == "forward" and base.kind is Kind.UNKNOWN and "torch" in packages and call.values:
+    if call.model.forward and base.kind is Kind.UNKNOWN and "torch" in packages and call.values:
         for each in identities(base):
             each.may_be_module = True
-        return apply(m, base, call)
+        return apply(m, base, call, base)
     if not any(each.kind in (Kind.MODULE, Kind.LAYER, Kind.LOSS) for each in identities(base)):
         return None
     if name == "freeze" or (name == "requires_grad_" and first is not None and literal(first) is not True):
         for each in identities(base):
             each.is_frozen = True
-    if name in libraries.PARAMETER_LISTS:
+    if name in torch_names.PARAMETER_LISTS:
         return _parameters(m, base, name, call)
     if name in ("register_buffer", "register_parameter", "add_module") and len(call.arguments) >= 2:
         if isinstance(attribute := literal(call.arguments[0]), str):
             attributes.store(m, base, attribute, call.arguments[1], call.node)
         return m.constant(None, call.node)
-    if name in libraries.MODULE_RETURNS_SELF:
+    if name in torch_names.MODULE_RETURNS_SELF:
         return base
-    if name in libraries.MODULE_HOUSEKEEPING:
-        result = m.make(Kind.UNKNOWN, Link.CUT, name, call.values, call.node)
+    if call.model.grad is False:
+        result = m.make(Kind.UNKNOWN, Link.CUT, Op.METHOD, call.values, call.node)
         result.owner = base
         return result
-    return apply(m, base, call) if name in libraries.FORWARD_METHODS else None
+    return apply(m, base, call, base) if call.model.forward else None
 
 
 def _is_flag(value: Value | None) -> bool:
-    return value is None or isinstance(literal(value), bool) or value.op in ("mask", "not", "parameter")
+    return value is None or isinstance(literal(value), bool) or value.op in (Op.MASK, Op.NOT, Op.PARAMETER)
 
 
 def _parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
-    parameter = m.make(Kind.TENSOR, Link.SAME, "weights", (), call.node)
+    parameter = m.make(Kind.TENSOR, Link.SAME, Op.WEIGHTS, (), call.node)
     parameter.owner, parameter.requires_grad = module, True
-    pair = [m.plain_value(call.node, "key"), parameter]
+    pair = [m.plain_value(call.node, Op.KEY), parameter]
     found = m.container("iterator", call.node)
     items.add(m, found, items.sequence(m, "tuple", pair, call.node) if name == "named_parameters" else parameter)
     return found
@@ -133,13 +173,13 @@ def _parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
 
 def _register_hook(m: Machine, name: str, call: Call) -> Value:
     def arguments() -> list[Value]:
-        given, output = (m.make(Kind.TENSOR, Link.SAME, "hooked", (), call.node) for _ in range(2))
+        given, output = (m.make(Kind.TENSOR, Link.SAME, Op.HOOKED, (), call.node) for _ in range(2))
         before = [m.unknown(call.node), items.sequence(m, "tuple", [given], call.node)]
         return [*before, output] if name == "register_forward_hook" else before
 
     hook = call.argument(0, "hook")
-    if hook is not None and name in libraries.FORWARD_HOOKS:
+    if hook is not None and name in torch_names.FORWARD_HOOKS:
         callables = [attributes.load(m, hook, "__call__", call.node)] if isinstance(hook, Instance) else options(hook)
         if (closure := next((each for each in callables if isinstance(each, Closure)), None)) is not None:
-            functions.call_back(m, closure, call, arguments)
-    return m.make(Kind.OBJECT, Link.CUT, "handle", (), call.node)
+            functions.call_back(m, closure, call, Repetition.HOOK, arguments)
+    return m.make(Kind.OBJECT, Link.CUT, Op.METHOD, (), call.node)

@@ -2,61 +2,46 @@
 
 from __future__ import annotations
 
-import re
-
+from memlint.analysis.context import Condition
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.values import Choice
+from memlint.analysis.path_conditions import are_same_test
+from memlint.analysis.values import Choice, Comparison, Constant, Value
 from memlint.source import nodes as n
 
-_SETTING = re.compile(r"""[\w.\s=!<>'"\[\]-]+""")
-"""A test without a call."""
 _MOST_VARIABLES = 300
-_FARTHEST_REPETITION = 20_000
-"""Characters."""
 
 
-def follow_earlier_test(m: Machine, statement: n.If, arm: int) -> None:
-    """Where an earlier `if` tested the same setting, its variables hold what the same arm left in them."""
+def follow_earlier_test(m: Machine, condition: Condition) -> None:
+    """Where an earlier `if` made the same test, its variables hold what the same arm left in them."""
     frame = m.context.frame
-    if len(frame.cells) > _MOST_VARIABLES or not _SETTING.fullmatch(test := _text(m, statement)):
-        return
-    for cell in frame.cells.values():
+    for cell in frame.cells.values() if len(frame.cells) <= _MOST_VARIABLES else ():
         value = cell.value
-        if type(value) is not Choice or type(value.node) is not n.If or len(value.inputs) != 2:
-            continue
-        is_same_pass = value.context.loop is m.context.loop and value.context.frame is frame
-        if is_same_pass and _text(m, value.node) == test and _holds_still(m, value.node, statement):
-            m.set(cell, value.inputs[arm])
+        if type(value) is Choice and (earlier := value.condition) is not None:
+            is_same_pass = value.context.loop is m.context.loop and value.context.frame is frame
+            if is_same_pass and are_same_test(earlier.test, condition.test):
+                m.set(cell, value.inputs[earlier.holds != condition.holds])
 
 
-def _text(m: Machine, statement: n.If) -> str:
-    return m.context.frame.module.text(statement.test).removeprefix("(").removesuffix(")").strip()
-
-
-def _holds_still(m: Machine, earlier: n.If, later: n.If) -> bool:
-    """Nothing between the two assigns to a word of the test."""
-    if not 0 < later.start - earlier.start < _FARTHEST_REPETITION:
-        return False
-    module = m.context.frame.module
-    words = "|".join(re.findall(r"[^\W\d]\w*", module.text(later.test)))
-    between = module.document.text[earlier.test.end : later.start]
-    return not re.search(rf"(?m)^[ \t]*[\w., ()\[\]]*\b(?:{words})\b[\w, )]*[-+*/|&]?=(?!=)", between)
-
-
-def ends_a_dispatch(m: Machine, statement: n.If) -> bool:
+def ends_a_dispatch(m: Machine, statement: n.If, test: Value) -> bool:
     """The last of `if kind == "a": ... elif kind == "b": ...`, with no `else` that does more than complain."""
     outer = m.context.branch.outer if m.context.branch else None
-    if outer is None or not isinstance(outer.node, n.If) or outer.node.orelse != [statement]:
+    if outer is None or outer.condition is None or getattr(outer.node, "orelse", None) != [statement]:
         return False
-    subject = _compared_with_text(m, statement.test)
-    is_chain = subject is not None and subject == _compared_with_text(m, outer.node.test)
+    subject, earlier = _compared_with_text(test), _compared_with_text(outer.condition.test)
+    is_chain = subject is not None and earlier is not None and _may_be_same_setting(subject, earlier)
     return is_chain and not isinstance(statement.body[-1], n.Jump) and all(map(_complains, statement.orelse))
 
 
-def _compared_with_text(m: Machine, test: n.Expression) -> str | None:
-    if not isinstance(test, n.Comparison) or test.operator != "==" or not isinstance(test.operands[-1], n.Literal):
-        return None
-    return m.context.frame.module.text(test.operands[0]) if isinstance(test.operands[-1].value, str) else None
+def _may_be_same_setting(one: Value, other: Value) -> bool:
+    """Also `name.lower()`, twice."""
+    is_same_method = one.call is not None and other.call is not None and one.call.method == other.call.method
+    return is_same_method or are_same_test(one, other, 1)
+
+
+def _compared_with_text(test: Value) -> Value | None:
+    is_equality = isinstance(test, Comparison) and test.operator == "=="
+    text = test.inputs[-1] if is_equality else None
+    return test.inputs[0] if isinstance(text, Constant) and isinstance(text.value, str) else None
 
 
 def _complains(statement: n.Statement) -> bool:

@@ -8,8 +8,9 @@ from memlint.analysis.events import Backward, Call
 from memlint.analysis.interpreter import control, functions, instances, items, statements
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Cell, Closure, Container, Instance, Item, Link, Value, options
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Hook, Kind
 from memlint.source import nodes as n
 
 
@@ -43,7 +44,7 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
         root.has_unseen_base = receiver.of.may_be_called_unseen and root.hook is None
     elif isinstance(owner := m.latest_definitions.get(function.owner or function), ClassValue):
         root.hook = owner.hook(function.name.name)
-    if root.hook is not None and root.hook.grad_is_off:
+    if root.hook is not None and not root.hook.grad:
         grad = Grad.OFF
     m.trace.roots.append(root)
     context = start._replace(root=root, grad=grad, loop=m.world, branch=Branch(function, 0, None))
@@ -58,15 +59,48 @@ def _enter(m: Machine, closure: Closure, root: Root) -> None:
     if root.is_forward:
         m.context = m.context._replace(forward=Call(closure.function, m.context, m.tick(), [], {}, []))
         if len(closure.function.parameters) > 1 and not (first := closure.function.parameters[1]).star:
-            arguments = [m.make(Kind.UNKNOWN, Link.SAME, "activation", (), first)]
+            arguments = [m.make(Kind.UNKNOWN, Link.SAME, Op.ACTIVATION, (), first)]
+    if root.hook is not None:
+        arguments = _arguments_of_hook(m, closure, root.hook)
+    root.frame = _call_as(m, closure, root.hook, arguments)
+
+
+def _arguments_of_hook(m: Machine, closure: Closure, hook: Hook) -> list[Value]:
+    receiver, parameters = closure.receiver, closure.function.parameters[closure.receiver is not None :]
+    given = zip(hook.arguments, parameters, strict=False)
+    arguments = [m.make(kind, Link.CUT, Op.PARAMETER, (), parameter) for kind, parameter in given]
+    if hook.after is None or not isinstance(receiver, Instance):
+        return arguments
+    earlier = instances.class_member(m, receiver.of, hook.after, closure.function.name, receiver)
+    if not isinstance(earlier, Closure):
+        return arguments
+    earlier_hook = receiver.of.hook(hook.after)
+    result = _call_as(m, earlier, earlier_hook, []).result
+    assert result is not None
+    is_objective = earlier_hook is not None and earlier_hook.differentiates == "return"
+    return [_without_objective(m, result) if is_objective else result, *arguments[1:]]
+
+
+def _without_objective(m: Machine, result: Value) -> Value:
+    """A framework detaches the loss before it hands the result on, and leaves the other entries as they are."""
+    outputs = m.container("dict", result.node)
+    for each in options(result):
+        if isinstance(each, Container) and each.shape == "dict":
+            items.merge(m, outputs, each, result.node)
+    outputs.inputs = [each for each in outputs.inputs if each is not _objective(m, outputs)]
+    items.put(m, outputs, "loss", m.make(Kind.TENSOR, Link.CUT, "detach", (), result.node), result.node)
+    return outputs
+
+
+def _call_as(m: Machine, closure: Closure, hook: Hook | None, arguments: list[Value]) -> Frame:
     frame = functions.enter_without_caller(m, closure, arguments)
-    root.frame = frame
     assert frame.result is not None and frame.start is not None
-    if root.hook is not None and root.hook.returns_objective:
+    if hook is not None and hook.differentiates == "return":
         objectives = [_objective(m, each) for each in options(frame.result)]
         m.trace.backwards.append(Backward(closure.function.name, frame.start, m.tick(), objectives, None))
     else:
         m.touch(m.trace.returns, frame.result, closure.function.name)
+    return frame
 
 
 def _objective(m: Machine, result: Value) -> Value:
@@ -86,7 +120,7 @@ def close_world(m: Machine) -> None:
     for cell, carried in m.world.carried.items():
         carried.inputs[1:] = m.left_behind.get(cell, ())
         for part in carried.parts.values():
-            part.inputs[1:] = [m.make(Kind.UNKNOWN, Link.OPAQUE, "later", carried.inputs[1:], carried.node)]
+            part.inputs[1:] = [m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, carried.inputs[1:], carried.node)]
 
 
 def closure_of(m: Machine, function: n.Function, receiver: Instance | None = None) -> Closure | None:

@@ -9,8 +9,9 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Grad
 from memlint.analysis.interpreter import attributes, control, expressions, functions, grad_mode, items, names
 from memlint.analysis.interpreter.machine import Flow, Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Closure, Constant, Container, GradScope, Link, Value, options, plain
-from memlint.knowledge.libraries import Kind
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 
@@ -43,7 +44,7 @@ def assign(m: Machine, target: n.Expression, value: Value) -> None:
             and value.shape == "tuple"
             and value.length not in (None, count)
         ):
-            value = m.make(Kind.UNKNOWN, Link.OPAQUE, "later", (value,), target)  # it raises, so no part is known
+            value = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (value,), target)  # it raises, so no part is known
         parts = [
             items.copy_of(m, "list", value, each)
             if index == star
@@ -57,7 +58,7 @@ def assign(m: Machine, target: n.Expression, value: Value) -> None:
 def _evaluate(m: Machine, statement: n.Evaluate) -> None:
     for node in statement.values:
         value = expressions.evaluate(m, node)
-        if isinstance(value, GradScope) and value.op == "torch.set_grad_enabled":
+        if isinstance(value, GradScope) and value.made_by == "torch.set_grad_enabled":
             m.switch_grad(value.mode)
 
 
@@ -84,11 +85,11 @@ def _augmented(m: Machine, statement: n.AugmentedAssign) -> None:
     else:
         return
     operand = expressions.evaluate(m, statement.value)
-    is_list = any(each.op in ("list", "deque") for each in (*options(current), plain(operand)))
+    is_list = any(each.op in (Op.LIST, Op.DEQUE) for each in (*options(current), plain(operand)))
     if statement.operator == "+" and is_list and not isinstance(plain(current), Constant):
         items.append(m, current, items.element(m, operand, statement.value), statement, target)
         return
-    if statement.operator == "+" and plain(current).op == "dict":
+    if statement.operator == "+" and plain(current).op is Op.DICT:
         return  # it raises
     result = expressions.arithmetic(m, current, statement.operator, operand, statement)
     if isinstance(target, n.Name):
@@ -106,7 +107,7 @@ def _delete(m: Machine, statement: n.Delete) -> None:
             items.remove(m, expressions.evaluate(m, target.base), expressions.evaluate(m, target.index), target)
         else:
             m.touch(m.trace.removals, expressions.evaluate(m, target), target)
-            assign(m, target, m.unknown(target, "deleted"))
+            assign(m, target, m.unknown(target, Op.DELETED))
 
 
 def _jump(m: Machine, statement: n.Jump) -> Flow:
@@ -153,7 +154,7 @@ def _class(m: Machine, statement: n.Class) -> None:
             generics = [each.base if isinstance(each, n.Subscript) else each for each in statement.bases]
             return [options(expressions.evaluate(m, each))[0] for each in generics]
 
-    value = m.latest_definitions[statement] = ClassValue(statement, context.frame, context, bases)
+    value = m.latest_definitions[statement] = ClassValue(statement, context, m.library, bases)
     names.store(m, statement.name, value)
 
 

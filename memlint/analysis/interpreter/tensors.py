@@ -5,10 +5,11 @@ from __future__ import annotations
 from memlint.analysis.events import Backward, Call, Insertion
 from memlint.analysis.interpreter import conditions, items
 from memlint.analysis.interpreter.machine import Machine
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Link, Reference, Value, identities, identity, literal, options, owners, plain
-from memlint.knowledge import operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models import operations
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _LINKS = {
@@ -30,7 +31,7 @@ def operate(m: Machine, name: str, effect: Effect, operands: list[Value], call: 
         operands = list(call.keywords.values())[:1] or call.spread[:1]
     if name in ("to", "type") and any(_is_integer_type(each) for each in call.values):
         effect = Effect.MASK
-    if effect is Effect.RANK and len(operands) > 1 and _is_surely_data(operands[1]):
+    if effect is Effect.RANK and len(operands) > 1 and is_surely_data(operands[1]):
         effect = Effect.COMPUTE
     takes_all = effect in _TAKES_EVERY_ARGUMENT
     inputs = [*operands, *call.keywords.values(), *call.spread] if takes_all else operands[:1]
@@ -42,7 +43,7 @@ def operate(m: Machine, name: str, effect: Effect, operands: list[Value], call: 
         m.trace.detached.append(operands[0])
     if "requires_grad" in call.keywords:
         set_requires_grad(m, result, call.keywords["requires_grad"], call.node)
-    if effect is Effect.RANK and (name in operations.ALWAYS_PAIRS or dimension(call) is not None):
+    if effect is Effect.RANK and (name in operations.ALWAYS_PAIRS or call.dimension is not None):
         return _values_and_indices(m, result, call)
     return result
 
@@ -55,11 +56,6 @@ def _kind(name: str, effect: Effect, operands: list[Value], call: Call) -> Kind:
     if call.name or name in _ONLY_TENSORS_HAVE:
         return Kind.TENSOR
     return operands[0].kind if operands[0].kind in (Kind.TENSOR, Kind.ARRAY, Kind.PLAIN) else Kind.UNKNOWN
-
-
-def dimension(call: Call) -> Value | None:
-    """The dimension that a reduction names."""
-    return call.argument(1 if call.name else 0, "dim", "axis")
 
 
 def _is_integer_type(value: Value) -> bool:
@@ -89,7 +85,7 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         m.touch(m.trace.grad_reads, base, call.node)
     if name.endswith("_") and name in operations.IN_PLACE_WRITES:
         how = Insertion.IN_PLACE if "copy" in name or name in ("index_put_", "scatter_") else Insertion.SUM
-        written = m.make(Kind.TENSOR, Link.SAME, "operands", call.values, call.node)
+        written = m.make(Kind.TENSOR, Link.SAME, Op.OPERANDS, call.values, call.node)
         items.write_in_place(m, base, written, how, call.node, receiver_node(call))
         return base
     if (
@@ -103,14 +99,14 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         effect = operations.DISTRIBUTION_METHODS.get(name)
     elif effect is None and name in ("log_prob", "rsample", "entropy") and base.link is not Link.CUT:
         effect = Effect.COMPUTE
-    if effect is None or (name in operations.ALSO_COMMON_METHODS and not _is_surely_data(base)):
+    if effect is None or (name in operations.ALSO_COMMON_METHODS and not is_surely_data(base)):
         return None
     return operate(m, name, effect, [base, *call.arguments], call)
 
 
-def _is_surely_data(value: Value) -> bool:
+def is_surely_data(value: Value) -> bool:
     value = plain(value)
-    is_result = value.link is Link.COMPUTED or value.op in ("index", "data", "mask") or value.op in operations.EFFECTS
+    is_result = value.link is Link.COMPUTED or value.op in (Op.INDEX, Op.DATA, Op.MASK) or value.effect is not None
     is_output = any(each.link is Link.APPLIED and each.call and each.call.values for each in list(owners(value))[:2])
     return value.kind in (Kind.TENSOR, Kind.ARRAY) or is_result or is_output
 
@@ -127,7 +123,7 @@ def receiver_node(call: Call) -> n.Node:
 
 def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> None:
     if literal(flag) is True:
-        if not any(each.op == "weights" for each in identities(tensor)):
+        if not any(each.op is Op.WEIGHTS for each in identities(tensor)):
             tensor.requires_grad = True
             m.trace.values.append(tensor)
             m.touch(m.trace.grad_requests, tensor, node)
@@ -135,14 +131,14 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
         # A flag that we cannot read may freeze it, and "may" is enough for silence.
         for option in identities(tensor):
             option.requires_grad, option.is_frozen = False, True
-            if option.owner is not None and (option.op == "weights" or option.key in ("weight", "bias")):
+            if option.owner is not None and (option.op is Op.WEIGHTS or option.key in ("weight", "bias")):
                 _freeze(option.owner)
 
 
 def _freeze(module: Value) -> None:
     for each in identities(module):
         each.is_frozen = True
-        if each.op == "part" and each.owner is not None and not isinstance(each.key, str):
+        if each.op is Op.PART and each.owner is not None and not isinstance(each.key, str):
             # An element of `model.children()` or of a list of models stands for them all.
             holder = identity(each.owner)
             holder.is_frozen = True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof import trusted
 from memlint.analysis.proof.flows import Flow, Follower, Outcome, Steps
 from memlint.analysis.proof.origins import parameter_for
 from memlint.analysis.proof.program import NotProved
@@ -13,14 +14,14 @@ from memlint.analysis.proof.routes import (
     is_key,
     unordered,
 )
-from memlint.knowledge import libraries, operations, within, words
+from memlint.models import operations, within, words
 from memlint.source import nodes as n
 
 COPIES = within("builtins", "list tuple sorted reversed iter dict") | words("collections.deque copy.copy")
 _TAKE_ELEMENTS = within("builtins", "sum min max") | words(
     "cat concat stack hstack vstack tensor as_tensor <constructor>"
 )
-_TAKE_TEXT = libraries.REPORTING_METHODS | {"len"}
+_TAKE_TEXT = trusted.REPORTING_METHODS | {"len"}
 _NEED_ELEMENTS = within("builtins", "len max min sum")
 _FORMAT_READS_FIELDS = re.compile(r"\{[^{}:]*[.\[]")
 

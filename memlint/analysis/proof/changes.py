@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from memlint.knowledge import data, libraries, operations, within, words
-from memlint.knowledge.operations import Effect
+from memlint.analysis.proof import trusted
+from memlint.models import operations, torch_names, within, words
+from memlint.models.operations import Effect
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ _SHOW = (
     | words("<format> wandb.log mlflow.log_metric mlflow.log_metrics tqdm.tqdm.write")
     | words("<add_scalar> <add_scalars> <plot> <set_postfix> <set_description> <print>")
 )
-_LOGGERS = frozenset(f"<{each}>" for each in libraries.REPORTING_METHODS) | within(
-    "logging", "debug info warning error"
-)
+_LOGGERS = frozenset(f"<{each}>" for each in trusted.REPORTING_METHODS) | within("logging", "debug info warning error")
 _CUT = _with_effect(Effect.DETACH, Effect.INDICES, Effect.MASK, Effect.NUMBER, Effect.TO_HOST, Effect.CREATE)
 _INSPECT = words("<compare> device dtype is_cuda ndim shape") | within("builtins", "bool float int isinstance")
 _COMPUTE = _with_effect(Effect.COMPUTE, Effect.REDUCE, Effect.LOSS, Effect.CONCATENATE, Effect.RANK) | words(
@@ -73,7 +72,7 @@ SHARED = Change(
     | _COMPUTE
     | _TO_NUMBERS
     | words("<format_fields> clone detach")
-    | {data.TENSOR_DATASET, data.DATA_LOADER},
+    | {torch_names.TENSOR_DATASET, torch_names.DATA_LOADER},
     carried_by=_PASS_ON - {"clone"},
 )
 """Another name now refers to the same tensor, which is harmless while nothing modifies it."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof import trusted
 from memlint.analysis.proof.variables import MOST_BINDINGS, iterated_by
-from memlint.knowledge import libraries
 from memlint.source import nodes as n
 
-_ONLY_SHOW = libraries.REPORTING_METHODS | {"str"}
+_ONLY_SHOW = trusted.REPORTING_METHODS | {"str"}
 
 
 def is_sole_name(target: Place) -> bool:

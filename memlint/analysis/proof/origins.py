@@ -6,24 +6,23 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from memlint.analysis import hints
 from memlint.analysis.module import Module, Place
+from memlint.analysis.proof import trusted
 from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.classes import Classes, Family, class_of_self, is_called, only_names_class
 from memlint.analysis.proof.program import Answers, Defined, NotProved, Program
 from memlint.analysis.proof.routes import ANY, Route
 from memlint.analysis.proof.variables import MOST_BINDINGS
-from memlint.knowledge import hints, libraries
+from memlint.models import torch_names
 from memlint.source import nodes as n
 
 _MOST_STEPS = 5000
 _DEEPEST_QUESTION = 30
 _DEEPEST_ROUTE = 6
 _TORCH_OBJECTS = ("torch.nn.", "torch.optim.", "torchvision.")
-_WRAPPERS = libraries.MODULE_WRAPPERS | {"torch.compile"}
-_ITERATE_OVER = {f"builtins.{each}" for each in ("iter", "reversed")} | {
-    each for each in libraries.TRANSPARENT if each.startswith(("tqdm.", "rich.", "itertools."))
-}
-_PLAIN_DECORATORS = libraries.GRAD_SWITCHES | {"builtins.staticmethod"}
+_ITERATE_OVER = trusted.SAME_ITEMS | {"builtins.iter", "builtins.reversed"}
+_PLAIN_DECORATORS = torch_names.GRAD_SWITCHES | {"builtins.staticmethod"}
 
 
 class Origin(NamedTuple):
@@ -168,9 +167,9 @@ class Origins:
         node, module, route = origin
         if route or not isinstance(node, n.Call):
             return None
-        if self.library_name(origin.place) in _WRAPPERS and (first := node.argument("module", 0)):
+        if self.library_name(origin.place) in trusted.MODULE_WRAPPERS and (first := node.argument("module", 0)):
             return Place(first.value, module)
-        is_move = isinstance(node.callee, n.Attribute) and node.callee.name in libraries.MODULE_RETURNS_SELF
+        is_move = isinstance(node.callee, n.Attribute) and node.callee.name in torch_names.MODULE_RETURNS_SELF
         return Place(node.callee.base, module) if is_move and isinstance(node.callee, n.Attribute) else None
 
     def _find_callees(self, call: Place) -> Callees:

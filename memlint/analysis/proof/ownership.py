@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof import trusted
 from memlint.analysis.proof.flows import Outcome
 from memlint.analysis.proof.origins import Origin, Origins
 from memlint.analysis.proof.program import Defined, NotProved
@@ -10,9 +11,9 @@ from memlint.analysis.proof.routes import ANY
 from memlint.analysis.proof.tensors import CONSTRUCTOR, Tensors, arithmetic_operands
 from memlint.analysis.proof.uses import Uses
 from memlint.analysis.proof.variables import MOST_BINDINGS, iterated_by
-from memlint.knowledge import data, libraries, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models import operations, torch_names
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _MOST_STEPS = 300
@@ -52,7 +53,7 @@ class Ownership:
         if isinstance(node, n.Call):
             name, operands = self._tensors.operation(place)
             is_conversion = operations.EFFECTS.get(name) in _SAME_OBJECT or name in _INTEGER_CASTS or name.endswith("_")
-            is_variable = self._origins.library_name(place) == libraries.VARIABLE  # its own fix may remove it
+            is_variable = self._origins.library_name(place) == torch_names.VARIABLE  # its own fix may remove it
             if (is_conversion and name not in ("clone", "repeat")) or is_variable:
                 given = [Place(each, module) for each in operands[:1]]
                 return any(self.is_unshared(each) or self._is_array(each) for each in given)
@@ -167,14 +168,14 @@ class Ownership:
         if loader := self._tensors.loader_of(origin):
             return [dataset.value] if (dataset := loader.argument("dataset", 0)) else None
         name = self._origins.library_name(origin.place)
-        if name == data.TENSOR_DATASET:
+        if name == torch_names.TENSOR_DATASET:
             return [each.value for each in node.arguments]
         if name.startswith("torchvision."):
             return _transforms_given_to(name, node)
         if name.startswith(_NUMBERS):
             return []
         operation, operands = self._tensors.operation(origin.place)
-        flag = node.argument("requires_grad", 1 if name == libraries.VARIABLE else None)
+        flag = node.argument("requires_grad", 1 if name == torch_names.VARIABLE else None)
         is_asked_for = any(each.star == "**" or each.keyword == "out" for each in node.arguments)
         if is_asked_for or (flag is not None and getattr(flag.value, "value", True) is not False):
             return None
@@ -196,7 +197,7 @@ def _transforms_given_to(name: str, call: n.Call) -> list[n.Expression] | None:
     given = [each.value for each in call.arguments]
     if any(each.star for each in call.arguments):
         return None
-    if libraries.kind_made_by(name) is Kind.DATASET:
+    if trusted.kind_made_by(name) is Kind.DATASET:
         named = [
             each.value for each in call.arguments if "transform" in (each.keyword or "") or each.keyword == "loader"
         ]

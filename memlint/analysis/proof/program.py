@@ -13,7 +13,8 @@ from memlint.analysis.module import Module, Place
 from memlint.analysis.project import Project
 from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.variables import Variable
-from memlint.knowledge import libraries
+from memlint.models import torch_names
+from memlint.models.library import library_with
 from memlint.source import nodes as n
 
 _T = TypeVar("_T")
@@ -58,28 +59,30 @@ Meaning = str | Path | Defined
 class Program:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._matches: dict[str, list[str]] = {}
-        self._files: dict[tuple[str, str], list[Path]] = {}
         self._references = Answers[list[Place]]()
         self._starred: dict[tuple[Module, str], Meaning | None] = {}
 
     def matches(self, pattern: str) -> list[str]:
         """Anywhere in the project's text."""
-        if pattern not in self._matches:
-            documents = self.project.all_sources.values()
-            self._matches[pattern] = [found for each in documents for found in each.matches(pattern)]
-        return self._matches[pattern]
+        sources = self.project.all_sources
+        if pattern not in sources.answers:
+            sources.answers[pattern] = [found for each in sources.documents.values() for found in each.matches(pattern)]
+        found: list[str] = sources.answers[pattern]
+        return found
 
     def upholds(self, assumption: Assumption) -> bool:
         return not self.matches(assumption.value)
 
     def files_with(self, word: str, pattern: str) -> list[Path]:
-        if (word, pattern) not in self._files:
-            sources = self.project.all_sources.items()
-            self._files[word, pattern] = [
-                path for path, each in sources if word in each.shown and each.matches(pattern)
-            ]
-        return self._files[word, pattern]
+        """`word` is a text that each match holds, with its last name as a whole word."""
+        sources, names = self.project.all_sources, re.findall(r"\w+", word)
+        if (key := (word, pattern)) not in sources.answers:
+            documents = sources.documents
+            paths = sorted(self.project.files_with(names[-1])) if names else documents
+            holding = (each for each in paths if each in documents and word in documents[each].shown)
+            sources.answers[key] = [each for each in holding if documents[each].matches(pattern)]
+        found: list[Path] = sources.answers[key]
+        return found
 
     def parsed(self, paths: Iterable[Path], word: str) -> list[Module]:
         """Raises `NotProved` where some use of the word could not be read."""
@@ -122,7 +125,7 @@ class Program:
         """Another file may take this name from the module. It is decided by their text alone."""
         pattern = rf"\b{re.escape(name)}\b|import\s*\*|\bgetattr\(|%run\b"
         return any(
-            self.project.all_sources[each].matches(pattern)
+            self.project.all_sources.documents[each].matches(pattern)
             for each in self._naming(self.project.import_names(module.path), module)
         )
 
@@ -140,7 +143,7 @@ class Program:
         return self.files_with("", _FINDS_MODULES)
 
     def _foreign_references(self, defined: Defined) -> list[Place]:
-        name, sources = defined.variable.name, self.project.all_sources
+        name, sources = defined.variable.name, self.project.all_sources.documents
         word = rf"\b{re.escape(name)}\b"
         exporters, importers = [defined.module.path], dict[Path, None]()
         for exporter in exporters:
@@ -224,27 +227,27 @@ class Program:
             if isinstance(source, Path) and (found := self._global(source, name, depth + 1)) is not None:
                 return found
             if source == "torch.autograd" and name == "Variable":
-                return self._unpatched(libraries.VARIABLE)
+                return self._unpatched(torch_names.VARIABLE)
             if (
                 isinstance(source, str)
-                and source.partition(".")[0] in libraries.BUILT_ON_TORCH
-                and name in libraries.USUAL_NAMES
+                and source.partition(".")[0] in torch_names.BUILT_ON_TORCH
+                and name in torch_names.USUAL_NAMES
             ):
-                return libraries.USUAL_NAMES[name]
+                return torch_names.USUAL_NAMES[name]
         return None
 
     def _imported(self, importer: Module, dotted: str, depth: int) -> Meaning | None:
         found: Meaning | None
         found, names = self.project.locate(importer.path, dotted) or (None, [])
         if found is None:
-            return self._unpatched(libraries.canonical(dotted))
+            return self._unpatched(library_with().canonical(dotted))
         for name in names:
             found = self._member(found, name, depth) if isinstance(found, str | Path) else None
         return found
 
     def _member(self, base: str | Path, name: str, depth: int) -> Meaning | None:
         if isinstance(base, str):
-            return self._unpatched(libraries.member(base, name))
+            return self._unpatched(library_with().member(base, name))
         child = self.project.child(base, name) if base.suffix != ".py" else None
         return child or self._global(base, name, depth + 1)
 

@@ -15,8 +15,8 @@ from memlint.analysis.proof.routes import (
 )
 from memlint.analysis.proof.tensors import arithmetic_operands
 from memlint.analysis.proof.variables import MOST_BINDINGS
-from memlint.knowledge import operations, within
-from memlint.knowledge.operations import Effect
+from memlint.models import operations, within
+from memlint.models.operations import Effect
 from memlint.source import nodes as n
 
 _NEW_CONTAINERS = COPIES | within("collections", "defaultdict OrderedDict")

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from memlint.analysis.module import Place
+from memlint.analysis.proof import trusted
 from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.origins import Origin, Origins
 from memlint.analysis.proof.program import NotProved
 from memlint.analysis.proof.routes import ANY
-from memlint.knowledge import data, libraries, operations
-from memlint.knowledge.libraries import Kind
-from memlint.knowledge.operations import Effect
+from memlint.models import operations, torch_names
+from memlint.models.operations import Effect
+from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 ARITHMETIC = frozenset({"+", "-", "*", "/", "**", "@"})
@@ -74,7 +75,7 @@ class Tensors:
             return []
 
     def is_loss(self, call: Place) -> bool:
-        made = [libraries.kind_made_by(self._origins.library_name(each)) for each in self.layers(call)]
+        made = [trusted.kind_made_by(self._origins.library_name(each)) for each in self.layers(call)]
         is_function = operations.EFFECTS.get(self.operation(call)[0]) is Effect.LOSS and self._is_function(call)
         return is_function or (bool(made) and set(made) == {Kind.LOSS})
 
@@ -92,7 +93,7 @@ class Tensors:
         may_hide_collate = any(each.star for each in node.arguments)
         needed = Assumption.NOTHING_IS_COLLATED_SPECIALLY if may_hide_collate else Assumption.LOADERS_KEEP_THEIR_COLLATE
         is_usual = is_usual and self._program.upholds(needed)
-        return node if is_usual and self._origins.library_name(origin.place) == data.DATA_LOADER else None
+        return node if is_usual and self._origins.library_name(origin.place) == torch_names.DATA_LOADER else None
 
     def _is_function(self, call: Place) -> bool:
         try:
@@ -213,7 +214,7 @@ class Tensors:
 
 def _operation_named(function: str) -> str:
     namespace, _, name = function.rpartition(".")
-    if function == libraries.VARIABLE:
+    if function == torch_names.VARIABLE:
         return "detach"
     if name in operations.TYPED_CONSTRUCTORS and namespace in ("torch", "torch.cuda"):
         return CONSTRUCTOR

@@ -1,0 +1,112 @@
+"""Retentions of tensors that have an autograd graph, with the setting in which each happens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from memlint.analysis.classes import ClassValue
+from memlint.analysis.context import Repetition, Site
+from memlint.analysis.events import Call
+from memlint.analysis.facts import retention
+from memlint.analysis.facts.autograd import forward_site
+from memlint.analysis.facts.dataflow import Dataflow
+from memlint.analysis.facts.liveness import Cost, cost_of
+from memlint.analysis.facts.loops import is_called_each_step
+from memlint.analysis.facts.retention import Accumulation, Retention
+from memlint.analysis.values import Instance, Value, options
+from memlint.models.schema import Kind
+
+
+class Setting(Enum):
+    HOOK = auto()
+    MODULE_STATE = auto()
+    """A forward keeps it on its module, from call to call."""
+    INSIDE_FORWARD = auto()
+    REPLAY = auto()
+    """The holder is sampled at random, so no backward pass can be meant to go through what it holds."""
+    TRAINING = auto()
+    """Each pass of the loop has a backward pass."""
+    NO_BACKWARD = auto()
+
+
+@dataclass(eq=False)
+class KeptGraph:
+    flow: Dataflow
+    retention: Retention
+    origin: Value
+    """Where each pass starts the graph."""
+    setting: Setting
+
+    @property
+    def how(self) -> Accumulation:
+        kept = self.retention
+        if self.setting is not Setting.MODULE_STATE:
+            return Accumulation.STORED if self.setting is Setting.REPLAY else kept.how
+        is_in_list = kept.insert is not None and kept.insert.holder.kind is Kind.CONTAINER
+        return Accumulation.STORED if is_in_list and kept.how is Accumulation.STORED else Accumulation.FED_BACK
+
+    @cached_property
+    def site(self) -> Site:
+        """Where the tensor is handed over: the retention's own site, or the call of a helper that leads there."""
+        site, loop = self.retention.site, self.retention.loop
+        for outer in list(site.call_path())[1:]:
+            is_called_back = loop.repetition in (Repetition.CALLBACK, Repetition.HOOK) or outer.node is loop.node
+            is_entry = is_called_back or site.context.forward is not outer.context.forward
+            if is_entry or self.origin.context.is_under(site.context.frame) or not loop.encloses(outer.context):
+                break
+            site = outer
+        return site
+
+    @property
+    def origin_site(self) -> Site:
+        return forward_site(self.origin)
+
+    @property
+    def forward(self) -> Call | None:
+        """The call of a model that records the graph."""
+        call = self.origin.context.forward or self.origin.call
+        return call if call is not None and call.receiver is not None else None
+
+    @cached_property
+    def is_differentiated(self) -> bool:
+        """True if a backward pass may go through the holder."""
+        return any(map(self.flow.escapes.may_be_differentiated, self.retention.contents))
+
+    @cached_property
+    def cost(self) -> tuple[Cost, Site | None]:
+        """With the `backward` or the input that is its cause."""
+        return cost_of(self.flow, self.retention, self.origin)
+
+
+def find(flow: Dataflow) -> Iterator[KeptGraph]:
+    autograd = flow.autograd
+    draws = (each for each in flow.trace.named("sample", "choice", "choices") if each.name.startswith("random."))
+    sampled = {option for each in draws for value in each.arguments[:1] for option in options(value)}
+    for kept in (
+        *retention.through_variables(flow.trace, autograd.parents, autograd.has_graph),
+        *retention.through_containers(flow.trace, autograd.has_graph),
+    ):
+        is_cut = kept.term.kind is Kind.ARRAY or (kept.insert is not None and kept.insert.holder.is_detached_in_place)
+        if not is_cut and (origin := autograd.recorded_in(kept.term, kept.loop)) is not None:
+            yield KeptGraph(flow, kept, origin, _setting(flow, kept, origin, sampled))
+
+
+def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]) -> Setting:
+    loop, holder = kept.loop, kept.insert.holder if kept.insert else None
+    if loop.repetition is Repetition.HOOK and not flow.loops.trains(loop):
+        return Setting.HOOK
+    if loop.context.forward is not None:
+        return Setting.INSIDE_FORWARD
+    if kept.site.context.forward and any(isinstance(each.holder, Instance | ClassValue) for each in kept.cells):
+        return Setting.MODULE_STATE
+    is_sampled = holder is not None and holder.kind is Kind.CONTAINER and holder in sampled
+    if is_sampled and not kept.is_reset and loop.repetition is not Repetition.ROOT:
+        return Setting.REPLAY
+    if loop.repetition is Repetition.ROOT and not is_called_each_step(loop):
+        is_each_pass = flow.loops.is_batch_loop(loop)
+    else:
+        is_each_pass = origin.context.root is loop.context.root
+    return Setting.TRAINING if is_each_pass and flow.loops.trains(loop) else Setting.NO_BACKWARD

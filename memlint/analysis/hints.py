@@ -1,0 +1,76 @@
+"""Words in the names of functions, attributes and keys. They tip a decision that the dataflow supports."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from memlint.models import words
+
+EVALUATION = words(
+    """val valid validate validation validating eval evaluate evaluation evaluating test testing predict prediction
+    predictions infer inference"""
+)
+TRAINING = words("train training fit")
+TRAINING_FLAGS = words("train training is_train is_training train_mode")
+MODEL = words(
+    """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher
+    student unet vae bert features head fc"""
+)
+MODEL_CODE = MODEL | words("models nets networks modeling cnn rnn lstm mlp resnet transformer")
+LOSS = words("loss losses criterion crit nll")
+NOT_A_MODEL = words(
+    """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
+    score scorer callback logger log scheduler schedule sampler fn func function hook"""
+)
+AUGMENTING = words("transform transforms augment augmentation aug preprocess normalize normalizer normalization")
+_ACTIONS = words(
+    """add build check compute create define eval evaluate export extract freeze get init initialize load log make
+    prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
+)
+RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
+MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")
+HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
+SETTING_UP = words("init initial initialize reset zero")
+SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
+LOOKUP = words("embedding embeddings")
+TOKEN_IDS = words("ids tokens")
+LOADER = words("loader dataloader")
+LOADERS = words("loaders dataloaders")
+TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")
+CUTTING = words("detach repackage numpy item stop sg")
+ATTACHED_OUTPUT = LOSS | words("logits logit")
+GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
+INFERENCE_FLAG = words("inference nograd volatile")
+FREEZING = words("freeze frozen grad")
+DIFFERENTIATING = words(
+    "backward backprop grad grads gradient gradients minimize optimize optimization jacobian hessian"
+)
+NEEDS_GRAD = DIFFERENTIATING | words("attack perturb adversarial adv fgsm pgd attribute explain saliency cam adapt")
+LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
+
+
+@lru_cache(maxsize=16384)
+def words_in(name: str) -> frozenset[str]:
+    return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
+
+
+def suggests(name: object, vocabulary: frozenset[str]) -> bool:
+    return isinstance(name, str) and not vocabulary.isdisjoint(words_in(name))
+
+
+def names_a_model(name: object) -> bool:
+    """`self.policy_net` does, and `self.save_model` does not."""
+    return suggests(name, MODEL) and not suggests(name, NOT_A_MODEL) and not suggests(name, _ACTIONS)
+
+
+def names_an_action(name: str) -> bool:
+    """`update_ema` does, and `get_embedding` does not."""
+    return suggests(name, _ACTIONS - {"compute", "extract", "get", "run"}) and not suggests(name, RUNS_A_MODEL)
+
+
+def is_special_method(name: str) -> bool:
+    """Python calls `__getitem__`. Only the project calls `__evaluate` or `__train_pass__`."""
+    return name == "__post_init__" or (
+        re.fullmatch(r"__[a-z]+__", name) is not None and not suggests(name, _ACTIONS - {"init", "get", "set"})
+    )

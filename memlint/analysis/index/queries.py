@@ -1,0 +1,70 @@
+"""What the analysis asks about the rest of the project. Each answer hangs only on the files that hold its word."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from memlint.analysis.index.records import FileRecord, ScopeRecord
+from memlint.models.torch_names import GRAD_SWITCH_WORDS
+
+_CONSTRUCTORS = ("__init__", "setup", "__post_init__")
+_MOST_SUBCLASSES = 50
+
+
+class Index:
+    def __init__(self, files_with: Callable[[str], list[Path]], record: Callable[[Path], FileRecord]) -> None:
+        """`files_with` gives the nearest first."""
+        self._files_with, self.record = files_with, record
+
+    def files(self, word: str, test: Callable[[FileRecord], bool]) -> Iterator[Path]:
+        return (each for each in self._files_with(word) if test(self.record(each)))
+
+    def mentioning(self, word: str) -> Iterator[Path]:
+        return self.files(word, lambda record: record.mentions(word))
+
+    def calls_anywhere(self, word: str, call: str) -> bool:
+        return any(self.files(word, lambda record: record.calls(call)))
+
+    def imports_anywhere(self, dotted: str) -> bool:
+        word = dotted.rpartition(".")[2]
+        return any(self.files(word, lambda record: any(f"{dotted}." in f"{each}." for each in record.imports)))
+
+    def definitions(self, name: str) -> Iterator[tuple[Path, ScopeRecord]]:
+        """The functions, methods and classes of this name."""
+        return ((path, each) for path in self._files_with(name) for each in self.record(path).defining(name))
+
+    def decorated_by(self, name: str) -> Iterator[tuple[Path, str]]:
+        """The top-level definitions with a decorator that mentions the name."""
+        for path in self._files_with(name):
+            scopes = self.record(path).scopes
+            yield from ((path, each.name) for each in scopes if name in each.decorators and not each.owner)
+
+    def subclasses(self, name: str) -> Iterator[tuple[Path, str]]:
+        """The classes that may descend from one of this name, the nearest generation first."""
+        names = [name]
+        for base in names:
+            for path in self._files_with(base):
+                for scope in self.record(path).scopes:
+                    if base in scope.bases:
+                        yield path, scope.name
+                        if scope.name not in names and len(names) < _MOST_SUBCLASSES:
+                            names.append(scope.name)
+
+    def switches_grad(self, path: Path) -> bool:
+        return self.record(path).mentions(*GRAD_SWITCH_WORDS)
+
+    def may_call_without_grad(self, path: Path, name: str) -> bool:
+        """Some function of the file calls it, and either switches grad or is a forward, which runs in any mode."""
+        callers = (each for each in self.record(path).scopes if name in each.calls)
+        return any(each.name.startswith("forward") or each.mentions(*GRAD_SWITCH_WORDS) for each in callers)
+
+    def resetting(self, attribute: str, family: tuple[str, ...]) -> Iterator[tuple[Path, ScopeRecord]]:
+        """The functions, constructors apart, that may reset this attribute of an object of one of these classes."""
+        for path in self._files_with(attribute):
+            record = self.record(path)
+            is_related = not family or record.mentions(family[0]) or any(map(record.defining, family))
+            for scope in record.scopes:
+                is_reset = attribute in scope.resets or (is_related and f".{attribute}" in scope.resets)
+                if is_reset and scope.name not in _CONSTRUCTORS:
+                    yield path, scope
