@@ -14,6 +14,7 @@ from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.project import Project
 from memlint.analysis.proof.proofs import Proofs
+from memlint.analysis.unit_tests import TEST_FILE
 from memlint.analysis.values import Closure, Instance
 from memlint.source import nodes as n
 
@@ -26,7 +27,8 @@ class Analysis:
         self._callers, self._proofs, self._levels = Callers(m), Proofs(project), 0
         roots.run_module(m, project.home)
         for function in _callers_first(project.home):
-            if function not in m.trace.reached and (closure := roots.closure_of(m, function)) is not None:
+            is_due = function not in m.trace.reached and not is_unit_test(project, function)
+            if is_due and (closure := roots.closure_of(m, function)) is not None:
                 self._run_with_subclasses(closure)
         for definition in definitions_that_workers_may_run(m.trace, project.home):
             self._callers.run_users(definition)
@@ -71,6 +73,16 @@ class Analysis:
             if (found := subclass.find(own)) is not None and found[1] is closure.function:
                 target = instances.typical_instance(m, subclass)
                 roots.run_function(m, Closure(closure.function, closure.frame, closure.context, target))
+
+
+def is_unit_test(project: Project, function: n.Function) -> bool:
+    """True if only a test runner leads to this function of the checked file. Its tiny models cost nothing."""
+    home = project.home
+    if function not in home.unit_test_code:
+        return False
+    stem, name = home.path.stem, (function.owner or function).name.name
+    importers = project.index.files(name, lambda record: record.calls(name) and record.may_import(stem))
+    return all(each == home.path or TEST_FILE.fullmatch(each.stem) for each in importers)
 
 
 def _methods_called_from(instance: Instance, function: n.Function) -> set[str]:

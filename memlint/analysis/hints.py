@@ -28,6 +28,7 @@ _ACTIONS = words(
     """add build check compute create define eval evaluate export extract freeze get init initialize load log make
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
+_NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks shape size length lengths")
 RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
 MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")
 HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
@@ -65,8 +66,8 @@ def names_a_model(name: object) -> bool:
 
 
 def names_an_action(name: str) -> bool:
-    """`update_ema` does, and `get_embedding` does not."""
-    return suggests(name, _ACTIONS - {"compute", "extract", "get", "run"}) and not suggests(name, RUNS_A_MODEL)
+    """`update_ema` and `get_attention_mask` do, and `get_embedding` does not."""
+    return suggests(name, _NO_FORWARD) and not suggests(name, RUNS_A_MODEL)
 
 
 def is_special_method(name: str) -> bool:

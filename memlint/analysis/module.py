@@ -106,6 +106,11 @@ class Module:
         return found
 
     @cached_property
+    def looping_names(self) -> set[str]:
+        """Of its functions that have a loop."""
+        return {each.name.name for each in self.functions if each.scope.has_loop}
+
+    @cached_property
     def import_aliases(self) -> dict[str, set[str]]:
         """By the last name of what they stand for."""
         found: dict[str, set[str]] = {}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from memlint.analysis.context import Context, Grad, Repetition, Root, Site
+from memlint.analysis.driver import is_unit_test
 from memlint.analysis.events import Call
 from memlint.analysis.facts.autograd import forward_site
 from memlint.analysis.facts.devices import Device
@@ -21,8 +22,9 @@ from memlint.rulekit import Facts, Rule, quoted
 from memlint.source import nodes as n
 
 _MOST_RUNS, _MOST_LINES = 3, 12
+_NOTHING_KNOWN = "no graph is known"
 _GRAD = {Grad.ON: "on", Grad.OFF: "off", Grad.UNKNOWN: "not known: a flag or code out of view may turn it off"}
-_DEVICES = {Device.HOST: "on the host", Device.ACCELERATOR: "on the GPU", None: "its device is not known"}
+_DEVICES: dict[Device | None, str] = {Device.HOST: "on the host", Device.ACCELERATOR: "on the GPU"}
 _ROLES = {Kind.MODULE: "a model", Kind.LAYER: "a module without weights to train", Kind.LOSS: "a loss"}
 _NO_DATA = (Kind.CALLABLE, Kind.OPTIMIZER, Kind.LOADER, Kind.DATASET, Kind.LAYER, Kind.LOSS, Kind.MODULE, Kind.OBJECT)
 
@@ -43,6 +45,7 @@ class Explanation:
     """Each code with the name of one that applied."""
     runs: list[Run] = field(default_factory=list)
     more_runs: int = 0
+    is_unit_test: bool = False
     limits: list[str] = field(default_factory=list)
 
 
@@ -59,6 +62,8 @@ class Explainer:
         for rule, verdict in self._verdicts(why_hidden):
             if verdict not in found.verdicts.setdefault(rule.code, []):
                 found.verdicts[rule.code].append(verdict)
+        around = [each for each in self._module.definitions_around(self._span) if isinstance(each, n.Function)]
+        found.is_unit_test = any(is_unit_test(self._facts.project, each) for each in around)
         silences = self.judgement.silences
         found.exemptions = {(rule.code, each.exemption.name) for rule, each in silences if self._is_here(each.places)}
         runs = {(each.entry_point, *each.facts): each for each in self._runs()}
@@ -76,8 +81,9 @@ class Explainer:
         for rule, each, other, node in judgement.superseded:
             if self._is_here([each.at]):
                 yield rule, f"left to {other.code} at {self._place(Place(node, self._module))}, which has the same cure"
+        reported = [rule for rule, each in judgement.reported if self._is_here([each.at])]
         for rule, silence in judgement.silences:
-            if self._is_here(silence.places):
+            if self._is_here(silence.places) and rule not in reported:
                 yield rule, f"exempt ({silence.exemption.name}): {silence.exemption.reason}"
 
     def _runs(self) -> Iterator[Run]:
@@ -124,17 +130,22 @@ class Explainer:
         )
         called = self._describe_call(call) if call is not None and call.node is site.node else None
         if value.kind in (Kind.PLAIN, Kind.ARRAY):
-            is_data = not isinstance(site.node, n.Call) or value.kind is Kind.ARRAY or bool(value.inputs)
-            return f"{quoted(site, 'this value')} is no tensor" if is_data else None
+            is_made_from_data = any(each.kind is not Kind.PLAIN for each in value.inputs)
+            return f"{quoted(site, 'this value')}: no tensor, so it has no graph" if is_made_from_data else None
         facts = self._facts
-        parts = [called, self._graph(value), _DEVICES[facts.devices.of(value)]]
+        parts = [called, self._graph(value), _DEVICES.get(facts.devices.of(value))]
         if value in facts.escapes.differentiated:
             parts.append("a backward pass reaches it")
         elif value in facts.escapes.maybe_differentiated:
             parts.append("it goes to code that may differentiate it")
-        elif facts.escapes.leaves_view(value):
+        elif facts.autograd.has_graph(value) and facts.escapes.leaves_view(value):
             parts.append("it is returned, stored or handed to code out of view")
-        return f"{quoted(site, 'this value')}: {'; '.join(filter(None, parts))}"
+        text = "; ".join(filter(None, parts))
+        return (
+            None
+            if text == _NOTHING_KNOWN and not isinstance(site.node, n.Name)
+            else f"{quoted(site, 'this value')}: {text}"
+        )
 
     def _graph(self, value: Value) -> str:
         autograd = self._facts.autograd
@@ -147,7 +158,7 @@ class Explainer:
             return (
                 f"no graph is known, as {quoted(cause.site, 'the call')} at {self._place(cause.site)} was not resolved"
             )
-        return "no graph is known"
+        return _NOTHING_KNOWN
 
     def _is_unresolved(self, call: Call) -> bool:
         if call.skipped is not None or call.result is None:
@@ -158,7 +169,7 @@ class Explainer:
         if call.limit is not None:
             return f"not followed, at a limit: {call.limit}"
         if call.skipped is not None:
-            return "not followed: the function is abstract, or calls itself"
+            return "not followed: the function is abstract, calls itself, or lies in another file and gets no tensor"
         if self._is_unresolved(call):
             return "the call was not resolved, and nothing shows that it is a model's"
         if call.receiver is None or call.result is None or not (call.result.link is Link.APPLIED or call.followed):

@@ -49,6 +49,7 @@ class Instruments:
             self._cards.install()
             director.after_step = self._cards.tell
         tracker.on_out_of_memory = self._on_out_of_memory
+        tracker.computes_values = not request.estimate
         tracker.on_result = Windows(tracker, channel).after
         tracker.on_operation = None if request.estimate else self._sampler.before_operation
         wrap(threading.Thread, internals.THREAD_ENTRY, self._in_thread)

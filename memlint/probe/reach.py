@@ -161,6 +161,7 @@ def _parts(value: Any) -> Iterable[Part]:
         ]
     if issubclass(type(value), BaseException):  # its traceback keeps the variables of every frame that it has left
         left = [frame for frame, _ in traceback.walk_tb(value.__traceback__)][1:]
+        left = [each for each in left if not each.f_code.co_filename.startswith(places.PROBE_FOLDER)]
         return [(None, each, None) for frame in left for each in places.variables_of(frame).values()]
     if isinstance(value, MethodType):
         return [("", value.__self__, None)]

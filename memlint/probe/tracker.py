@@ -67,6 +67,7 @@ class Tracker(_Mode):
         self.on_out_of_memory: Callable[[], None] = lambda: None
         self.is_active = True
         self.is_meant_to_compile = False
+        self.computes_values = True
         self._channel = channel
         self._numbers = itertools.count(1)
         self._sites: dict[tuple[Line | None, Layer | None, str], Site] = {}

@@ -17,7 +17,9 @@ def render(heading: str, explanation: Explanation) -> str:
         lines += ["", f"Reached from {run.entry_point}", *(f"  {each}" for each in run.facts)]
     if explanation.more_runs:
         lines += ["", f"It was reached in {counted(explanation.more_runs, 'more way')}."]
-    if not explanation.runs:
+    if explanation.is_unit_test:
+        lines += ["", "It lies in a unit test, and those are not run."]
+    elif not explanation.runs:
         lines += ["", "No run evaluated anything here: it only defines, or no caller in view takes its branch."]
     if explanation.limits:
         lines += ["", "Limits reached in this file", *(f"  {each}" for each in explanation.limits)]

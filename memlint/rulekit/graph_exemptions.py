@@ -49,11 +49,6 @@ def _saves_nothing(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting in (Setting.TRAINING, Setting.NO_BACKWARD) and saves_nothing(facts, graph.retention)
 
 
-@when("unit-test", "only a test runner gets here")
-def _unit_test(facts: Facts, graph: KeptGraph) -> bool:
-    return facts.is_unit_test(graph.retention.site.context)
-
-
 @when("parts-of-one-batch", "the loop goes over the few parts of one step, inside the loop that draws the data")
 def _parts_of_one_batch(facts: Facts, graph: KeptGraph) -> bool:
     kept = graph.retention

@@ -12,6 +12,7 @@ from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
 from memlint.analysis.facts.loops import (
     callee_text,
     has_few_passes,
+    has_stride,
     is_called_each_step,
     is_in_last_pass,
     is_named_evaluation,
@@ -104,6 +105,7 @@ __all__ = [
     "extents",
     "given_name",
     "has_few_passes",
+    "has_stride",
     "hints",
     "identities",
     "identity",

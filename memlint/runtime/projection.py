@@ -36,6 +36,7 @@ class Growth:
     """What the skipped steps add, as far as their number is known."""
     is_endless: bool
     is_certain: bool
+    is_bounded: bool
     is_a_pile: bool
     """More and more tensors are kept, as opposed to one that gets larger."""
 
@@ -284,6 +285,7 @@ class _Projector:
                     carried,
                     is_endless,
                     is_certain,
+                    site in self._caps,
                     site in piling,
                 )
             )

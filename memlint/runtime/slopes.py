@@ -59,7 +59,7 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
             found.pop((each.holder, around.loop), None)
         held[each.during.loop] += each.per_step.device_bytes
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
-    for growth in growths:
+    for growth in (each for each in growths if not each.is_bounded):
         during = growth.during
         if growth.per_step > 2 * held[during.loop] + LEAST_GROWTH and (
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)

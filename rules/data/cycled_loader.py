@@ -60,8 +60,3 @@ def _is_loader(value: Value) -> bool:
     own, *holders = owners(value)
     is_one_of_several = bool(holders) and not isinstance(own.key, str) and hints.suggests(holders[0].key, hints.LOADERS)
     return is_one_of_several or hints.suggests(given_name(own), hints.LOADER)
-
-
-@exempt.when("unit-test", "only a test runner gets here")
-def unit_test(facts: Facts, call: Call) -> bool:
-    return facts.is_unit_test(call.context)

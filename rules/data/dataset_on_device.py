@@ -109,8 +109,3 @@ def one_batch(facts: Facts, move: Value) -> bool:
         or (each.link is Link.APPLIED and each.call and facts.roles.of(each.call) is Kind.MODULE)
         for each in extents.sources(move)
     )
-
-
-@exempt.when("unit-test", "only a test runner gets here")
-def unit_test(facts: Facts, move: Value) -> bool:
-    return facts.is_unit_test(move.context)

@@ -59,6 +59,7 @@ from memlint.rulekit import (
 from memlint.rulekit.terms import (
     Call,
     Effect,
+    FileRecord,
     Frame,
     Grad,
     Kind,
@@ -265,11 +266,15 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
     users = [each for each in frame.module.scopes_by_word.get(name, ()) if each not in followed]
     if any(name in each.attributes or name not in each.bound for each in users):
         return True
-    # Many classes have a `predict`, so a file must name this one.
-    owner = frame.function.owner if len(hints.words_in(name)) == 1 else None
-    paths = facts.index.files(
-        name, lambda file: file.calls(name) and file.calls("backward") and (not owner or file.mentions(owner.name.name))
-    )
+    owner = frame.function.owner
+
+    def may_train_with_it(file: FileRecord) -> bool:
+        """Many files have a `predict`, so it must mean this one."""
+        is_common = owner is not None and len(hints.words_in(name)) == 1
+        means_it = file.mentions(owner.name.name) if owner and is_common else owner or not file.defining(name)
+        return bool(means_it) and file.calls(name) and file.calls("backward")
+
+    paths = facts.index.files(name, may_train_with_it)
     return not facts.files_that_ran.issuperset(paths)
 
 
@@ -361,11 +366,6 @@ def _is_read_from(value: Value, models: set[Value]) -> bool:
     is_getter = value.link is Link.APPLIED and value.call is not None and value.call.method and not value.call.values
     is_state = value.op is Op.PART and not value.requires_grad and not models.isdisjoint(list(owners(value))[1:])
     return bool(is_getter) or is_state or value.op is Op.HOOKED
-
-
-@exempt.when("unit-test", "only a test runner gets here")
-def unit_test(facts: Facts, forward: Forward) -> bool:
-    return facts.is_unit_test(forward.call.context)
 
 
 @exempt.when(

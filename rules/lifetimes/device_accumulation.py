@@ -73,6 +73,7 @@ from memlint.rulekit.terms import (
     Retention,
     Value,
     all_inputs,
+    has_stride,
     hints,
     is_called_each_step,
     is_over_loader,
@@ -192,6 +193,11 @@ def not_over_a_data_set(facts: Facts, outputs: Outputs) -> bool:
     return not (is_training_step or loops.feeds_model(loop)) or (is_inside_batch and not is_over_loader(loop))
 
 
-@exempt.when("unit-test", "only a test runner gets here")
-def unit_test(facts: Facts, outputs: Outputs) -> bool:
-    return facts.is_unit_test(outputs.kept.loop.context)
+@exempt.when(
+    "parts-of-one-input", "a model's own method joins the outputs for its views or fields, and goes on with them"
+)
+def parts_of_one_input(facts: Facts, outputs: Outputs) -> bool:
+    loop = outputs.kept.loop
+    is_in_model = loop.context.frame.receiver is not None and loop.context.frame.receiver.kind is Kind.MODULE
+    is_over_parts = loop.repetition is Repetition.WRITTEN and not is_over_loader(loop) and not has_stride(loop)
+    return is_in_model and is_over_parts and use_on_device(facts, outputs.kept) is not None

@@ -49,6 +49,7 @@ from memlint.rulekit import (
 )
 from memlint.rulekit.terms import (
     Accumulation,
+    Instance,
     Kind,
     Op,
     Retention,
@@ -94,3 +95,10 @@ def runs_once(facts: Facts, kept: Retention) -> bool:
 @exempt.when("emptied", "the project clears or replaces the list, outside a constructor")
 def emptied(facts: Facts, kept: Retention) -> bool:
     return is_ever_reset(facts, kept)
+
+
+@exempt.when("may-be-a-number", "a callback keeps it, and nothing shows that it is more than a number")
+def may_be_a_number(facts: Facts, kept: Retention) -> bool:
+    is_on_module = any(isinstance(cell.holder, Instance) and cell.holder.kind is Kind.MODULE for cell in kept.cells)
+    is_tensor = kept.term.call is not None and kept.term.effect is not None and not facts.sizes.is_scalar(kept.term)
+    return not is_on_module and not is_tensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from memlint.analysis.context import Context, Loop, Root
+from memlint.analysis.context import Loop, Root
 from memlint.analysis.events import Call, Event, Trace
 from memlint.analysis.facts.autograd import Autograd
 from memlint.analysis.facts.devices import Devices
@@ -15,7 +15,6 @@ from memlint.analysis.facts.roles import Roles
 from memlint.analysis.facts.sizes import Sizes
 from memlint.analysis.project import Project
 from memlint.analysis.syntax import Syntax
-from memlint.analysis.unit_tests import TEST_FILE
 from memlint.analysis.values import Instance, Value
 from memlint.models.schema import Tag
 
@@ -54,15 +53,6 @@ class Dataflow:
         """From the call that made it, or from a base class."""
         bases = value.of.outside_bases if isinstance(value, Instance) else ()
         return any(tag in each.tags for each in (value.model, *map(self.project.library.call, bases)))
-
-    def is_unit_test(self, context: Context) -> bool:
-        """True if only a test runner gets here."""
-        root = context.root
-        if root.function is None or root.function not in root.module.unit_test_code:
-            return False
-        stem, name = root.module.path.stem, (root.function.owner or root.function).name.name
-        importers = self.index.files(stem, lambda record: record.may_import(stem) and record.calls(name))
-        return all(each == root.module.path or TEST_FILE.fullmatch(each.stem) for each in importers)
 
     def _named(self, names: Sequence[str], inside: Loop | Root | None) -> list[Call]:
         return counted(self.trace.named(*names) if inside is None else self.trace.named_inside(inside, *names))

@@ -23,6 +23,10 @@ _RUN_BY_LOADERS = ("__getitem__", "__call__")
 def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (each.context for each in flow.trace.applications if _may_be_a_model(flow, each))
     yield from _optional_backwards(flow)
+    variables = (each for each in flow.calls(torch_names.VARIABLE) if each.context.grad is Grad.ON)
+    yield from (
+        each.context for each in variables if "volatile" in each.keywords and is_argument(each.keywords["volatile"])
+    )
     cycled = [each for each in flow.calls("itertools.cycle") if each.arguments]
     yield from (each.context for each in cycled if is_argument(each.arguments[0]))
 

@@ -111,7 +111,8 @@ def _terms_of(joint: Value, cycle: dict[Value, None], parents: Parents) -> list[
     operands = [
         each for operand in parents(joint) for each in (parents(operand) if _is_list_on(operand, cycle) else [operand])
     ]
-    return [each for each in operands if each not in cycle and each.op is not Op.REST]
+    own_contents = {each.rest for each in cycle}
+    return [each for each in operands if each not in cycle and each not in own_contents]
 
 
 def _is_list_on(value: Value, cycle: dict[Value, None]) -> bool:

@@ -79,8 +79,11 @@ class Roles:
 
     def _suggested(self, call: Call) -> Kind:
         assert call.receiver is not None
-        if not call.values or "torch" not in call.context.frame.module.imported_packages:
+        if not call.values:
             return Kind.UNKNOWN
+        if "torch" not in call.context.frame.module.imported_packages:
+            is_forward = call.eval_call is not None and self._is_forward_method(identity(call.receiver), call)
+            return Kind.MODULE if is_forward else Kind.UNKNOWN
         for callee in identities(call.receiver):
             if callee.kind is not Kind.UNKNOWN or hints.suggests(
                 callee.key, hints.NOT_A_MODEL - {"fn", "func", "function"}
@@ -91,6 +94,7 @@ class Roles:
             is_submodule = (
                 callee.op is not Op.PART and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
             )
+            is_submodule &= bool(call.arguments or call.spread or call.context.forward)
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE

@@ -129,6 +129,8 @@ def _read(tree: ast.AST, body: ScopeRecord, record: FileRecord) -> None:
                 elif kind is ast.Assign and _is_copy(node):
                     nodes.append(node.value)
                     continue
+                elif kind is ast.Assign and isinstance(node.value, ast.Constant) and node.value.value is None:
+                    _add_reset(node.targets[0], scope)
                 elif kind is ast.Subscript and _empties(node):
                     _add_reset(node.value, scope)
                 nodes += ast.iter_child_nodes(node)

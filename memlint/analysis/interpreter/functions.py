@@ -40,14 +40,33 @@ def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
     function = closure.function
     if any(each.scope is function.scope for each in m.context.frames()):
         return False
+    if closure.frame.module is not m.project.home and not _is_worth_another_file(m, closure, call):
+        return False
     call.limit = _limit_reached(m, closure, _size(function) < _SMALL_FUNCTION)
-    if call.limit is not None and _may_matter(call):
+    if call.limit is not None and m.context.forward is None and any(map(_is_tensor_or_model, call.values)):
         m.reach_limit(call.limit, call.node)
     return call.limit is None
 
 
-def _may_matter(call: Call) -> bool:
-    return not call.values or any(each.kind is not Kind.PLAIN for each in call.values)
+def _is_worth_another_file(m: Machine, closure: Closure, call: Call) -> bool:
+    """A helper without a loop, and without a caller, that passes on no tensor or model, learns nothing from it."""
+    root = m.context.root
+    if root.function is None or root.hook or root.function.scope.has_loop or closure.function in m.homes_of_wanted:
+        return True
+    if root.module is not m.project.home or root.function.name.name == "__init__" or m.is_in_written_loop():
+        return True
+    return _leads_to_a_loop(m, root.function) or any(
+        map(_is_tensor_or_model, filter(None, [closure.receiver, *call.values]))
+    )
+
+
+def _leads_to_a_loop(m: Machine, function: n.Function) -> bool:
+    return not m.project.home.looping_names.isdisjoint(map(n.last_name, function.scope.calls))
+
+
+def _is_tensor_or_model(value: Value) -> bool:
+    is_output = value.call is not None and value.effect is not None
+    return is_output or identity(value).kind in (Kind.TENSOR, Kind.MODULE, Kind.LOADER) or value.may_be_module
 
 
 def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:

@@ -13,7 +13,7 @@ from .director import Director
 from .library_loops import LibraryLoops, Schedule
 from .passes import Pass
 
-_TOKENS_RUN = 8
+_TOKENS_RUN, _BATCHES_ACCUMULATED = 8, 16
 
 
 def install(director: Director, library: LibraryLoops) -> None:
@@ -21,10 +21,18 @@ def install(director: Director, library: LibraryLoops) -> None:
     for package in ("lightning.pytorch", "pytorch_lightning"):
         wrap_on_import(f"{package}.trainer.trainer:Trainer.fit", lightning.fit)
         wrap_on_import(f"{package}.loops.fit_loop:_FitLoop.on_advance_end", lightning.end_epoch)
+    wrap_on_import("accelerate.accelerator:Accelerator.accumulate", _accumulate)
     wrap_on_import("transformers.trainer:Trainer.train", trainer.train)
     wrap_on_import("transformers.trainer_callback:DefaultFlowCallback.on_epoch_end", trainer.end_epoch)
     wrap_on_import("transformers.generation.utils:GenerationMixin.generate", generation.generate)
     wrap_on_import("transformers.generation.stopping_criteria:StoppingCriteriaList.__call__", generation.is_done)
+
+
+def _accumulate(original: Function, accelerator: Any, *models: Any) -> Any:
+    """Every batch of one update takes the same memory, so most of a long accumulation is passed over."""
+    if accelerator.step == _BATCHES_ACCUMULATED < accelerator.gradient_accumulation_steps - 1:
+        accelerator.step = accelerator.gradient_accumulation_steps - 1
+    return original(accelerator, *models)
 
 
 class _Lightning:

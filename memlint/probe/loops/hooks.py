@@ -123,7 +123,8 @@ class ListeningHooks(Hooks):
             return outcome
         if condition.source.is_streak:  # a trial's losses do not fall, which must not end its loop
             condition.first_outcome = outcome if condition.first_outcome is None else condition.first_outcome
-            return condition.first_outcome
+            is_recurring = condition.source.restarts_streak
+            return self._by_chance(place, test, condition.first_outcome) if is_recurring else condition.first_outcome
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
         condition.modulus, condition.marks = modulus, marks or (0,)
         self._note(condition, outcome)

@@ -13,6 +13,7 @@ _STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
 _STEPS_TO_SEE_VARIETY = 30
 _MOST_VISITS = 3
 _LEAST_SURPRISE = 2048
+_MOST_STEPS_SEARCHED = 10_000
 _OPERATIONS_FOR_VISITS = 50_000
 
 
@@ -79,6 +80,7 @@ class Pass:
     """What each ordinary step left behind, since the loop last changed its ways."""
     spans: list[int] = field(default_factory=list)
     """How far each of those steps rose above its start."""
+    last_peak: int = 0
     has_changed: bool = False
     has_skipped: bool = False
     has_just_skipped: bool = False
@@ -102,7 +104,7 @@ class Pass:
         self._costs = [*self._costs[-2:], operations - step.operations_before]
         self.cost = max(1, min(self._costs))
         before, self._level = self._level, level
-        span = step.peak - step.allocated_before
+        span, self.last_peak = step.peak - step.allocated_before, step.peak
         self._judge_visits(before, level)
         if self.has_just_skipped and not step.periods and self._is_a_surprise(level - before, span):
             self.start_over()
@@ -192,6 +194,16 @@ class Pass:
                 if not trend.condition.modulus:
                     self.changes_ahead[place] = step
         return sorted(found, key=lambda each: each[0])
+
+    def next_coincidence(self) -> int | None:
+        """The first step that takes all the periodic branches which have each been seen to take more memory."""
+        trends = [each for each in self.trends.values() if each.condition.modulus and each.has_kept and each.period > 1]
+        firsts = [each.next_change(self.index) for each in trends]
+        series = sorted((each.period, first) for each, first in zip(trends, firsts, strict=True) if first is not None)
+        if len(series) < 2 or self.length is None:
+            return None
+        steps = range(series[-1][1], self.length, series[-1][0])[:_MOST_STEPS_SEARCHED]
+        return next((each for each in steps if all((each - first) % period == 0 for period, first in series)), None)
 
     def take_passed_changes(self) -> list[Trend]:
         """Those that the step about to begin makes."""

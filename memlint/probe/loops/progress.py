@@ -100,7 +100,7 @@ class Progress:
     def advance(self, count: int, steps_gathered: int, compared: set[float], *, is_to_end: bool) -> None:
         """`compared` has the latest values of what the loop tests against a limit."""
         parts = [(each, course) for each, course in self._known() if course.rate and _size(each.value) == course.latest]
-        filled = set()
+        filled, lengths = set(), {course.latest for each, course in self._known() if type(each.value) is not int}
         for each, course in parts:
             if isinstance(each.value, list | deque):
                 per_item, before = self._per_item(each.value), course.latest
@@ -118,7 +118,9 @@ class Progress:
             if type(each.value) is int:
                 # An index moves only with the list that it points to the end of, or where a test keeps it in range.
                 later = next((after for *start, after in filled if start == [each.value, course.rate]), None)
-                is_tested = not compared.isdisjoint((each.value, each.value - course.rate))
+                is_tested = each.value not in lengths and not compared.isdisjoint(
+                    (each.value, each.value - course.rate)
+                )
                 if later is not None or is_tested or each.key not in SOURCES.names.indices:
                     course.latest = each.value + course.rate * count if later is None else later
                     each.assign(course.latest)
@@ -169,9 +171,8 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
     count = rate * steps
     if isinstance(collection, deque) and collection.maxlen is not None:
         count, may_be_long = min(count, collection.maxlen - len(collection)), True
-    if not may_be_long and (
-        holding.host_bytes * steps > _MOST_HOST_BYTES or (holding.storages and count > _MOST_TENSORS)
-    ):
+    size = holding.host_bytes + holding.device_bytes * tracker.computes_values
+    if not may_be_long and (size * steps > _MOST_HOST_BYTES or (holding.storages and count > _MOST_TENSORS)):
         return  # the script may join them all
     if 0 < count <= _MOST_ITEMS:
         long_lists.add(id(collection))
@@ -228,7 +229,7 @@ def _capacity(collection: Any) -> int | None:
     )
     keys = list(islice(reversed(dict.keys(table)), 1000)) if isinstance(table, dict) else []
     if capacity is None and all(type(each) is int for each in keys) and keys not in (sorted(keys), sorted(keys)[::-1]):
-        return int(max(keys) * (1 + 1 / len(keys))) + 1
+        return int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
     return capacity
 
 

@@ -12,6 +12,8 @@ _ONLY_REPORTS = re.compile(
     r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit|numel|size)$",
     re.IGNORECASE,
 )
+_ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
+_CLOCKS = {"time", "monotonic", "perf_counter", "now"}
 _FRAMEWORK_COUNTERS = {"global_step", "current_epoch"}
 
 
@@ -53,7 +55,7 @@ def names_of(tree: ast.AST) -> Names:
             found.generators |= {node.name} if yields(node) else set()
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
-                found.streaks |= (zeroed := _zeroed_in(one)) and zeroed & _counted_in(other)
+                found.streaks |= (zeroed := zeroed_in(one)) and zeroed & _counted_in(other)
     found.indices -= {"self"}
     return found
 
@@ -67,6 +69,10 @@ def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozens
     assignments = (each for each in ast.walk(function) if isinstance(each, ast.Assign))
     moving = (each for each in assignments if names_in(each.value) & (counters | _FRAMEWORK_COUNTERS))
     return frozenset(each.targets[0].id for each in moving if isinstance(each.targets[0], ast.Name))
+
+
+def reads_a_clock(test: ast.expr) -> bool:
+    return any(isinstance(each, ast.Sub) for each in ast.walk(test)) and not _CLOCKS.isdisjoint(names_in(test))
 
 
 def calls_something(nodes: Iterable[ast.AST]) -> bool:
@@ -89,7 +95,7 @@ def stores_item(nodes: Iterable[ast.AST]) -> bool:
 def trims(nodes: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Delete)
-        or (isinstance(each, ast.Call) and _last_name(each.func) in ("append", "pop", "popleft", "popitem", "clear"))
+        or (isinstance(each, ast.Call) and _last_name(each.func) in _ADD_OR_TAKE)
         or (isinstance(each, ast.Assign) and isinstance(each.value, ast.List | ast.Subscript))
         for each in _walk(nodes)
     )
@@ -133,7 +139,7 @@ def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
     return found
 
 
-def _zeroed_in(statements: list[ast.stmt]) -> set[str]:
+def zeroed_in(statements: list[ast.stmt]) -> set[str]:
     return {
         _last_name(target)
         for each in statements

@@ -27,9 +27,11 @@ from .reading import (
     is_exit,
     names_in,
     names_of,
+    reads_a_clock,
     stores_item,
     trims,
     yields,
+    zeroed_in,
 )
 
 Place = tuple[str, int, int]
@@ -74,6 +76,10 @@ class TestSource:
     names_counter: bool = False
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
+    restarts_streak: bool = False
+    """Its branch sets that count back, and so is taken again and again on a plateau."""
+    is_clock: bool = False
+    """It compares the time that has passed with a limit."""
     is_chance: bool = False
     """The work that it guards hangs on a value that the loop computes."""
 
@@ -223,6 +229,7 @@ class _Rewriter(ast.NodeTransformer):
             trims=trims(branches),
             fills_in=skips_the_rest or stores_item(branches),
             guards_calls=guards_calls,
+            restarts_streak=not leaves and bool(zeroed_in(node.body) & names_in(node.test)),
             is_chance=guards_calls and not names_in(node.test).isdisjoint(self._changing),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
@@ -271,12 +278,13 @@ class _Rewriter(ast.NodeTransformer):
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
         is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
+        is_clock = reads_a_clock(node)
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))
         if len(node.ops) > 1 or test not in TESTS or is_text:
             return node
-        source = dataclasses.replace(self._test, is_streak=is_streak, names_counter=names_counter)
+        source = dataclasses.replace(self._test, is_streak=is_streak, names_counter=names_counter, is_clock=is_clock)
         SOURCES.tests[place := self._place(node)] = source
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)

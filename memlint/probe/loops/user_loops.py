@@ -43,6 +43,7 @@ class UserLoop:
         self._had_changed = False
         self._undo = ExitStack()
         self._chances = Chances(director, current)
+        self._coincidence: int | None = None
         self._schedules: list[TestedSchedule] | None = None
         self._turns: list[int] = []
         """The steps ahead at which one of those turns."""
@@ -195,7 +196,11 @@ class UserLoop:
             return
         end = None if current.length is None else current.length - self._tail
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
-        landings += self._turns[:1]
+        if self._coincidence is None:
+            self._coincidence = current.next_coincidence()
+        landings += [
+            each for each in (*self._turns[:1], self._coincidence) if each is not None and each >= current.index
+        ]
         target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
         if target is None and self._may_end_by_itself():
             return

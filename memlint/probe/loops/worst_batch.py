@@ -69,13 +69,13 @@ class WorstBatches:
         is_even, elements = True, 0
         for index in [*ranked, *order[:_SPOT_CHECKS]] if ranked else order:
             sample = dataset[index]
-            fields = [sample] if type(sample) is int else list(extents(sample))
+            fields = list(extents(sample)) + _numbers_in(sample)
             for field, size in enumerate([sum(fields), *fields]):
                 is_even &= size == leaders.setdefault(field, (size, index, sample))[0]
                 if size > leaders[field][0]:
                     leaders[field] = size, index, sample
             sizes.append(sum(fields))
-            elements += sizes[-1] * (type(sample) is not int)
+            elements += sizes[-1] * (not _numbers_in(sample))
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
             if elements > _MOST_ELEMENTS >> is_even or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
@@ -135,7 +135,16 @@ def _raw_sizes(dataset: Any) -> Iterator[list[int]]:
         if isinstance(part, arrow_dataset) and len(part) == len(dataset):
             yield from _arrow_sizes(part)
         elif isinstance(part, list | tuple) and len(part) == len(dataset) and not _names_a_file(part[0]):
-            yield [size_of(each) for each in part]
+            yield [size_of(each) + sum(_numbers_in(each)) for each in part]
+
+
+def _numbers_in(sample: Any) -> list[int]:
+    """Of a sample that only describes its data, such as by a duration, for the collate function to make."""
+    values = list(sample.values()) if isinstance(sample, dict) else sample if type(sample) is tuple else [sample]
+    is_description = all(type(each) in (int, float, str) for each in values) and (
+        len(values) == 1 or float in map(type, values)
+    )
+    return [round(each * 100) for each in values if is_description and type(each) is not str and abs(each) < 2**40]
 
 
 def _names_a_file(row: Any) -> bool:
