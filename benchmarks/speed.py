@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 import tempfile
@@ -31,6 +32,45 @@ _STEP = """\
         loss.backward()
         total += loss
         history.append(model(x).detach())
+"""
+_IMPORTS = "import torch\nimport torch.nn.functional as F\n"
+_LOOP = _IMPORTS + "def train(model, loader):\n    total, history = 0, []\n    for x, y in loader:\n"
+_FUNCTIONS = """\
+def train_{number}(model, loader, optimizer):
+    total, history = 0, []
+    for x, y in loader:
+        out = model(x.cuda())
+        loss = F.mse_loss(out, y.cuda())
+        optimizer.zero_grad()
+        loss.backward(retain_graph=True)
+        optimizer.step()
+        total += loss
+        history.append(out)
+    print(total, len(history))
+def evaluate_{number}(model, loader):
+    model.eval()
+    scores = []
+    for x, y in loader:
+        scores.append(model(x.cuda()).detach())
+    return torch.cat(scores)
+"""
+_CELL = """\
+model = torch.nn.Linear(8, 8).cuda()
+optimizer = torch.optim.SGD(model.parameters())
+total, history = 0, []
+for epoch in range(10):
+    model.train()
+    for x, y in loader:
+        loss = F.mse_loss(model(x.cuda()), y.cuda())
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        total += loss
+        history.append(loss)
+    model.eval()
+    for x, y in held_out:
+        print(model(x.cuda()).argmax(1))
+print(total)
 """
 
 
@@ -107,15 +147,45 @@ def _against_rivals(corpus: Path, scratch: Path, rivals: Path | None) -> None:
 def _scaling(corpus: Path, scratch: Path) -> None:
     files = _training_files(corpus)
     folders = [_copy(files * times, scratch / f"files-{times}") for times in (1, 10)]
-    functions = [scratch / f"function_{steps}.py" for steps in (300, 3000)]
-    for path, steps in zip(functions, (300, 3000), strict=True):
-        path.write_text(
-            "import torch\ndef train(model, loader):\n    total, history = 0, []\n    for x, y in loader:\n"
-            + _STEP * steps
-        )
-    for label, targets in (("the files", folders), ("the function's length", functions)):
+    sizes = {
+        "the files": folders,
+        "small files that call each other": [_chain(scratch / f"chain-{count}", count) for count in (100, 1000)],
+        "the function's length": [
+            _written(scratch / f"long-{count}", "job.py", _LOOP + _STEP * count) for count in (300, 3000)
+        ],
+        "the functions in a file": [
+            _written(scratch / f"many-{count}", "job.py", _functions(count)) for count in (250, 2500)
+        ],
+        "the training cells": [
+            _written(scratch / f"cells-{count}", "job.ipynb", _notebook(count)) for count in (30, 300)
+        ],
+    }
+    for label, targets in sizes.items():
         small, large = (measure([*_CHECK, "--no-cache", "--jobs", "1", each]) for each in targets)
-        click.echo(f"ten times {label} (CPU): {large.cpu / small.cpu:.1f} times")
+        click.echo(f"ten times {label} (CPU): {large.cpu / small.cpu:.1f} times, {large.cpu:.1f} s")
+
+
+def _written(folder: Path, name: str, text: str) -> Path:
+    folder.mkdir(exist_ok=True)
+    (folder / "pyproject.toml").touch()
+    (folder / name).write_text(text)
+    return folder
+
+
+def _functions(count: int) -> str:
+    return _IMPORTS + "".join(_FUNCTIONS.format(number=each) for each in range(count // 2))
+
+
+def _chain(folder: Path, count: int) -> Path:
+    for number in range(count):
+        caller = f"from job_{number - 1} import evaluate_{number - 1}\nevaluate_{number - 1}(model, loader)\n"
+        _written(folder, f"job_{number}.py", _IMPORTS + _FUNCTIONS.format(number=number) + caller * bool(number))
+    return folder
+
+
+def _notebook(count: int) -> str:
+    cells = [{"cell_type": "code", "source": each} for each in (_IMPORTS, *[_CELL] * count)]
+    return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
 
 
 if __name__ == "__main__":

@@ -111,6 +111,10 @@ class Module:
         return {each.name.name for each in self.functions if each.scope.has_loop}
 
     @cached_property
+    def top_level_imports(self) -> list[n.Import]:
+        return [each for each in self.tree.body if isinstance(each, n.Import)]
+
+    @cached_property
     def import_aliases(self) -> dict[str, set[str]]:
         """By the last name of what they stand for."""
         found: dict[str, set[str]] = {}

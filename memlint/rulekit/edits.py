@@ -102,7 +102,7 @@ def indented(module: Module, start: int, end: int, unit: str) -> list[Edit]:
 def torch_name(module: Module, at: n.Node) -> tuple[str, list[Edit]] | None:
     """What `torch` is called at this place, and the import that is needed first. None if the name is taken."""
     scope: n.Scope | None = module.scope_at(at)
-    top_level = [each for each in module.tree.body if isinstance(each, n.Import) and each.end < at.start]
+    top_level = [each for each in module.top_level_imports if each.end < at.start]
     hidden: set[str] = set()
     while scope is not None and scope.parent is not None:
         hidden |= scope.bound - {alias for alias, target in scope.imports.items() if target == "torch"}

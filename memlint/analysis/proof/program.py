@@ -59,6 +59,7 @@ Meaning = str | Path | Defined
 class Program:
     def __init__(self, project: Project) -> None:
         self.project = project
+        self._reflecting: dict[n.Scope | None, bool] = {}
         self._references = Answers[list[Place]]()
         self._starred: dict[tuple[Module, str], Meaning | None] = {}
 
@@ -107,8 +108,9 @@ class Program:
 
     def _find_references(self, defined: Defined) -> list[Place]:
         variable, module = defined
-        scopes = variable.scope.walk() if variable.scope else ()
-        if variable.is_opaque or any(map(_reflects, scopes)) or is_in_unread_code(module, variable.name):
+        if variable.scope not in self._reflecting:
+            self._reflecting[variable.scope] = any(map(_reflects, variable.scope.walk() if variable.scope else ()))
+        if variable.is_opaque or self._reflecting[variable.scope] or is_in_unread_code(module, variable.name):
             raise NotProved
         foreign = self._foreign_references(defined) if variable.is_global else []
         return [*(Place(each, module) for each in variable.reads), *foreign]

@@ -78,6 +78,7 @@ class Trend:
     """The steps at which it came out otherwise than in the two before."""
     rare_outcome: bool | None = None
     has_kept: bool = False
+    has_raised_the_peak: bool = False
     before_visit: tuple[int, int] = (0, 0)
     """What the loop kept, and how high a step rose."""
     _outcomes: list[bool] = field(default_factory=list)

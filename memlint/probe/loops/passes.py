@@ -123,6 +123,7 @@ class Pass:
         visited = self.step.visited
         for trend in visited:
             trend.visits += 1
+            trend.has_raised_the_peak |= self.step.peak > 1.05 * self._height > 0
             trend.before_visit = (before, self._height) if self.steps_run else (level, self.step.peak)
         self._unjudged += [each for each in visited if each.condition.source.guards_work or level != before]
         if not visited or len(self._unjudged) > 20:
@@ -197,7 +198,7 @@ class Pass:
 
     def next_coincidence(self) -> int | None:
         """The first step that takes all the periodic branches which have each been seen to take more memory."""
-        trends = [each for each in self.trends.values() if each.condition.modulus and each.has_kept and each.period > 1]
+        trends = [each for each in self.trends.values() if each.condition.modulus and each.has_raised_the_peak]
         firsts = [each.next_change(self.index) for each in trends]
         series = sorted((each.period, first) for each, first in zip(trends, firsts, strict=True) if first is not None)
         if len(series) < 2 or self.length is None:
