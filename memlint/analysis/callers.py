@@ -68,6 +68,15 @@ class Callers:
         defining = {path for path, each in self._index.definitions(function.name.name) if each.owner}
         return len(defining) > _MOST_NAMESAKES and any(map(self._index.switches_grad, self._files_mentioning(root)))
 
+    def run_importers(self, function: n.Function) -> None:
+        """For a function that its own file calls: other files may call it in other ways."""
+        m, home = self._m, self._m.project.home
+        m.homes_of_wanted.setdefault(function, home)
+        scopes, _ = self._mentioning(stand_in := Root(home, function), function)
+        for module, scope in scopes:
+            if module is not home:
+                self._run(stand_in, module, scope)
+
     def run_users(self, definition: n.Class | n.Function) -> None:
         """Run the code in other files that names it, to see what it is handed to."""
         m, name = self._m, definition.name.name

@@ -8,8 +8,12 @@ from memlint.analysis import hints
 from memlint.analysis.callers import Callers
 from memlint.analysis.context import Context, Repetition
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.open_questions import contexts_with_unknowns, definitions_that_workers_may_run
-from memlint.analysis.interpreter import call_targets, instances, roots
+from memlint.analysis.facts.open_questions import (
+    contexts_with_unknowns,
+    definitions_that_workers_may_run,
+    functions_that_run_models,
+)
+from memlint.analysis.interpreter import call_targets, functions, instances, roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.project import Project
@@ -32,7 +36,11 @@ class Analysis:
                 self._run_with_subclasses(closure)
         for definition in definitions_that_workers_may_run(m.trace, project.home):
             self._callers.run_users(definition)
-        self.facts = self._derive_facts()
+        self.facts, roots_run = self._derive_facts(), len(m.trace.roots)
+        for function in functions_that_run_models(self.facts):
+            self._callers.run_importers(function)
+        if len(m.trace.roots) > roots_run:
+            self.facts = self._derive_facts()
 
     def follow_callers(self, doubts: Iterable[Context]) -> bool:
         """Runs the callers of the functions that these arose under. True if there are new facts."""
@@ -69,10 +77,12 @@ class Analysis:
             return
         own = closure.function.name.name
         methods = _methods_called_from(receiver, closure.function)
+        is_incomplete = any(_is_left_to_subclasses(receiver, each) for each in methods)
         for subclass in call_targets.subclasses_defining(m, receiver.of, methods, closure.function) if methods else ():
             if (found := subclass.find(own)) is not None and found[1] is closure.function:
                 target = instances.typical_instance(m, subclass)
                 roots.run_function(m, Closure(closure.function, closure.frame, closure.context, target))
+                root.counts = root.counts and not is_incomplete
 
 
 def is_unit_test(project: Project, function: n.Function) -> bool:
@@ -85,15 +95,21 @@ def is_unit_test(project: Project, function: n.Function) -> bool:
     return all(each == home.path or TEST_FILE.fullmatch(each.stem) for each in importers)
 
 
+def _is_left_to_subclasses(instance: Instance, method: str) -> bool:
+    if (found := instance.of.find(method)) is None:
+        return method == "forward"
+    return isinstance(found[1], n.Function) and functions.is_abstract(found[1])
+
+
 def _methods_called_from(instance: Instance, function: n.Function) -> set[str]:
     """On `self`, directly or through other methods of its class."""
-    functions, found = [function], set[str]()
-    for each in functions:
+    reached, found = [function], set[str]()
+    for each in reached:
         callees = ((n.dotted_name(call.callee) or "").split(".") for call in each.scope.calls)
         for name in sorted({names[1] for names in callees if len(names) == 2 and names[0] == "self"} - found):
             found.add(name)
             if (member := instance.of.find(name)) is not None and isinstance(member[1], n.Function):
-                functions.append(member[1])
+                reached.append(member[1])
     return found
 
 

@@ -22,6 +22,7 @@ from memlint.rulekit import Facts, Rule, quoted
 from memlint.source import nodes as n
 
 _MOST_RUNS, _MOST_LINES = 3, 12
+_NAMED = (n.Name, n.Attribute, n.Subscript, n.Call)
 _NOTHING_KNOWN = "no graph is known"
 _GRAD = {Grad.ON: "on", Grad.OFF: "off", Grad.UNKNOWN: "not known: a flag or code out of view may turn it off"}
 _DEVICES: dict[Device | None, str] = {Device.HOST: "on the host", Device.ACCELERATOR: "on the GPU"}
@@ -143,7 +144,7 @@ class Explainer:
         text = "; ".join(filter(None, parts))
         return (
             None
-            if text == _NOTHING_KNOWN and not isinstance(site.node, n.Name)
+            if text == _NOTHING_KNOWN and not isinstance(site.node, _NAMED)
             else f"{quoted(site, 'this value')}: {text}"
         )
 

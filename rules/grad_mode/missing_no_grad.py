@@ -40,6 +40,7 @@ serve both uses. It is always unsafe: without grad, some modules take a faster p
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
@@ -137,7 +138,7 @@ class Forward:
         is_warm_up = not is_repeated and not self.is_in_step and call.values and all(map(_is_made_up, call.values))
         may_repeat = self.loops and (context.root.function is None or context.root.function.name.name != "main")
         is_evaluation = self.is_named or (self.is_in_eval_mode and (self.idle_loops or may_repeat))
-        if self.leaves_view or (not is_warm_up and (self.is_over_data or (is_evaluation and not self.is_in_step))):
+        if not is_warm_up and (self.leaves_view or self.is_over_data or (is_evaluation and not self.is_in_step)):
             return Purpose.ONE_OFF if self._is_linear_probe else Purpose.EVALUATION
         return Purpose.TRAINING_STEP if self.is_in_step else Purpose.ONE_OFF
 
@@ -251,7 +252,11 @@ def _labels(forward: Forward) -> list[Label]:
 
 def _is_made_up(value: Value) -> bool:
     """True for zeros or noise, as for a warm-up or a check of shapes."""
-    found = extents.sources(value)
+
+    def behind(each: Value) -> Sequence[Value]:
+        return each.call.values if each.link is Link.APPLIED and each.call else extents.same_rows(each)
+
+    found = [each for each in nearby([value], behind) if not behind(each) and each.kind is not Kind.PLAIN]
     return bool(found) and all(each.effect is Effect.CREATE for each in found)
 
 

@@ -54,7 +54,8 @@ class KeptGraph:
         site, loop = self.retention.site, self.retention.loop
         for outer in list(site.call_path())[1:]:
             is_called_back = loop.repetition in (Repetition.CALLBACK, Repetition.HOOK) or outer.node is loop.node
-            is_entry = is_called_back or site.context.forward is not outer.context.forward
+            is_own_state = self.setting is Setting.MODULE_STATE and site.context.frame.name == "forward"
+            is_entry = is_called_back or is_own_state or site.context.forward is not outer.context.forward
             if is_entry or self.origin.context.is_under(site.context.frame) or not loop.encloses(outer.context):
                 break
             site = outer

@@ -22,6 +22,7 @@ _RUN_BY_LOADERS = ("__getitem__", "__call__")
 
 def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (each.context for each in flow.trace.applications if _may_be_a_model(flow, each))
+    yield from (each.context for each in _untrained_forwards(flow) if _is_in_own_loop_or_function(flow, each))
     yield from _optional_backwards(flow)
     variables = (each for each in flow.calls(torch_names.VARIABLE) if each.context.grad is Grad.ON)
     yield from (
@@ -29,6 +30,13 @@ def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     )
     cycled = [each for each in flow.calls("itertools.cycle") if each.arguments]
     yield from (each.context for each in cycled if is_argument(each.arguments[0]))
+
+
+def functions_that_run_models(flow: Dataflow) -> list[n.Function]:
+    """The file's top-level functions that run a model and do not train it. Another file may leave grad on for them."""
+    frames = (frame for call in _untrained_forwards(flow, is_grad_on=False) for frame in call.context.frames())
+    own = (each.function for each in frames if each.module is flow.module and each.caller is not None)
+    return [each for each in dict.fromkeys(own) if each is not None and each.scope.parent is flow.module.tree.scope]
 
 
 def definitions_that_workers_may_run(trace: Trace, module: Module) -> list[n.Class | n.Function]:
@@ -45,6 +53,20 @@ def definitions_that_workers_may_run(trace: Trace, module: Module) -> list[n.Cla
 def is_argument(value: Value) -> bool:
     """True for a parameter of a function without callers, and for a part of one."""
     return any(each.op is Op.PARAMETER for each in owners(value))
+
+
+def _untrained_forwards(flow: Dataflow, *, is_grad_on: bool = True) -> Iterator[Call]:
+    for call in flow.loops.forwards:
+        is_in_mode = (call.context.grad is Grad.ON) == is_grad_on
+        if is_in_mode and not (is_grad_on and flow.trace.inside(call.context.root, flow.loops.updates)):
+            yield call
+
+
+def _is_in_own_loop_or_function(flow: Dataflow, call: Call) -> bool:
+    """For a method without a loop, the finding would lie with its caller."""
+    function = call.context.root.function
+    is_in_loop = any(each.context.frame.module is flow.module for each in written_loops(call.context))
+    return function is not None and call.context.root.module is flow.module and (is_in_loop or function.owner is None)
 
 
 def _may_be_a_model(flow: Dataflow, call: Call) -> bool:

@@ -1,0 +1,102 @@
+"""The programs in `topics/`. Their README says how they are marked."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from support import IMPORTS, TESTS, write
+
+from memlint.engine.catalogue import all_rules
+from memlint.engine.config import Configuration, Overrides
+from memlint.engine.session import Session
+
+FINDING = re.compile(r"# (MEM\d+) ?(error|warning|note|)")
+SILENCE = re.compile(r"# silent (MEM\d+)(?: ([a-z-]+)|: ([^#]+))")
+MARKS = re.compile(r"  # (?:MEM\d|silent ).*")
+
+
+@dataclass
+class Program:
+    name: str
+    files: dict
+    twins: list
+
+    def marks(self, pattern):
+        return [
+            (name, number, *groups)
+            for name, text in self.files.items()
+            for number, line in enumerate(text.splitlines(), 1)
+            for groups in pattern.findall(line)
+        ]
+
+
+def read_topic(path):
+    for section in path.read_text().split("\n## ")[1:]:
+        blocks = re.findall(r"^```(python|toml|diff) ?(.*)\n((?:.*\n)*?)```$", section, re.MULTILINE)
+        files = {name or "job.py": IMPORTS * (kind == "python") + text for kind, name, text in blocks if kind != "diff"}
+        name = f"{path.stem}: {section.partition(chr(10))[0]}"
+        twins = [text for kind, _, text in blocks if kind == "diff"]
+        yield Program(name, files, [Program(name, changed(files, each, name), []) for each in twins])
+
+
+def changed(files, diff, name):
+    """Each run of `-` lines occurs once, and gives way to the `+` lines after it."""
+    files = {path: re.sub(r"  # silent .*", "", text) for path, text in files.items()}
+    for old, new in re.findall(r"((?:^-.*\n)+)((?:^\+.*\n)*)", diff, re.MULTILINE):
+        pattern = "(?m)" + "".join(rf"^{re.escape(line[1:])}(?:{MARKS.pattern})?\n" for line in old.splitlines())
+        assert sum(len(re.findall(pattern, each)) for each in files.values()) == 1, f"{name}: {old}"
+        replacement = re.sub(r"(?m)^\+", "", new).replace("\\", r"\\")
+        files = {path: re.sub(pattern, replacement, text) for path, text in files.items()}
+    return files
+
+
+PROGRAMS = [each for path in sorted((TESTS / "topics").glob("[a-z]*.md")) for each in read_topic(path)]
+each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+
+
+def checked(folder, program):
+    write(folder, {"pyproject.toml": "", **{name: MARKS.sub("", text) for name, text in program.files.items()}})
+    session = Session(Configuration(Overrides()))
+    session.check_paths([folder])
+    assert not session.report().errors
+    found = {
+        (Path(each.path).relative_to(folder).as_posix(), each.line, each.code): each.severity
+        for findings in session.visible().values()
+        for each in findings
+    }
+    expected = {(name, line, code): severity for name, line, code, severity in program.marks(FINDING)}
+    assert sorted(found) == sorted(expected)
+    assert {key: found[key] for key, each in expected.items() if each} == {k: v for k, v in expected.items() if v}
+    return session
+
+
+@each_program
+def test_findings_and_reasons(tmp_path, program):
+    session = checked(tmp_path, program)
+    for name, line, code, exemption, fact in program.marks(SILENCE):
+        explanation = session.explain(tmp_path / name, None, line)
+        if exemption:
+            assert (code, exemption) in explanation.exemptions
+        else:
+            facts = [each for run in explanation.runs for each in (run.entry_point, *run.facts)]
+            assert fact.strip() in "\n".join(facts or ["not reached"])
+
+
+@each_program
+def test_each_silence_has_a_twin_that_fires(tmp_path, program):
+    silent = {code for _, _, code, *_ in program.marks(SILENCE)}
+    assert silent or program.marks(FINDING), "a program asserts a finding, or names why there is none"
+    for number, twin in enumerate(program.twins):
+        checked(tmp_path / str(number), twin)
+    counts = [[code for _, _, code, _ in each.marks(FINDING)] for each in (program, *program.twins)]
+    assert {code for code in silent if any(each.count(code) > counts[0].count(code) for each in counts[1:])} == silent
+
+
+def test_each_exemption_is_shown_by_a_program():
+    shown = {(code, name) for program in PROGRAMS for _, _, code, name, _ in program.marks(SILENCE)}
+    owners = {}
+    for rule in all_rules().values():
+        for exemption in rule.exemptions:
+            owners.setdefault(exemption, []).append((rule.code, exemption.name))
+    assert [names[0] for names in owners.values() if shown.isdisjoint(names)] == []
