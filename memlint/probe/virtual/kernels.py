@@ -84,6 +84,8 @@ class Kernels:
             result = _in_float32(func, args, kwargs, next(each.dtype for each in inputs if each.dtype in HALVES))
         if card != HOST and name in _MATRIX_PRODUCTS:
             self.use_cublas(card)
+        elif card != HOST and name == "_cdist_backward":  # it holds the difference of every pair of rows
+            self.take_and_give_back(card, [args[0].nbytes * args[1].shape[-1]], name)
         return result
 
 

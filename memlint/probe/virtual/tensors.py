@@ -16,7 +16,7 @@ from ..trace import HOST
 from ..tracker import Tracker
 
 _MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
-    normal ones_like rand_like randint_like randn_like zeros_like"""
+    normal ones_like rand_like randint_like randn_like tril_indices triu_indices zeros_like"""
 _FACTORY_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
 _CONVERTERS = ("as_tensor", "asarray")
 _TYPES = {
@@ -44,6 +44,8 @@ class VirtualTensors:
     def install(self) -> None:
         for name in dict.fromkeys([*self._factories, *_MORE_FACTORIES.split()]):
             wrap(torch, name, self._convert if name in _CONVERTERS else self._make)
+        for name in ("fftfreq", "rfftfreq"):
+            wrap(torch.fft, name, self._make)
         for name in _FACTORY_METHODS.split():
             wrap(torch.Tensor, name, self._make_like)
         wrap(torch.Tensor, "to", self._to_anything)
