@@ -12,8 +12,6 @@ import sys
 import textwrap
 from pathlib import Path
 
-import memlint
-
 TESTS = Path(__file__).parent
 REPOSITORY = TESTS.parent
 CASES = sorted(each for each in (TESTS / "cases").iterdir() if each.stem.endswith(("_bad", "_ok")))
@@ -76,22 +74,6 @@ def files_of(case):
     if case.is_dir():
         return {each.relative_to(case).as_posix(): each.read_text() for each in sorted(case.rglob("*.py"))}
     return {"job.py": case.read_text()}
-
-
-def assert_marked(folder, files):
-    """Each `# MEM101` or `# MEM101 error` comment marks a finding on its line, and there is no other."""
-    write(folder, {name: IMPORTS + textwrap.dedent(text) for name, text in files.items()})
-    report = memlint.check(folder, isolated=True)
-    assert not report.errors
-    found = {(Path(each.path).name, each.line, each.code): each.severity for each in report.findings}
-    expected = {
-        (Path(name).name, number, code): severity
-        for name in files
-        for number, line in enumerate((folder / name).read_text().splitlines(), 1)
-        for code, severity in re.findall(r"# (MEM\d+) ?(error|warning|note|)", line)
-    }
-    assert sorted(found) == sorted(expected)
-    assert all(found[key] == severity for key, severity in expected.items() if severity), found
 
 
 def with_locals_renamed(text):

@@ -22,7 +22,7 @@ def test_a_finding_is_explained_by_its_values_and_its_loop(project):
         "No other rule found what it looks for here; `memlint rule CODE` says what that is.\n\n"
         "Reached from `train` (job.py:4), with no caller in view\n"
         "  grad is on\n"
-        "  in the loop at job.py:6: training steps: each pass has a backward pass or an optimizer's step\n"
+        "  in the loop at job.py:6: training steps: each pass calls `backward`, an optimizer's `step` or `zero_grad`\n"
         "  `loss`: has a graph, recorded at job.py:7; a backward pass reaches it\n"
     )
     assert "MEM101 accumulated-graph\n  part of the finding at job.py:10" in explain("job.py:7")

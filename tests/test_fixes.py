@@ -179,3 +179,65 @@ def test_a_notebook_changes_only_in_the_source_of_its_cell(project, style, sourc
     write(project, {"a.ipynb": notebook(LEAKY)})
     fix(project, unsafe=False)
     assert (project / "a.ipynb").read_bytes() == notebook(CLEAN)
+
+
+@pytest.mark.parametrize(
+    "call", ["tool.fit(x)", "tool.perturb(x)", "tool(x, y)", "tool.run(model, x)", "sharpen(x) if 0 else x"]
+)
+def test_the_fix_leaves_grad_on_for_a_call_that_may_need_it(call):
+    source = f"""import torch
+def sharpen(x):
+    x.sum().backward()
+def evaluate(model, loader, tool):
+    model.eval()
+    for x, y in loader:
+        print(model(x).argmax(1))
+        print(model({call}).argmax(1))
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert {edit.line for edit in finding.fix.edits} == {7}
+
+
+def test_no_fix_turns_grad_off_in_a_function_that_also_trains():
+    source = """import torch
+def run(model, loader, training):
+    model.train(training)
+    for x, y in loader:
+        finish(model(x).argmax(1))
+def evaluate(model, loader):
+    run(model, loader, False)
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert (finding.code, finding.fix) == ("MEM201", None)
+
+
+def test_a_checkpoint_whose_tensor_is_adopted_is_not_mapped_to_the_cpu():
+    source = """import torch
+def resume(model, path):
+    optimizer = torch.optim.Adam(model.parameters())
+    saved = torch.load(path)
+    optimizer.load_state_dict(saved["optimizer"])
+    model.alpha.data = saved["alpha"].data
+"""
+    (adopted,) = memlint.check_source(source).findings
+    (copied,) = memlint.check_source(source.replace('["alpha"].data', '["alpha"].cuda()')).findings
+    assert (adopted.code, adopted.fix) == ("MEM403", None)
+    assert copied.fix
+
+
+@pytest.mark.parametrize(
+    ("use", "suffix"), [("print(pooled)", ".detach().cpu()"), ("self.prior = pooled", ".detach()")]
+)
+def test_an_output_that_is_kept_on_an_object_stays_on_its_device(use, suffix):
+    source = f"""import torch
+def train(self, model, loader):
+    kept = []
+    for x, y in loader:
+        out = model(x.cuda())
+        torch.nn.functional.mse_loss(out, y).backward()
+        kept.append(out)
+    pooled = torch.stack(kept).mean(0)
+    {use}
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert [edit.text for edit in finding.fix.edits] == [suffix]

@@ -17,7 +17,7 @@ LIBRARY = library_with()
 TINY = {"vocab_size": 11, "num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
 # A model spells a name in one way, wherever the library exports it.
 EXPORTED_BY = {
-    "torch": {"torch.nn": ["torch.nn", "torch.nn.parallel"]},
+    "torch": {"torch.nn": ["torch.nn", "torch.nn.parallel"], "torch.autograd": ["torch.autograd.function"]},
     "lightning": {"lightning": ["lightning.pytorch", "lightning.pytorch.callbacks"]},
     "torchmetrics": {"torchmetrics": ["torchmetrics", "torchmetrics.classification"]},
     "ignite": {"ignite": ["ignite", "ignite.engine", "ignite.metrics"]},

@@ -33,7 +33,7 @@ class Program:
 
 def read_topic(path):
     for section in path.read_text().split("\n## ")[1:]:
-        blocks = re.findall(r"^```(python|toml|diff) ?(.*)\n((?:.*\n)*?)```$", section, re.MULTILINE)
+        blocks = re.findall(r"^```(python|toml|json|diff) ?(.*)\n((?:.*\n)*?)```$", section, re.MULTILINE)
         files = {name or "job.py": IMPORTS * (kind == "python") + text for kind, name, text in blocks if kind != "diff"}
         name = f"{path.stem}: {section.partition(chr(10))[0]}"
         twins = [text for kind, _, text in blocks if kind == "diff"]

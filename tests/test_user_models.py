@@ -1,5 +1,7 @@
 """A user's own models: how they are found, refused and cached. `topics/libraries.md` shows what they do."""
 
+import re
+
 import pytest
 from support import run_cli, write
 
@@ -18,7 +20,7 @@ KEEPS = 'version = 1\n[calls."acme.Meter.update"]\nkeeps = [0]\n'
 
 
 def codes(*options):
-    return [line.split()[2] for line in run_cli("check", "--output-format", "concise", *options).out.splitlines()[:-1]]
+    return re.findall(r"MEM\d+", run_cli("check", "--output-format", "concise", *options).out)
 
 
 @pytest.mark.parametrize("jobs", ["1", "2"])

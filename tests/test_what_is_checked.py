@@ -123,3 +123,25 @@ def test_the_summary_says_where_a_limit_cut_the_analysis_short(project, depth, c
     report = memlint.check(".")
     assert ([each.code for each in report.findings], len(report.gaps)) == (codes, gaps)
     assert ("calls more than 10 deep were not followed" in run_cli("check").out) == bool(gaps)
+
+
+def test_other_frameworks_are_left_alone():
+    assert not memlint.check_source(LEAKY.replace("torch", "mxnet")).findings
+
+
+def test_a_caller_that_does_not_parse_may_turn_grad_off(project):
+    evaluate = "import torch\ndef evaluate(model, xs):\n    model.eval()\n    for x in xs: print(model(x).argmax())\n"
+    caller = "from lib import evaluate\nwith torch.{}():\n    evaluate(a, b)\nprint 'done'\n"
+    for manager, codes in (("no_grad", []), ("autocast", ["MEM201"])):
+        write(project, {"lib.py": evaluate, "old.py": caller.format(manager)})
+        assert [each.code for each in memlint.check(project / "lib.py", isolated=True).findings] == codes
+
+
+def test_a_star_import_can_bring_torch():
+    source = "from fastai.vision.all import *\nnet = nn.Linear(4, 4)\nout = [net(x) for x in DataLoader(rows)]\n"
+    assert {each.code for each in memlint.check_source(source + "torch.cat(out)").findings} == {"MEM102", "MEM201"}
+
+
+def test_a_program_may_use_the_names_of_the_analysis_own_operations():
+    source = "import torch\nfor x in rows.enumerate():\n    model([x][slice(0, 1)], list(zip)).backward()\n"
+    assert not memlint.check_source(source).errors

@@ -55,13 +55,21 @@ class Callers:
         for module, scope in scopes:
             run = self._run(root, module, scope)
             if run is None or run not in m.trace.reached.get(function, ()):
-                may_turn_grad_off = may_turn_grad_off or _may_call_without_grad(module, scope)
+                may_turn_grad_off |= _may_call_without_grad(module, scope) or self._is_run_without_grad(module, scope)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = True
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _is_run_without_grad(self, module: Module, scope: n.Scope) -> bool:
+        """It is a top-level function, and another file may call it so."""
+        function = scope.definition
+        if not isinstance(function, n.Function) or scope.parent is not module.tree.scope:
+            return False
+        paths = self._files_mentioning(Root(module, function))
+        return any(self._index.may_call_without_grad(each, function.name.name) for each in paths)
 
     def _has_many_namesakes(self, root: Root, function: n.Function) -> bool:
         """A caller that is matched by name may then mean another class, and this one's may have grad off."""

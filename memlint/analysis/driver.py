@@ -11,7 +11,7 @@ from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.open_questions import (
     contexts_with_unknowns,
     definitions_that_workers_may_run,
-    functions_that_run_models,
+    functions_whose_users_matter,
 )
 from memlint.analysis.interpreter import call_targets, functions, instances, roots
 from memlint.analysis.interpreter.machine import Machine
@@ -37,7 +37,7 @@ class Analysis:
         for definition in definitions_that_workers_may_run(m.trace, project.home):
             self._callers.run_users(definition)
         self.facts, roots_run = self._derive_facts(), len(m.trace.roots)
-        for function in functions_that_run_models(self.facts):
+        for function in functions_whose_users_matter(self.facts):
             self._callers.run_importers(function)
         if len(m.trace.roots) > roots_run:
             self.facts = self._derive_facts()

@@ -37,6 +37,7 @@ SETTINGS = words("self args opt opts options cfg conf config params hparams sett
 LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
+DATA = words("batches data dataset images samples examples")
 LOADERS = words("loaders dataloaders")
 TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")
 CUTTING = words("detach repackage numpy item stop sg")

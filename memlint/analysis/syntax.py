@@ -29,11 +29,16 @@ class Syntax:
         return sorted((each for each in set(found) if isinstance(each, n.Call)), key=lambda each: each.start)
 
     def decorated_with(self, names: Collection[str]) -> Iterator[tuple[n.Function, n.Expression]]:
-        for function in self._module.functions:
-            for decorator in function.decorators:
-                callee = decorator.callee if isinstance(decorator, n.Call) else decorator
-                if self._library_name(callee, function.scope.parent) in names:
-                    yield function, decorator
+        found = ((each, self.decorator_of(each, *names)) for each in self._module.functions)
+        return ((function, decorator) for function, decorator in found if decorator is not None)
+
+    def decorator_of(self, function: n.Function, *names: str) -> n.Expression | None:
+        """The first that is one of these library functions, or a call of it. The function may lie in any file."""
+        for decorator in function.decorators:
+            callee = decorator.callee if isinstance(decorator, n.Call) else decorator
+            if self._library_name(callee, function.scope.parent) in names:
+                return decorator
+        return None
 
     def says(self, *words: str) -> bool:
         """As a name, an attribute or a keyword, or within a string, as an option's name is."""

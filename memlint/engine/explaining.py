@@ -119,7 +119,11 @@ class Explainer:
             each for each in repeating(context) if each.repetition is not Repetition.ROOT or is_called_each_step(each)
         ]
         for loop in loops:
-            yield f"in the loop at {self._place(Site(loop.node, loop.context))}: {self._facts.loops.kind(loop).value}"
+            place = self._place(Site(loop.node, loop.context))
+            if loop.repetition is Repetition.HOOK:
+                yield f"in the hook that is registered at {place}, which runs at every forward"
+            else:
+                yield f"in the loop at {place}: {self._facts.loops.kind(loop).value}"
         if not loops:
             yield "in no loop"
 
@@ -135,7 +139,7 @@ class Explainer:
             return f"{quoted(site, 'this value')}: no tensor, so it has no graph" if is_made_from_data else None
         facts = self._facts
         parts = [called, self._graph(value), _DEVICES.get(facts.devices.of(value))]
-        if value in facts.escapes.differentiated:
+        if value in facts.escapes.differentiated and (facts.autograd.has_graph(value) or value.call is not None):
             parts.append("a backward pass reaches it")
         elif value in facts.escapes.maybe_differentiated:
             parts.append("it goes to code that may differentiate it")
@@ -171,6 +175,8 @@ class Explainer:
             return f"not followed, at a limit: {call.limit}"
         if call.skipped is not None:
             return "not followed: the function is abstract, calls itself, or lies in another file and gets no tensor"
+        if self._is_unresolved(call) and self._facts.roles.may_cut_graph(call):
+            return "not taken for a model's forward: it is awaited, fails a test of its type, or may turn grad off"
         if self._is_unresolved(call):
             return "the call was not resolved, and nothing shows that it is a model's"
         if call.receiver is None or call.result is None or not (call.result.link is Link.APPLIED or call.followed):

@@ -109,7 +109,7 @@ def _no_model_loop(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting is Setting.NO_BACKWARD and not runs_model
 
 
-@when("few-passes", "the loop ends after a few passes")
+@when("few-passes", "the loop ends after a few passes, and is no training loop that collects")
 def _few_passes(facts: Facts, graph: KeptGraph) -> bool:
     is_fed_back = graph.setting is Setting.TRAINING and graph.retention.how is Accumulation.FED_BACK
     return (is_fed_back or graph.setting is Setting.NO_BACKWARD) and has_few_passes(graph.retention.loop)
@@ -209,10 +209,11 @@ def _signs_of_evaluation(facts: Facts, graph: KeptGraph) -> int:
     return is_in_eval_mode + is_named_evaluation(graph.origin.context) + facts.loops.feeds_model(graph.retention.loop)
 
 
-@of_module_state.when("not-each-step", "nothing shows that the module is called in every step")
+@of_module_state.when("not-each-step", "the loop that calls the module neither trains nor goes over a loader")
 def _not_each_step(facts: Facts, graph: KeptGraph) -> bool:
     loop = graph.retention.loop
-    return graph.setting is Setting.MODULE_STATE and not (is_called_each_step(loop) or facts.loops.trains(loop))
+    is_step = is_called_each_step(loop) or facts.loops.trains(loop) or is_over_loader(loop)
+    return graph.setting is Setting.MODULE_STATE and not is_step
 
 
 @of_module_state.when("state-is-reset", "the project empties, replaces or detaches the module's attribute")
@@ -221,7 +222,9 @@ def _state_is_reset(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting is Setting.MODULE_STATE and (kept.is_reset or is_ever_reset(facts, kept))
 
 
-@of_module_state.when("stored-under-a-flag", "the module stores it under a condition, perhaps only for debugging")
+@of_module_state.when(
+    "stored-under-a-flag", "the module stores it under a condition, perhaps once or only for debugging"
+)
 def _stored_under_a_flag(facts: Facts, graph: KeptGraph) -> bool:
     kept = graph.retention
     if graph.setting is not Setting.MODULE_STATE or kept.how is not Accumulation.STORED:

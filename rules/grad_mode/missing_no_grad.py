@@ -277,7 +277,8 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
         """Many files have a `predict`, so it must mean this one."""
         is_common = owner is not None and len(hints.words_in(name)) == 1
         means_it = file.mentions(owner.name.name) if owner and is_common else owner or not file.defining(name)
-        return bool(means_it) and file.calls(name) and file.calls("backward")
+        is_handed_on = owner is not None and file.mentions(owner.name.name) and not file.calls(name)
+        return is_handed_on or (bool(means_it) and file.calls(name) and file.calls("backward"))
 
     paths = facts.index.files(name, may_train_with_it)
     return not facts.files_that_ran.issuperset(paths)
@@ -294,7 +295,8 @@ def grad_mode_unknown(facts: Facts, forward: Forward) -> bool:
 
 
 @exempt.when(
-    "records-no-graph", "the weights are frozen, or the output goes through `.numpy()`, which raises on a graph"
+    "records-no-graph",
+    "the weights are frozen or absent, or the output goes through `.numpy()`, which raises on a graph",
 )
 def records_no_graph(facts: Facts, forward: Forward) -> bool:
     return not forward.outputs
@@ -356,6 +358,8 @@ def reaches_a_loss_unseen(facts: Facts, forward: Forward) -> bool:
     later = backwards[first : first + _MOST_BACKWARDS_SEARCHED]
     if later and not facts.escapes.recorded.isdisjoint(forward.outputs):
         return True
+    if any(value.op is Op.HOOKED for each in later for value in nearby(each.objectives, open_inputs)):
+        return True
     models = set(identities(call.receiver))
     for backward in (
         each for each in later if not forward.loops or next(repeating(each.context), None) is forward.loops[0]
@@ -370,7 +374,7 @@ def reaches_a_loss_unseen(facts: Facts, forward: Forward) -> bool:
 def _is_read_from(value: Value, models: set[Value]) -> bool:
     is_getter = value.link is Link.APPLIED and value.call is not None and value.call.method and not value.call.values
     is_state = value.op is Op.PART and not value.requires_grad and not models.isdisjoint(list(owners(value))[1:])
-    return bool(is_getter) or is_state or value.op is Op.HOOKED
+    return bool(is_getter) or is_state
 
 
 @exempt.when(
@@ -403,7 +407,7 @@ def no_sign_of_evaluation(facts: Facts, forward: Forward) -> bool:
     return forward.leaves_view and (forward.is_in_step or signs < 2)
 
 
-@exempt.when("wrapper", "it is a wrapper's `__call__`, and what that calls may be no model")
+@exempt.when("wrapper", "it is a module's own `__call__`, and what that calls may be no model")
 def wrapper(facts: Facts, forward: Forward) -> bool:
     followed = forward.call.followed
     is_wrapper = not forward.leaves_view and followed is not None and followed.name.name == "__call__"

@@ -68,7 +68,14 @@ def not_repeated(facts: Facts, backward: Backward) -> bool:
 def gradients_are_cleared(facts: Facts, backward: Backward) -> bool:
     reached = [each.node for each in facts.method_calls("zero_grad", inside=backward.context.root)]
     calls = [each for each in (*reached, *facts.module.calls_named("zero_grad")) if isinstance(each, n.Call)]
+    calls = [each for each in calls if not _runs_only_before(backward, each)]
     sets_to_none = any(not is_literal(each.argument("set_to_none", 0), False) for each in calls)
     return sets_to_none or any(
         "grad" in each.assigned_attributes for each in facts.module.scopes_by_word.get("grad", ())
     )
+
+
+def _runs_only_before(backward: Backward, call: n.Call) -> bool:
+    """It stands above the outermost loop, in the function that has that loop."""
+    *_, loop = written_loops(backward.context)
+    return call in loop.context.frame.scope.calls and call.start < loop.node.start

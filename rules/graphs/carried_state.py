@@ -56,6 +56,7 @@ from memlint.rulekit.terms import (
     Retention,
     Setting,
     birth,
+    has_stride,
     identity,
     is_over_loader,
     nearby,
@@ -114,7 +115,7 @@ def state_of_one_item(facts: Facts, state: KeptGraph) -> bool:
 @exempt.when("unrolls-time", "the loop draws no batches, so it is taken to unroll time within one")
 def unrolls_time(facts: Facts, state: KeptGraph) -> bool:
     loop = state.retention.loop
-    is_counted = loop.iterable is None or loop.iterable.op is Op.RANGE
+    is_counted = loop.iterable is None or (loop.iterable.op is Op.RANGE and not has_stride(loop))
     return state.setting is Setting.NO_BACKWARD and (is_counted or not facts.loops.feeds_model(loop))
 
 

@@ -53,7 +53,7 @@ exempt = Exemptions[Insert]()
 @rule("MEM107", "ctx-cycle", "warning", exempt)
 def check(facts: Facts) -> Verdicts:
     for write in facts.attribute_writes:
-        if _is_on_ctx(write) and _holds_an_output(write):
+        if _is_on_ctx(write) and _outputs_held(write):
             place = Place(write.site.module.statement_at(write.node), write.site.module)
             yield exempt(facts, write, place) or Diagnostic(
                 place,
@@ -69,17 +69,18 @@ def _is_on_ctx(write: Insert) -> bool:
     return is_hook and frame.function is not None and frame.function.parameters[:1] == [write.holder.node]
 
 
-def _holds_an_output(write: Insert) -> bool:
-    def items(value: Value) -> Sequence[Value]:
-        return value.inputs if isinstance(value, Container | Choice) else ()
-
-    outputs = set(upstream(list(filter(None, [write.context.frame.result])), items))
-    held = (each for each in upstream([write.value], items) if not items(each))
-    return any(
-        each in outputs and each.op is not Op.PARAMETER and each.kind in (Kind.TENSOR, Kind.UNKNOWN) for each in held
-    )
+def _outputs_held(write: Insert) -> list[Value]:
+    outputs = set(upstream(list(filter(None, [write.context.frame.result])), _items))
+    held = (each for each in upstream([write.value], _items) if not _items(each) and each in outputs)
+    return [each for each in held if each.op is not Op.PARAMETER and each.kind in (Kind.TENSOR, Kind.UNKNOWN)]
 
 
-@exempt.when("not-differentiable", "the function marks outputs as not differentiable, and those do not point at `ctx`")
+def _items(value: Value) -> Sequence[Value]:
+    return value.inputs if isinstance(value, Container | Choice) else ()
+
+
+@exempt.when("not-differentiable", "the output is marked as not differentiable, and so does not point at `ctx`")
 def not_differentiable(facts: Facts, write: Insert) -> bool:
-    return write.context.frame.scope.mentions("mark_non_differentiable")
+    marks = facts.method_calls("mark_non_differentiable", inside=write.context.root)
+    marked = set(upstream([each for call in marks for each in call.values], _items))
+    return bool(marks) and all(each in marked for each in _outputs_held(write))

@@ -47,6 +47,7 @@ from memlint.rulekit.terms import (
     Instance,
     KeptGraph,
     Kind,
+    Module,
     Repetition,
     Setting,
     Site,
@@ -145,7 +146,7 @@ def runs_once(facts: Facts, graph: KeptGraph) -> bool:
 )
 def emptied_or_removed(facts: Facts, graph: KeptGraph) -> bool:
     kept = graph.retention
-    is_removed = "remove" in kept.loop.context.frame.module.calls_by_name
+    is_removed = _removes_a_handle(kept.loop.context.frame.module)
     return not facts.devices.is_copied_to_host(kept.term) and (is_removed or is_ever_reset(facts, kept))
 
 
@@ -156,4 +157,18 @@ def handle_is_kept(facts: Facts, call: Call) -> bool:
         return True
     statement = module.statement_at(call.node)
     is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
-    return not is_dropped and ("remove" in module.calls_by_name or call.context.frame.function is not None)
+    function = call.context.frame.function
+    may_be_used_elsewhere = function is not None and not _is_unread_local(statement, function)
+    return not is_dropped and (_removes_a_handle(module) or may_be_used_elsewhere)
+
+
+def _removes_a_handle(module: Module) -> bool:
+    """`os.remove` and a list's take an argument."""
+    return any(not each.arguments for each in module.calls_named("remove"))
+
+
+def _is_unread_local(statement: n.Statement, function: n.Function) -> bool:
+    target = statement.targets[0] if isinstance(statement, n.Assign) else None
+    if not isinstance(target, n.Name) or target.name not in function.scope.bound:
+        return False
+    return sum(isinstance(each, n.Name) and each.name == target.name for each in n.descendants(function)) == 1

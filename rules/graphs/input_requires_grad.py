@@ -48,6 +48,7 @@ from memlint.rulekit.terms import (
     Op,
     Touch,
     Value,
+    all_inputs,
     identity,
     options,
     upstream,
@@ -96,9 +97,12 @@ def gradient_is_read(facts: Facts, request: Touch) -> bool:
     )
 
 
-@exempt.when("input-is-optimised", "each pass makes an optimizer of its own")
+@exempt.when("input-is-optimised", "each pass makes an optimizer for something other than a model's weights")
 def input_is_optimised(facts: Facts, request: Touch) -> bool:
-    return any(each.kind is Kind.OPTIMIZER for each in facts.trace.inside(_loop_of(request), facts.trace.cut_values))
+    made = (
+        each for each in facts.trace.inside(_loop_of(request), facts.trace.cut_values) if each.kind is Kind.OPTIMIZER
+    )
+    return any(all(one.op is not Op.WEIGHTS for one in upstream(each.inputs[:1], all_inputs)) for each in made)
 
 
 @exempt.when("model-may-need-it", "the project calls `autograd.grad` or uses checkpointing, which may need the flag")

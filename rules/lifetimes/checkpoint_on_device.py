@@ -162,8 +162,10 @@ def _speaks_of_training(module: Module) -> bool:
 
 @exempt.when("gone-before-training", "the dict is mapped to a device, and is gone before training starts")
 def gone_before_training(facts: Facts, load: Call) -> bool:
-    frame, backwards = load.context.frame, facts.trace.inside(load.context.root, facts.trace.backwards)
-    is_held = any(load.result in options(cell.value) for cell in frame.cells.values())
-    return not _is_unmapped(load) and not (
-        is_held and any(each.time > load.time and each.context.is_under(frame) for each in backwards)
+    backwards = [each for each in facts.trace.inside(load.context.root, facts.trace.backwards) if each.time > load.time]
+    holders = (
+        frame
+        for frame in load.context.frames()
+        if any(load.result in options(each.value) for each in frame.cells.values())
     )
+    return not _is_unmapped(load) and not any(each.context.is_under(frame) for frame in holders for each in backwards)

@@ -160,7 +160,11 @@ def _same_size(value: Value) -> Sequence[Value]:
         return all_inputs(value)
     if value.op is Op.PART:
         key = key_name(value)
-        is_output = key == 0 or (key in operations.ATTACHED_OUTPUT_FIELDS and not hints.suggests(key, hints.LOSS))
+        call = value.inputs[0].call if value.inputs else None
+        comes_after_loss = call is not None and "labels" in call.keywords
+        is_output = key == int(comes_after_loss) or (
+            key in operations.ATTACHED_OUTPUT_FIELDS and not hints.suggests(key, hints.LOSS)
+        )
         return value.inputs if is_output else ()
     keeps_size = value.op in (Op.INDEX, Op.DATA) or value.effect in _KEEPS_SIZE
     return value.inputs if keeps_size or isinstance(value, Choice | Carried) else ()

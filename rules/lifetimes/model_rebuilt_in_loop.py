@@ -98,10 +98,9 @@ def _models_in(value: Value) -> list[Value]:
 
 @exempt.when("moved-to-the-host", "the model is moved back to the CPU")
 def moved_to_the_host(facts: Facts, found: KeptModel) -> bool:
-    moves = facts.method_calls("cpu", "to", inside=found.kept.loop.context.root)
-    return any(
-        each.receiver and identity(each.receiver) is found.model and destination(each) is Device.HOST for each in moves
-    )
+    calls = facts.method_calls("cpu", "cuda", "to", inside=found.kept.loop.context.root)
+    moves = [each for each in calls if each.receiver and identity(each.receiver) is found.model]
+    return bool(moves) and destination(max(moves, key=lambda each: each.time)) is Device.HOST
 
 
 @exempt.when("used-whole", "the loop goes on using the whole list, as a cascade or an ensemble does")

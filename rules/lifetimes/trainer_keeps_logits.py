@@ -51,7 +51,7 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Call, Instance, Tag, identities, literal, upstream
+from memlint.rulekit.terms import Call, Instance, Tag, identities, is_literal, literal, upstream
 
 _CURES = ("preprocess_logits_for_metrics", "batch_eval_metrics", "predict_with_generate", "prediction_loss_only")
 _HELP = (
@@ -94,7 +94,9 @@ def _trainers(facts: Facts) -> Iterator[Call]:
 
 @exempt.when("logits-are-reduced", f"the file sets one of {', '.join(f'`{each}`' for each in _CURES)}")
 def logits_are_reduced(facts: Facts, trainer: Call) -> bool:
-    return facts.syntax.says(*_CURES)
+    calls = (each for scope in facts.module.scopes for each in scope.calls)
+    turned_off = {each.keyword for call in calls for each in call.arguments if is_literal(each, False)}
+    return facts.syntax.says(*(each for each in _CURES if each not in turned_off))
 
 
 @exempt.when("own-evaluation", "a subclass evaluates in its own way")

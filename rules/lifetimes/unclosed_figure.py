@@ -43,7 +43,16 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Call, Comparison, Loop, birth, is_in_last_pass, is_over_loader, written_loops
+from memlint.rulekit.terms import (
+    Call,
+    Comparison,
+    Loop,
+    birth,
+    is_in_last_pass,
+    is_over_loader,
+    varies_with,
+    written_loops,
+)
 from memlint.rulekit.terms import nodes as n
 
 _CLOSE_A_FIGURE = ("add_figure", "log_figure", "figure_to_image")
@@ -76,9 +85,10 @@ def _is_long(facts: Facts, loop: Loop) -> bool:
     return facts.loops.trains(loop) or (is_over_loader(loop) and facts.loops.runs_model(loop) and not loop.exits_early)
 
 
-@exempt.when("reused", "the figure has a number, and so is reused")
+@exempt.when("reused", "the figure has the same number each time, and so is reused")
 def reused(facts: Facts, figure: Figure) -> bool:
-    return "num" in figure.call.keywords or (figure.call.name.endswith("figure") and bool(figure.call.arguments))
+    number = figure.call.argument(0 if figure.call.name.endswith("figure") else None, "num")
+    return number is not None and not varies_with(number, figure.loop)
 
 
 @exempt.when("first-use", "it is opened only on first use, under a test such as `is None` or `not in`")

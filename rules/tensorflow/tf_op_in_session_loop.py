@@ -43,7 +43,22 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Call, Container, Loop, Op, Tag, Value, birth, has_few_passes, upstream, written_loops
+from memlint.rulekit.terms import (
+    Call,
+    Container,
+    Loop,
+    Op,
+    Tag,
+    Value,
+    birth,
+    given_name,
+    has_few_passes,
+    hints,
+    is_over_loader,
+    plain,
+    upstream,
+    written_loops,
+)
 
 _ADD_NO_NODE = re.compile(r"get_\w*|\w*initiali\w*|(trainable|global|local|all)_\w*variables")
 exempt = Exemptions["Run"]()
@@ -83,7 +98,9 @@ def new_graph(facts: Facts, run: Run) -> bool:
 
 @exempt.when("once-for-each", "the loop goes over variables, once each")
 def once_for_each(facts: Facts, run: Run) -> bool:
-    return any(each.inputs and each.inputs[0].op is Op.ELEMENT for each in run.created)
+    source = plain(run.loop.iterable) if run.loop.iterable else None
+    is_over_data = is_over_loader(run.loop) or (source is not None and hints.suggests(given_name(source), hints.DATA))
+    return not is_over_data and any(each.inputs and each.inputs[0].op is Op.ELEMENT for each in run.created)
 
 
 @exempt.when("conditional", "it stands under a condition, in a loop that feeds no data")

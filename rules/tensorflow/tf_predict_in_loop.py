@@ -36,9 +36,9 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Loop, Tag, birth, options, plain, written_loops
+from memlint.rulekit.terms import Call, Tag, all_inputs, birth, options, plain, upstream, written_loops
 
-exempt = Exemptions[Loop]()
+exempt = Exemptions[Call]()
 
 
 @rule("MEM503", "tf-predict-in-loop", "note", exempt)
@@ -49,7 +49,7 @@ def check(facts: Facts) -> Verdicts:
             continue
         models = [each for each in options(call.receiver) if facts.has_tag(each, Tag.KERAS_MODEL)]
         if models and not loop.encloses(birth(models[0])) and loop.encloses(plain(call.arguments[0]).context):
-            yield exempt(facts, loop, call.site) or Diagnostic(
+            yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "`predict` sets up a whole data pipeline on every pass of the loop",
@@ -57,6 +57,7 @@ def check(facts: Facts) -> Verdicts:
             )
 
 
-@exempt.when("epochs", "the loop also fits the model")
-def epochs(facts: Facts, loop: Loop) -> bool:
-    return bool(facts.method_calls("fit", inside=loop))
+@exempt.when("epochs", "the loop also fits the model, and not to targets that it has just predicted")
+def epochs(facts: Facts, call: Call) -> bool:
+    fits = facts.method_calls("fit", inside=next(written_loops(call.context)))
+    return bool(fits) and call.result not in upstream([each for fit in fits for each in fit.values], all_inputs)

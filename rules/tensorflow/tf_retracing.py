@@ -60,11 +60,11 @@ def check(facts: Facts) -> Verdicts:
         if loop is not None and is_made_anew and _is_called_once_a_pass(facts, call, loop):
             message = "a new `tf.function` is made and traced on every pass"
             yield Diagnostic(call.site, Severity.WARNING, message, "create it once, before the loop")
-    traced = dict(facts.syntax.decorated_with([_FUNCTION]))
-    for call in facts.trace.followed if traced else ():
-        is_traced_itself = any(frame.function in traced for frame in call.context.frames())
-        if call.followed in traced and call.context.root.counts and not is_traced_itself and _is_given_a_counter(call):
-            yield exempt(facts, traced[call.followed], call.site) or Diagnostic(
+    for call in (each for each in facts.trace.followed if each.context.root.counts):
+        assert call.followed is not None
+        decorator = facts.syntax.decorator_of(call.followed, _FUNCTION)
+        if decorator is not None and _is_given_a_counter(call) and not _is_traced_itself(facts, call):
+            yield exempt(facts, decorator, call.site) or Diagnostic(
                 call.site,
                 Severity.WARNING,
                 "a Python number that changes on every pass makes this `tf.function` trace a new graph each time",
@@ -75,6 +75,10 @@ def check(facts: Facts) -> Verdicts:
 def _is_called_once_a_pass(facts: Facts, made: Call, loop: Loop) -> bool:
     uses = [each for each in facts.trace.inside(loop, facts.trace.applications) if each.receiver is made.result]
     return any(next(written_loops(each.context), None) is loop for each in uses)
+
+
+def _is_traced_itself(facts: Facts, call: Call) -> bool:
+    return any(each.function and facts.syntax.decorator_of(each.function, _FUNCTION) for each in call.context.frames())
 
 
 def _is_given_a_counter(call: Call) -> bool:

@@ -10,9 +10,10 @@ from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles, possible_forwards
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Instance, Link, Value, birth, identity, plain, upstream
+from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, plain, upstream
 from memlint.models import operations, torch_names
-from memlint.models.schema import Kind
+from memlint.models.operations import Effect
+from memlint.models.schema import NO_MODEL, Kind
 from memlint.source import nodes as n
 
 _HOLDS_NO_GRAPH = (Kind.MODULE, Kind.PLAIN, Kind.ARRAY, Kind.LOADER, Kind.OPTIMIZER)
@@ -32,13 +33,7 @@ class Escapes:
     @cached_property
     def maybe_differentiated(self) -> set[Value]:
         """Handed to code out of view whose name or text suggests that it differentiates, or watched for a gradient."""
-        outside = [
-            each
-            for calls in self._trace.calls.values()
-            for each in calls
-            if each.result and each.result.link is Link.OPAQUE
-        ]
-        optimizing = [each for each in outside if any(value.kind is Kind.OPTIMIZER for value in each.values)]
+        optimizing = [each for each in self._opaque_calls if any(value.kind is Kind.OPTIMIZER for value in each.values)]
         calls = optimizing + [each for each in self._unknown_calls if self._may_differentiate(each)]
         calls += [each for each in self._trace.applications if not each.followed and _may_take_gradient(each)]
         given = [value for call in calls for value in call.values]
@@ -54,6 +49,8 @@ class Escapes:
         """Given to code out of view."""
         given = [each.value for each in self._trace.handed_on]
         given += [value for call in self._unknown_calls for value in call.values]
+        of_unknown_libraries = (each for each in self._opaque_calls if each.name and each.model is NO_MODEL)
+        given += [value for call in of_unknown_libraries for value in call.arguments[:1] if value.effect is Effect.LOSS]
         return reach(given)
 
     @cached_property
@@ -90,7 +87,7 @@ class Escapes:
         made = (each for values in (self._trace.values, self._trace.cut_values) for each in values)
         calls = (each for each in made if each.call is not None and each.effect is not None)
         used = [each for value in calls if value.op not in operations.ALSO_OF_ARRAYS for each in value.inputs[:1]]
-        return set(upstream(used, lambda each: each.inputs if each.link in (Link.PART, Link.SAME) else ()))
+        return set(upstream(used, lambda each: all_inputs(each) if each.link in (Link.PART, Link.SAME) else ()))
 
     def backwards_through(self, value: Value) -> list[Backward]:
         """The first and the last backward pass that reach it."""
@@ -114,6 +111,11 @@ class Escapes:
     @cached_property
     def _zeroed(self) -> set[Value]:
         return {identity(each.receiver) for each in self._trace.named("zero_grad") if each.receiver}
+
+    @cached_property
+    def _opaque_calls(self) -> list[Call]:
+        calls = (each for named in self._trace.calls.values() for each in named)
+        return [each for each in calls if each.result and each.result.link is Link.OPAQUE]
 
     @cached_property
     def _unknown_calls(self) -> list[Call]:

@@ -36,7 +36,7 @@ class LoopKind(Enum):
     """The values are the evidence."""
 
     FEW = "a few passes"
-    TRAINING_STEPS = "training steps: each pass has a backward pass or an optimizer's step"
+    TRAINING_STEPS = "training steps: each pass calls `backward`, an optimizer's `step` or `zero_grad`"
     EPOCHS = "epochs: a loop inside it trains"
     BATCHES = "batches: each pass draws new data"
     COUNTED = "time steps or rounds: it only counts"

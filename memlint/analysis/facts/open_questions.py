@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from memlint.analysis.context import Context, Grad
+from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.dataflow import Dataflow
-from memlint.analysis.facts.devices import Device, destination
+from memlint.analysis.facts.devices import Device, destination, device_named
 from memlint.analysis.facts.loops import written_loops
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.syntax import is_literal, words_in
-from memlint.analysis.values import Instance, Value, identity, owners
+from memlint.analysis.values import Instance, Value, birth, identity, owners, plain
 from memlint.models import torch_names
-from memlint.models.schema import Kind
+from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
 
 _RUN_BY_LOADERS = ("__getitem__", "__call__")
@@ -32,11 +32,42 @@ def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (each.context for each in cycled if is_argument(each.arguments[0]))
 
 
-def functions_that_run_models(flow: Dataflow) -> list[n.Function]:
-    """The file's top-level functions that run a model and do not train it. Another file may leave grad on for them."""
+def functions_whose_users_matter(flow: Dataflow) -> list[n.Function]:
+    """What these functions of the file cost hangs on how other files use them, whoever else calls them."""
+    found = [*_top_level_functions_that_infer(flow), *_loops_with_listeners(flow), *_functions_that_fit(flow)]
+    found += _functions_that_return_a_checkpoint(flow)
+    return list(dict.fromkeys(each.function for each in found if each.function and each.module is flow.module))
+
+
+def _top_level_functions_that_infer(flow: Dataflow) -> Iterator[Frame]:
+    """Another file may leave grad on for them."""
     frames = (frame for call in _untrained_forwards(flow, is_grad_on=False) for frame in call.context.frames())
-    own = (each.function for each in frames if each.module is flow.module and each.caller is not None)
-    return [each for each in dict.fromkeys(own) if each is not None and each.scope.parent is flow.module.tree.scope]
+    return (each for each in frames if each.caller is not None and each.scope.parent is flow.module.tree.scope)
+
+
+def _loops_with_listeners(flow: Dataflow) -> Iterator[Frame]:
+    """They hand a graph to the members of an attribute that is empty until a user of the class fills it."""
+    for call in flow.trace.applications:
+        is_of_member = call.receiver is not None and any(each.op is Op.REST for each in owners(call.receiver))
+        if not is_of_member or (loop := call.context.loop) is None or loop.iterable is None:
+            continue
+        is_of_self = any(isinstance(cell.holder, Instance) for cell in plain(loop.iterable).homes or ())
+        if is_of_self and call.context.root.frame and any(map(flow.autograd.has_graph, call.values)):
+            yield call.context.root.frame
+
+
+def _functions_that_fit(flow: Dataflow) -> Iterator[Frame]:
+    """They build and fit a Keras model, and a search may call them for each trial."""
+    for call in flow.method_calls("fit"):
+        is_built_here = call.receiver is not None and birth(call.receiver).frame is call.context.frame
+        if is_built_here and call.receiver is not None and flow.has_tag(call.receiver, Tag.KERAS_MODEL):
+            yield call.context.frame
+
+
+def _functions_that_return_a_checkpoint(flow: Dataflow) -> Iterator[Frame]:
+    """On a device, where the caller may keep it."""
+    loads = (each for each in flow.calls("torch.load") if each.context.frame.result is each.result)
+    return (each.context.frame for each in loads if device_named(each.argument(1, "map_location")) is Device.ACCELERATOR)
 
 
 def definitions_that_workers_may_run(trace: Trace, module: Module) -> list[n.Class | n.Function]:
@@ -58,8 +89,13 @@ def is_argument(value: Value) -> bool:
 def _untrained_forwards(flow: Dataflow, *, is_grad_on: bool = True) -> Iterator[Call]:
     for call in flow.loops.forwards:
         is_in_mode = (call.context.grad is Grad.ON) == is_grad_on
-        if is_in_mode and not (is_grad_on and flow.trace.inside(call.context.root, flow.loops.updates)):
+        may_be_trained = is_grad_on and flow.trace.inside(call.context.root, flow.loops.updates)
+        if is_in_mode and (not may_be_trained or _is_only_returned(flow, call)):
             yield call
+
+
+def _is_only_returned(flow: Dataflow, call: Call) -> bool:
+    return call.result in flow.escapes.returned and call.result not in flow.escapes.differentiated
 
 
 def _is_in_own_loop_or_function(flow: Dataflow, call: Call) -> bool:
@@ -70,17 +106,21 @@ def _is_in_own_loop_or_function(flow: Dataflow, call: Call) -> bool:
 
 
 def _may_be_a_model(flow: Dataflow, call: Call) -> bool:
-    """A loop calls something that was handed in, and makes use of the result as of a tensor, or keeps it."""
+    """A loop or a top-level function calls something that was handed in, and uses the result as a tensor."""
     callee, context, result = call.receiver, call.context, call.result
     if callee is None or result is None or context.grad is not Grad.ON or context.forward or not call.values:
         return False
-    if next(written_loops(context), None) is None or flow.roles.of(call) is not Kind.UNKNOWN:
+    if flow.roles.of(call) is not Kind.UNKNOWN:
         return False
+    is_parameter = identity(callee).op is Op.PARAMETER
+    is_used = result in flow.escapes.used_as_tensors or (is_parameter and result in flow.autograd.used_as_scores)
+    if next(written_loops(context), None) is None:
+        return is_used and is_parameter and context.frame.scope.parent is flow.module.tree.scope
     is_injected = isinstance(identity(callee).owner, Instance)
     if not is_argument(callee) and not is_injected:
         return False
     is_moved = any(each.op in ("to", "cuda") for each in call.values)
-    return (is_moved and identity(callee).op is Op.PARAMETER) or result in flow.escapes.used_as_tensors
+    return (is_moved and is_parameter) or is_used
 
 
 def _optional_backwards(flow: Dataflow) -> Iterator[Context]:

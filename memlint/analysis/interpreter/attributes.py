@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.events import Insert, Insertion
-from memlint.analysis.interpreter import instances, items, names, tensors
+from memlint.analysis.interpreter import conditions, instances, items, names, tensors
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
@@ -103,7 +103,7 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
 def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> None:
     if name == "requires_grad":
         tensors.set_requires_grad(m, base, value, node)
-    if name == "no_grad":  # a switch of the model's own
+    if name == "no_grad" and conditions.truth(value) is not False:  # a switch of the model's own
         for each in identities(base):
             each.is_frozen = True
     if name in ("weight", "bias") and value.link is not Link.CUT and not value.requires_grad:
