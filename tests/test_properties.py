@@ -3,12 +3,16 @@
 import io
 import json
 import os
+import random
 import re
 import warnings
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import CASES, LEAKY, MARKER, with_locals_renamed
+from rearranging import STATEMENT, numbered, scattered, with_conditions_held
+from support import CASES, LEAKY, MARKER, with_locals_renamed, write
+from topic_programs import PROGRAMS as TOPICS
 
 import memlint
 from memlint.doctor.diagnosis import diagnose_log
@@ -90,6 +94,31 @@ def test_layout_comments_and_local_names_never_change_the_findings(text, chance,
         (each.code, each.severity, numbers[each.line]) for each in memlint.check_source(line_end.join(lines)).findings
     ]
     assert changed == [(each.code, each.severity, each.line) for each in memlint.check_source(text).findings]
+
+
+def findings_by_statement(folder, files):
+    write(folder, {"pyproject.toml": "", **files})
+    report = memlint.check(folder)
+    assert not report.errors
+    lines = ((files[os.path.basename(each.path)].split("\n")[each.line - 1], each) for each in report.findings)
+    return sorted((STATEMENT.search(line)[1], each.code, each.severity) for line, each in lines)
+
+
+ONE_FILE = {f"case {number}": text for number, text in enumerate(PROGRAMS)} | {
+    f"{topic.name} {number}": each.files["job.py"]
+    for topic in TOPICS
+    for number, each in enumerate([topic, *topic.twins])
+    if list(each.files) == ["job.py"]
+}
+
+
+@pytest.mark.parametrize("name", ONE_FILE)
+def test_moving_definitions_to_other_files_or_holding_conditions_never_changes_the_findings(tmp_path, name):
+    text, chance = numbered(ONE_FILE[name]), random.Random(f"{name} {EXAMPLES}")
+    variants = [{"job.py": with_conditions_held(text, chance)}, scattered(text, chance), scattered(text, chance)]
+    expected = findings_by_statement(tmp_path / "whole", {"job.py": text})
+    for number, files in enumerate(each for each in variants if each != {"job.py": text}):
+        assert findings_by_statement(tmp_path / str(number), files) == expected
 
 
 @fuzz

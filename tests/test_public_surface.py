@@ -20,7 +20,7 @@ SCRIPT_FLAGS = "-m --gpu --steps --python --timeout --no-write-guard --output-fo
 FLAGS = {
     "check": """--select --extend-select --ignore --exclude --extend-exclude --force-exclude --no-force-exclude --config
         --isolated --fix --unsafe-fixes --diff --output-format --output-file -o --fail-on --exit-zero --statistics
-        --baseline --write-baseline --stdin-filename --no-cache --jobs -j""",
+        --baseline --write-baseline --stdin-filename --no-cache --jobs -j --explain""",
     "run": f"{SCRIPT_FLAGS} --device --fail-on",
     "estimate": f"{SCRIPT_FLAGS} --batch-size",
     "doctor": "--output-format",
@@ -54,7 +54,8 @@ def test_rules_and_configuration_keys():
     assert [word for each in all_rules().values() for word in (each.code, each.name)] == RULES.split()
     assert_keys(
         KEYS,
-        "select extend-select ignore exclude extend-exclude force-exclude per-file-ignores severity fail-on baseline",
+        "select extend-select ignore exclude extend-exclude force-exclude per-file-ignores severity fail-on baseline "
+        "models",
     )
 
 

@@ -1,11 +1,13 @@
 """A user's own models: how they are found, refused and cached. `topics/libraries.md` shows what they do."""
 
+import dataclasses
 import re
 
 import pytest
-from support import run_cli, write
+from support import TESTS, run_cli, write
 
 import memlint
+from memlint.models.schema import CallModel, Hook, Kind, Tag
 
 JOB = """\
 import acme, torch
@@ -72,3 +74,27 @@ def test_a_mistake_is_named_with_its_file_and_key(project, text, message):
     with pytest.raises(memlint.ConfigError) as raised:
         memlint.check(".")
     assert "acme.toml: " in str(raised.value) and message in str(raised.value)
+
+
+def test_the_manual_names_every_key_kind_and_tag():
+    page = (TESTS.parent / "docs/models.md").read_text()
+    keys = [each.name.replace("_", "-") for row in (CallModel, Hook) for each in dataclasses.fields(row)]
+    assert [each for each in (*keys, *(each.value for each in (*Kind, *Tag))) if f"`{each}`" not in page] == []
+
+
+def test_the_model_in_the_manual_does_what_the_manual_says(project):
+    (model,) = re.findall(r"(?s)```toml\n(.*?)```", (TESTS.parent / "docs/models.md").read_text())
+    task = """import acme, torch
+class Classifier(acme.Task):
+    def __init__(self):
+        self.net, self.meter = torch.nn.Linear(4, 4), acme.Meter()
+    def train_step(self, x):
+        loss = self.net(x).sum()
+        self.meter.update(loss)
+        return loss
+    def val_step(self, x):
+        print(self.net(x).argmax())
+"""
+    write(project, {"a.py": task, "memlint.toml": 'models = ["acme.toml"]', "acme.toml": model})
+    assert [(each.code, each.line) for each in memlint.check(".").findings] == [("MEM102", 7)]
+    assert not memlint.check(".", isolated=True).findings

@@ -94,6 +94,27 @@ class Callers:
             for scope in module.scopes_by_word.get(name, [])[:_MOST_CALLERS]:
                 self._run_scope(module, scope, None)
 
+    def replace_by_users(self, method: n.Function) -> None:
+        """For a method that runs when its class or object is called. It counts alone unless every user reaches it."""
+        m, home = self._m, self._m.project.home
+        assert method.owner is not None
+        name, stems = method.owner.name.name, m.project.import_names(home.path)
+        paths = [each for each in self._index.mentioning(name) if each != home.path and not _is_test(m, each)]
+        paths = [each for each in paths if _may_import(self._index.record(each), stems, name)]
+        modules = filter(None, map(m.project.module, paths[:MOST_CALLER_FILES]))
+        users = [(module, scope) for module in modules for scope in module.scopes_by_word.get(name, [])]
+        if not paths:
+            return
+        m.homes_of_wanted.setdefault(method, home)
+        runs = [self._run_scope(module, scope, None) for module, scope in users[:_MOST_CALLERS]]
+        reaching = m.trace.reached.get(method, [])
+        alone = [each for each in reaching if each.function is method]
+        if runs and len(paths) <= MOST_CALLER_FILES and len(runs) == len(users) and set(runs) <= set(reaching):
+            for root in alone:
+                root.counts = False
+        elif not alone and method.name.name == "forward" and (closure := roots.closure_of(m, method)) is not None:
+            roots.run_function(m, closure)
+
     def settle_guesses(self) -> None:
         """A caller that was matched by the method's name alone cannot outweigh one that turns grad off."""
         m = self._m
@@ -142,7 +163,7 @@ class Callers:
         paths = [
             each
             for each in self._index.files(name, lambda record: _may_use(record, function))
-            if "tests" not in each.relative_to(project.root).parts[:-1]
+            if not _is_test(self._m, each)
         ]
         if function.owner is None:
             stems = project.import_names(own)
@@ -181,6 +202,10 @@ class Callers:
             return roots.run_module(self._m, module)
         closure = roots.closure_in(self._m, module, scope.definition, receiver)
         return roots.run_function(self._m, closure) if closure else None
+
+
+def _is_test(m: Machine, path: Path) -> bool:
+    return "tests" in path.relative_to(m.project.root).parts[:-1]
 
 
 def _may_use(record: FileRecord, function: n.Function) -> bool:

@@ -120,6 +120,11 @@ class Branch(NamedTuple):
     is_handler: bool = False
     condition: Condition | None = None
 
+    @property
+    def tests(self) -> list[n.Node]:
+        """Of an `if`: its test, and the expression that a variable there got its value from."""
+        return [self.node.test, self.condition.test.node] if isinstance(self.node, n.If) and self.condition else []
+
 
 class Context(NamedTuple):
     root: Root

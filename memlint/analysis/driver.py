@@ -12,6 +12,7 @@ from memlint.analysis.facts.open_questions import (
     contexts_with_unknowns,
     definitions_that_workers_may_run,
     functions_whose_users_matter,
+    methods_called_through_their_class,
 )
 from memlint.analysis.interpreter import call_targets, functions, instances, roots
 from memlint.analysis.interpreter.machine import Machine
@@ -39,6 +40,8 @@ class Analysis:
         self.facts, roots_run = self._derive_facts(), len(m.trace.roots)
         for function in functions_whose_users_matter(self.facts):
             self._callers.run_importers(function)
+        for method in methods_called_through_their_class(self.facts):
+            self._callers.replace_by_users(method)
         if len(m.trace.roots) > roots_run:
             self.facts = self._derive_facts()
 

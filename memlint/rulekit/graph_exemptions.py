@@ -32,7 +32,6 @@ from memlint.analysis.values import (
 )
 from memlint.models.schema import Kind, Tag
 from memlint.rulekit.exemptions import Exemptions
-from memlint.source import nodes as n
 
 of_any_kept_graph = Exemptions[KeptGraph]()
 of_module_state = Exemptions[KeptGraph]()
@@ -229,5 +228,5 @@ def _stored_under_a_flag(facts: Facts, graph: KeptGraph) -> bool:
     kept = graph.retention
     if graph.setting is not Setting.MODULE_STATE or kept.how is not Accumulation.STORED:
         return False
-    around = [each.node for each in kept.site.context.branches() if each.node.contains(kept.site.node)]
-    return not all("training" in words_in(each.test) for each in around if isinstance(each, n.If))
+    around = [each.tests for each in kept.site.context.branches() if each.tests and each.node.contains(kept.site.node)]
+    return not all(any("training" in words_in(each) for each in tests) for tests in around)

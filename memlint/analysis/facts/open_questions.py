@@ -8,6 +8,7 @@ from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.devices import Device, destination, device_named
+from memlint.analysis.facts.extents import is_in_dataset_constructor
 from memlint.analysis.facts.loops import written_loops
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
@@ -28,6 +29,8 @@ def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (
         each.context for each in variables if "volatile" in each.keywords and is_argument(each.keywords["volatile"])
     )
+    flags = ((each, each.call.keywords.get("retain_graph")) for each in flow.trace.backwards if each.call)
+    yield from (each.context for each, flag in flags if flag is not None and flag.op is Op.PARAMETER)
     cycled = [each for each in flow.calls("itertools.cycle") if each.arguments]
     yield from (each.context for each in cycled if is_argument(each.arguments[0]))
 
@@ -67,7 +70,20 @@ def _functions_that_fit(flow: Dataflow) -> Iterator[Frame]:
 def _functions_that_return_a_checkpoint(flow: Dataflow) -> Iterator[Frame]:
     """On a device, where the caller may keep it."""
     loads = (each for each in flow.calls("torch.load") if each.context.frame.result is each.result)
-    return (each.context.frame for each in loads if device_named(each.argument(1, "map_location")) is Device.ACCELERATOR)
+    return (
+        each.context.frame for each in loads if device_named(each.argument(1, "map_location")) is Device.ACCELERATOR
+    )
+
+
+def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:
+    """Forwards that keep something or loop outside a module, and data sets' constructors that use the accelerator."""
+    keeping = (each.context for each in flow.trace.inserts if isinstance(each.holder_node, n.Attribute))
+    looping = (each.context for each in flow.loops.forwards if next(written_loops(each.context), None))
+    frames = [each.frame for each in (*keeping, *looping) if each.frame.name == "forward"]
+    moves = (each for each in flow.trace.named("cuda", "to") if destination(each) is Device.ACCELERATOR)
+    frames += [each.context.frame for each in moves if is_in_dataset_constructor(each.site)]
+    own = (each.function for each in frames if each.module is flow.module)
+    return [each for each in dict.fromkeys(own) if each and each.owner and each.name.name in ("forward", "__init__")]
 
 
 def definitions_that_workers_may_run(trace: Trace, module: Module) -> list[n.Class | n.Function]:
@@ -131,7 +147,7 @@ def _optional_backwards(flow: Dataflow) -> Iterator[Context]:
             continue
         flags = {each.name for each in function.parameters[function.owner is not None :]}
         is_handled = any(map(function.scope.mentions, torch_names.GRAD_SWITCH_WORDS))
-        if not is_handled and not flags.isdisjoint(words_in(branch.node.test)) and _sets_eval_mode(flow.module):
+        if not is_handled and any(flags & words_in(each) for each in branch.tests) and _sets_eval_mode(flow.module):
             yield backward.context
 
 

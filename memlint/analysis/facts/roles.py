@@ -235,7 +235,9 @@ def _is_ruled_out(call: Call) -> bool:
     if call.is_awaited:
         return True
     callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
-    tests = [each.node.test for each in call.context.branches() if each.arm == 1 and isinstance(each.node, n.If)]
+    tests = [
+        each.condition.test.node for each in call.context.branches() if each.condition and not each.condition.holds
+    ]
     checks = [
         each for each in tests if isinstance(each, n.Call) and n.last_name(each) == "isinstance" and each.arguments
     ]

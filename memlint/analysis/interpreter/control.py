@@ -105,15 +105,25 @@ def execute_if(m: Machine, statement: n.If) -> Flow:
     arms = [lambda: _execute_arm(m, statement, test, True), lambda: _execute_arm(m, statement, test, False)]
     flow = branch(m, statement, arms, test=test)
     if isinstance(statement.body[-1], n.Jump) and not statement.orelse:
-        _rule_out_tensor(m, statement.test)
+        _rule_out_tensor(m, as_written(m, statement.test, test))
     return flow
+
+
+def as_written(m: Machine, node: n.Expression, test: Value) -> n.Expression:
+    """For a variable that holds a test, that test, unless what it looked at has been replaced since."""
+    made, frame = test.node, m.context.frame
+    if not isinstance(node, n.Name) or test.context.frame is not frame or not isinstance(made, n.Comparison | n.Call):
+        return node
+    subjects = made.operands if isinstance(made, n.Comparison) else [each.value for each in made.arguments]
+    cells = [frame.cells.get(each.name) for each in subjects[:1] if isinstance(each, n.Name)]
+    return made if all(each is not None and m.read(each) in test.inputs for each in cells) else node
 
 
 def _execute_arm(m: Machine, statement: n.If, test: Value, test_holds: bool) -> Flow:
     if not test_holds and paths.ends_a_dispatch(m, statement, test):
         return Flow.RAISE
     paths.follow_earlier_test(m, condition_of(test, holds=test_holds))
-    name, is_none = conditions.tested_for_none(statement.test) or ("", None)
+    name, is_none = conditions.tested_for_none(as_written(m, statement.test, test)) or ("", None)
     cell = m.context.frame.cells.get(name)
     # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.
     is_replaced = any(

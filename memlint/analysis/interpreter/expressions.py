@@ -133,11 +133,11 @@ def _comparison(m: Machine, node: n.Comparison) -> Value:
 
 
 def _conditional(m: Machine, node: n.Conditional) -> Value:
-    known = conditions.truth(evaluate(m, node.test))
+    known = conditions.truth(test := evaluate(m, node.test))
     if known is not None:
         return evaluate(m, node.body if known else node.orelse)
     arms: list[Callable[[], Value]] = [lambda: evaluate(m, node.body), lambda: evaluate(m, node.orelse)]
-    if (tested := conditions.tested_for_none(node.test)) is not None:
+    if (tested := conditions.tested_for_none(control.as_written(m, node.test, test))) is not None:
         name, is_none = tested
         if n.dotted_name(arm := node.body if is_none else node.orelse) == name:
             arms[not is_none] = partial(m.constant, None, arm)

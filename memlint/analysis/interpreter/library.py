@@ -227,7 +227,7 @@ def _map(m: Machine, call: Call) -> Value | None:
 
 
 def _decided(m: Machine, call: Call, answer: bool | None) -> Value:
-    return m.plain_value(call.node, Op.MASK) if answer is None else m.constant(answer, call.node)
+    return m.plain_value(call.node, Op.MASK, call.arguments[:1]) if answer is None else m.constant(answer, call.node)
 
 
 def _is_instance(m: Machine, call: Call) -> Value:
