@@ -11,6 +11,8 @@ from pathlib import Path
 import platformdirs
 
 PINS = Path(__file__).with_name("corpus.txt")
+PROJECT_PACKAGES = ("recbole", "pyod", "deepod", "deeprobust")
+"""A project of about 100,000 lines."""
 
 
 def corpus_folder() -> Path:

@@ -15,10 +15,8 @@ from typing import Any
 import click
 import libcst
 
-from benchmarks.corpus import corpus_folder
+from benchmarks.corpus import PROJECT_PACKAGES, corpus_folder
 
-_PACKAGES = ("recbole", "pyod", "deepod", "deeprobust")
-"""About 100,000 lines."""
 _EDITS = 1000
 _START = "import memlint.server.protocol as p; p.DEBOUNCE_SECONDS = 0; p.serve()"
 
@@ -43,7 +41,7 @@ class _Client:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch)
-        for name in _PACKAGES:
+        for name in PROJECT_PACKAGES:
             shutil.copytree(corpus_folder() / name, project / name)
         (project / "pyproject.toml").touch()
         training = [each for each in sorted(project.rglob("*.py")) if b".backward(" in each.read_bytes()]

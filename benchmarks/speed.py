@@ -12,7 +12,7 @@ from statistics import mean, median
 
 import click
 
-from benchmarks.corpus import corpus_folder
+from benchmarks.corpus import PROJECT_PACKAGES, corpus_folder
 from benchmarks.measure import MEMLINT, measure
 
 _CHECK = (*MEMLINT, "check", "--isolated", "--output-format", "concise")
@@ -78,9 +78,10 @@ print(total)
 @click.option(
     "--rivals", type=click.Path(exists=True, path_type=Path), help="A `bin` folder with torch-preflight and torchfix."
 )
-@click.option("--only", type=click.Choice(["corpus", "rivals", "scaling"]))
+@click.option("--only", type=click.Choice(["corpus", "rivals", "scaling", "other"]))
+@click.option("--other", type=click.Path(exists=True, path_type=Path), help="Another version's `memlint`.")
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True, help="Runs on the corpus.")
-def main(rivals: Path | None, only: str | None, rounds: int) -> None:
+def main(rivals: Path | None, only: str | None, other: Path | None, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if only in (None, "corpus"):
             _on_corpus(corpus_folder(), Path(scratch), rounds)
@@ -88,6 +89,8 @@ def main(rivals: Path | None, only: str | None, rounds: int) -> None:
             _against_rivals(corpus_folder(), Path(scratch), rivals)
         if only in (None, "scaling"):
             _scaling(corpus_folder(), Path(scratch))
+        if only in (None, "other") and other is not None:
+            _one_file(corpus_folder(), Path(scratch), other)
 
 
 def _on_corpus(corpus: Path, scratch: Path, rounds: int) -> None:
@@ -142,6 +145,25 @@ def _against_rivals(corpus: Path, scratch: Path, rivals: Path | None) -> None:
             click.echo(f"{label}, {name} / memlint (CPU): {theirs.cpu / ours.cpu:.2f}; {theirs.mebibytes:.0f} MiB")
     for name in (name for name, path in programs.items() if path is None):
         click.echo(f"{name} was not found, and not measured")
+
+
+def _one_file(corpus: Path, scratch: Path, other: Path) -> None:
+    """The file is new to the cache each time, as after an edit, and the rest of the project is not."""
+    project = scratch / "project"
+    for package in PROJECT_PACKAGES:
+        shutil.copytree(corpus / package, project / package)
+    (project / "pyproject.toml").touch()
+    commands, ratios = {"ours": _CHECK, "other": [str(other), *_CHECK[_CHECK.index("check") :]]}, []
+    caches = {name: {"MEMLINT_CACHE_DIR": str(scratch / name)} for name in commands}
+    for name, command in commands.items():
+        measure([*command, project], caches[name])
+    for file in _training_files(project)[::2]:
+        file.write_bytes(file.read_bytes() + b"\n# edited\n")
+        ours, theirs = (measure([*command, file], caches[name]).cpu for name, command in commands.items())
+        ratios.append(ours / theirs)
+    click.echo(
+        f"one file, ours / other (CPU): median {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+    )
 
 
 def _scaling(corpus: Path, scratch: Path) -> None:

@@ -63,6 +63,17 @@ def test_an_unchanged_file_is_served_from_the_cache(project, monkeypatch):
     assert cached_report() == first
 
 
+def test_an_edit_expires_only_the_results_whose_questions_it_may_answer(project, monkeypatch):
+    write(project, {"scoring.py": EVALUATE, "other.py": "size = 1\n", "pyproject.toml": ""})
+    assert cached_report().findings
+    linted, lint = [], Linter.lint
+    monkeypatch.setattr(Linter, "lint", lambda self, path, *rest: linted.append(path.name) or lint(self, path, *rest))
+    write(project, {"other.py": "size = 20\n"})
+    assert cached_report().findings and linted == ["other.py"]
+    write(project, {"other.py": CALLER.format("no_grad")})
+    assert not cached_report().findings and "scoring.py" in linted
+
+
 @pytest.mark.parametrize(
     "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"MEM101", b"MEM102")]
 )

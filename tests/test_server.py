@@ -1,6 +1,7 @@
 """The language server, driven over the protocol."""
 
 import asyncio
+import os
 import sys
 from contextlib import asynccontextmanager
 
@@ -9,6 +10,7 @@ import pytest_lsp
 from lsprotocol import types
 from pygls.exceptions import JsonRpcRequestCancelled
 from support import CASES, CLEAN, LEAKY, MARKER, files_of, write
+from topic_programs import PROGRAMS
 
 import memlint
 
@@ -259,17 +261,21 @@ async def test_notebook_cells_form_one_module(project):
         await editor.expect("cell:use")
 
 
-async def test_findings_equal_those_of_check_on_the_labelled_cases(tmp_path):
+async def test_a_file_has_the_same_findings_in_the_editor_alone_and_through_its_folder(tmp_path):
+    programs = [*map(files_of, CASES), *(each.files for each in PROGRAMS if len(each.files) > 1)]
     async with editor_in(tmp_path) as editor:
-        for case in CASES:
-            files = {path: MARKER.sub("", text) for path, text in files_of(case).items()}
-            write(tmp_path / case.stem, {**files, "pyproject.toml": ""})
-            for name, text in files.items():
-                path = tmp_path / case.stem / name
+        for number, marked in enumerate(programs):
+            files, folder = {path: MARKER.sub("", text) for path, text in marked.items()}, tmp_path / str(number)
+            write(folder, {"pyproject.toml": "", **files})
+            of_folder = memlint.check(folder).findings
+            for name, text in (each for each in files.items() if each[0].endswith(".py")):
+                path = folder / name
+                alone = memlint.check(path).findings
+                assert alone == tuple(each for each in of_folder if os.path.samefile(each.path, path))
                 editor.open(path.as_uri(), text)
                 shown = [
                     (each.code, each.range.start.line + 1, each.range.start.character + 1)
                     for each in await editor.diagnostics(path.as_uri())
                 ]
-                assert shown == [(each.code, each.line, each.column) for each in memlint.check(path).findings]
+                assert shown == [(each.code, each.line, each.column) for each in alone]
                 editor.close(path.as_uri())

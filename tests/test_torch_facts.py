@@ -1,5 +1,6 @@
 """What PyTorch really retains. Rules, severities and messages rest on these facts."""
 
+import ast
 import gc
 import itertools
 from functools import partial
@@ -7,6 +8,7 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
+from support import TESTS
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -268,3 +270,13 @@ def test_the_table_of_operations_agrees_with_torch(name):
         assert first.dim() == 0 or name in ("amax", "amin", "logsumexp")
     if effect is Effect.VIEW:
         assert first._base is not None or first.grad_fn.name() == "AddBackward0"
+
+
+def test_the_operations_that_the_analysis_names_are_in_the_table():
+    """A misspelt one would never match, and nothing else would tell."""
+    sources = [path for each in ("memlint", "rules") for path in (TESTS.parent / each).rglob("*.py")]
+    nodes = (node for path in sources for node in ast.walk(ast.parse(path.read_text())))
+    tests = [each for each in nodes if isinstance(each, ast.Compare) and getattr(each.left, "attr", "") == "op"]
+    constants = (each.value for test in tests for each in ast.walk(test) if isinstance(each, ast.Constant))
+    named = {each for each in constants if isinstance(each, str)}
+    assert "cuda" in named and named <= operations.EFFECTS.keys()

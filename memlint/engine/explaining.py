@@ -80,7 +80,7 @@ class Explainer:
             elif self._is_here(label.at for label in each.related):
                 yield rule, f"part of the finding at {self._place(each.at)}"
         for rule, each, other, node in judgement.superseded:
-            if self._is_here([each.at]):
+            if self._is_here([each.at]) and not (other is rule and self._span.contains(node)):
                 yield rule, f"left to {other.code} at {self._place(Place(node, self._module))}, which has the same cure"
         reported = [rule for rule, each in judgement.reported if self._is_here([each.at])]
         for rule, silence in judgement.silences:
@@ -92,7 +92,10 @@ class Explainer:
         for each in self._facts.trace.observed:
             if each.context.root.counts:
                 by_run.setdefault((each.context.root, each.context.frame), []).append((each.site, each.value))
-        for observed in by_run.values():
+        # Of many runs, those that led to a finding matter most.
+        places = [each.at for _, each in self.judgement.reported if self._is_here([each.at])]
+        deciding = {each.context.frame for each in places if isinstance(each, Site)}
+        for observed in sorted(by_run.values(), key=lambda each: each[0][0].context.frame not in deciding):
             context = max((site.context for site, _ in observed), key=lambda each: len(list(each.loops())))
             described = dict.fromkeys(filter(None, (self._describe(*each) for each in observed)))
             facts = [f"grad is {self._grad(context)}", *self._loops(context), *list(described)[:_MOST_LINES]]

@@ -197,11 +197,13 @@ def not_over_a_data_set(facts: Facts, outputs: Outputs) -> bool:
     return not (is_training_step or loops.feeds_model(loop)) or (is_inside_batch and not is_over_loader(loop))
 
 
-@exempt.when(
-    "parts-of-one-input", "a model's own method joins the outputs for its views or fields, and goes on with them"
-)
+@exempt.when("parts-of-one-input", "a model's own method goes over the views, fields or layers of one input")
 def parts_of_one_input(facts: Facts, outputs: Outputs) -> bool:
-    loop = outputs.kept.loop
-    is_in_model = loop.context.frame.receiver is not None and loop.context.frame.receiver.kind is Kind.MODULE
+    loop, frame = outputs.kept.loop, outputs.kept.loop.context.frame
+    is_in_model = frame.receiver is not None and frame.receiver.kind is Kind.MODULE
     is_over_parts = loop.repetition is Repetition.WRITTEN and not is_over_loader(loop) and not has_stride(loop)
-    return is_in_model and is_over_parts and use_on_device(facts, outputs.kept) is not None
+    if not is_in_model or not is_over_parts or loop.iterable is None:
+        return False
+    sources = upstream([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
+    may_be_given_data = any(each in frame.arguments for each in sources)
+    return not may_be_given_data or use_on_device(facts, outputs.kept) is not None
