@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import gc
 import os
 import sys
 import traceback
@@ -73,3 +74,5 @@ def main() -> None:
         traceback.print_exc()
         click.echo("Error: internal error, please report it with the traceback above", err=True)
         sys.exit(Failure.exit_code)
+    finally:
+        gc.freeze()  # spares Python a last search for cycles among all that was parsed

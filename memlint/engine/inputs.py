@@ -27,6 +27,8 @@ class Inputs:
         return {key: self._digest(key) for key in sorted(keys)}
 
     def are_current(self, inputs: Mapping[str, str]) -> bool:
+        if any(self._digest(key) != each for key, each in inputs.items() if key.startswith("file:")):
+            return False  # the usual case, and it needs no look at the rest of the project
         is_untouched = any(key.startswith(_SHORTCUT) and self._digest(key) == each for key, each in inputs.items())
         passed_over = (_SHORTCUT, "word:") if is_untouched else _SHORTCUT
         return bool(inputs) and all(

@@ -20,10 +20,12 @@ class Pattern:
         if not _VALID.fullmatch(text) or "" in text.split(".") or wildcards > _MOST_WILDCARDS:
             raise ValueError("this is no dotted name; it may hold a few of `*`, `**`, `[A-Z]` and `{one,other}`")
         self.text = text
-        self._start = re.split(r"[*\[{]", text)[0]
+        start, _, rest = text.partition("{")
+        first_choice = rest.partition("}")[0].split(",")
+        self._starts = tuple(re.split(r"[*\[]", start + each)[0] for each in first_choice)
 
     def matches(self, name: str) -> bool:
-        return name.startswith(self._start) and self._regex.fullmatch(name) is not None
+        return name.startswith(self._starts) and self._regex.fullmatch(name) is not None
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:

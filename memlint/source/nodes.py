@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Node:
     start: int
     end: int
@@ -21,55 +21,55 @@ class Node:
         return self.start <= other.start and other.end <= self.end
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Expression(Node):
     pass
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Name(Expression):
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Literal(Expression):
     value: object
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Template(Expression):
     """An f-string, or adjacent strings of which one is."""
 
     parts: list[Expression]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Attribute(Expression):
     base: Expression
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Subscript(Expression):
     base: Expression
     index: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Slice(Expression):
     lower: Expression | None
     upper: Expression | None
     step: Expression | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Argument(Node):
     value: Expression
     keyword: str | None
     star: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Call(Expression):
     callee: Expression
     arguments: list[Argument]
@@ -81,41 +81,41 @@ class Call(Expression):
         return None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Binary(Expression):
     left: Expression
     operator: str
     right: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Logical(Expression):
     left: Expression
     operator: str
     right: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Unary(Expression):
     operator: str
     operand: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Comparison(Expression):
     operands: list[Expression]
     operator: str
     """The first one, where comparisons are chained."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Conditional(Expression):
     test: Expression
     body: Expression
     orelse: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Display(Expression):
     """A tuple, list or set written out."""
 
@@ -123,25 +123,25 @@ class Display(Expression):
     elements: list[Expression]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class DictDisplay(Expression):
     entries: list[tuple[Expression | None, Expression]]
     """The key is None for `**other`."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Starred(Expression):
     value: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Clause(Node):
     target: Expression
     iterable: Expression
     conditions: list[Expression]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Comprehension(Expression):
     shape: str
     key: Expression | None
@@ -149,56 +149,56 @@ class Comprehension(Expression):
     clauses: list[Clause]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Walrus(Expression):
     target: Expression
     value: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Yield(Expression):
     value: Expression | None
     delegates: bool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Lambda(Expression):
     function: Function
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Statement(Node):
     def blocks(self) -> list[list[Statement]]:
         return []
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Evaluate(Statement):
     """A statement that only evaluates expressions: a bare one, or an `assert`."""
 
     values: list[Expression]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Assign(Statement):
     targets: list[Expression]
     value: Expression | None
     annotation: Expression | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class AugmentedAssign(Statement):
     target: Expression
     operator: str
     value: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Delete(Statement):
     target: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Jump(Statement):
     """`return`, `raise`, `break` or `continue`."""
 
@@ -206,19 +206,19 @@ class Jump(Statement):
     value: Expression | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Alias(Node):
     binds: str
     target: str
     """The dotted name that `binds` stands for, with a leading dot for each relative level."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Import(Statement):
     aliases: list[Alias]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Compound(Statement):
     header_end: int
     body: list[Statement]
@@ -227,7 +227,7 @@ class Compound(Statement):
         return [self.body]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class If(Compound):
     test: Expression
     orelse: list[Statement]
@@ -236,7 +236,7 @@ class If(Compound):
         return [self.body, self.orelse]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Repeat(Compound):
     """A `for` loop over `subject`, or, without a target, a `while` loop that tests it."""
 
@@ -249,19 +249,19 @@ class Repeat(Compound):
         return [self.body, self.orelse]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class With(Compound):
     items: list[tuple[Expression, Expression | None]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Arm(Compound):
     """An `except` clause with its exception type, or a `case` with its guard."""
 
     test: Expression | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Try(Compound):
     handlers: list[Arm]
     orelse: list[Statement]
@@ -271,14 +271,14 @@ class Try(Compound):
         return [self.body, list(self.handlers), self.orelse, self.final]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Match(Compound):
     """Its body is its arms."""
 
     subject: Expression
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Scope:
     """What one module, class or function body binds and mentions, leaving nested ones out."""
 
@@ -314,7 +314,7 @@ class Scope:
             pending += reversed(scope.children)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Parameter(Node):
     name: str
     star: str
@@ -323,7 +323,7 @@ class Parameter(Node):
     keyword_only: bool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Function(Compound):
     name: Name
     decorators: list[Expression]
@@ -336,7 +336,7 @@ class Function(Compound):
         return definition if isinstance(definition, Class) else None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Class(Compound):
     name: Name
     decorators: list[Expression]
@@ -344,7 +344,7 @@ class Class(Compound):
     scope: Scope
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False, match_args=False)
 class Tree:
     body: list[Statement]
     scope: Scope
