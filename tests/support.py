@@ -76,7 +76,7 @@ def files_of(case):
     return {"job.py": case.read_text()}
 
 
-def with_locals_renamed(text):
+def with_locals_renamed(text, callers=""):
     """Variables get meaningless names. Parameters do too, unless some call may name them as a keyword."""
     tree = ast.parse(text)
     nodes = list(ast.walk(tree))
@@ -85,6 +85,9 @@ def with_locals_renamed(text):
     kept = {each.arg for each in nodes if isinstance(each, ast.keyword)} | {"self", *dir(builtins)}
     kept |= {each.name for each in nodes if isinstance(each, ast.FunctionDef | ast.ClassDef)}
     kept |= {(each.asname or each.name).partition(".")[0] for each in nodes if isinstance(each, ast.alias)}
+    members = (each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body)
+    kept |= {each.targets[0].id for each in members if isinstance(each, ast.Assign)}
+    kept |= set(re.findall(r"(\w+)=", callers))
     names = {name: f"v{number}" for number, name in enumerate(sorted(bound - kept))}
     lines = text.encode().split(b"\n")
     uses = [

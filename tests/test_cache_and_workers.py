@@ -104,11 +104,11 @@ def test_jobs_concurrent_runs_and_an_unusable_cache_give_the_same_output(project
 def test_a_dead_worker_costs_one_file(project, monkeypatch):
     write(project, dict.fromkeys(["a.py", "fatal.py", "y.py", "z.py"], LEAKY))
     sabotage = (
-        "import os, memlint.engine.linter as l; f = l.Linter.lint; l.Linter.lint = lambda s, p: os._exit(9) if "
-        "'fatal' in p.name else f(s, p); "
+        "import os, memlint.engine.linter as l; f = l.Linter.lint; l.Linter.lint = lambda s, p, m: os._exit(9) "
+        "if 'fatal' in p.name else f(s, p, m); "
     )
     monkeypatch.setattr(workers, "_START", workers._START.replace("serve()", sabotage + "serve()"))
-    outcomes = dict(workers.lint_in_workers(sorted(project.glob("*.py")), 2))
+    outcomes = dict(workers.lint_in_workers(dict.fromkeys(sorted(project.glob("*.py")), ()), 2, use_cache=False))
     assert {path.name: len(each.findings) for path, each in outcomes.items()} == {
         "a.py": 1,
         "fatal.py": 0,

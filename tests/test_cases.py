@@ -28,12 +28,13 @@ def marks_in(files):
     ]
 
 
-@pytest.mark.parametrize("rename", [str, with_locals_renamed], ids=["as-written", "renamed"])
+@pytest.mark.parametrize("rename", [lambda text, callers: text, with_locals_renamed], ids=["as-written", "renamed"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_findings_match_the_labels(project, case, rename):
     files = files_of(case)
     marks = marks_in(files)
-    write(project, {path: rename(MARKER.sub("", text)) for path, text in files.items()})
+    callers = "".join(files.values()) if len(files) > 1 else ""
+    write(project, {path: rename(MARKER.sub("", text), callers) for path, text in files.items()})
 
     report = memlint.check(".")
 

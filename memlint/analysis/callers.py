@@ -55,13 +55,23 @@ class Callers:
         for module, scope in scopes:
             run = self._run(root, module, scope)
             if run is None or run not in m.trace.reached.get(function, ()):
-                may_turn_grad_off |= _may_call_without_grad(module, scope) or self._is_run_without_grad(module, scope)
+                is_switched = _may_call_without_grad(module, scope) or self._is_run_without_grad(module, scope)
+                may_turn_grad_off |= is_switched and not self._are_calls_harmless(run, scope, function)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = True
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _are_calls_harmless(self, run: Root | None, scope: n.Scope, function: n.Function) -> bool:
+        """Each call of that name in the scope was seen to go to another definition, or to have grad on for sure."""
+        trace, name = self._m.trace, function.name.name
+        calls = [*trace.inside(run, trace.followed), *trace.named_inside(run, name)] if run else []
+        resolved = {each.node for each in calls if (each.followed or each.skipped) not in (None, function)}
+        resolved |= {each.node for each in calls if scope.definition is None and each.context.grad is Grad.ON}
+        written = [each for each in scope.calls if n.last_name(each) == name]
+        return bool(written) and resolved.issuperset(written)
 
     def _is_run_without_grad(self, module: Module, scope: n.Scope) -> bool:
         """It is a top-level function, and another file may call it so."""
