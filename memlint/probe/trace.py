@@ -180,6 +180,13 @@ class Bound(Event):
 
 
 @dataclass(frozen=True)
+class Outgrown(Event):
+    """A holder has gone on growing past its `Bound`, which was none."""
+
+    holder: str
+
+
+@dataclass(frozen=True)
 class LoaderUsed(Event):
     line: Line | None
     batch_size: int | None

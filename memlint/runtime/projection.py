@@ -117,7 +117,7 @@ class _Projector:
         given = trace.all(events.AllocatorSettings)
         settings = Settings.parse(given[-1].options, given[-1].fraction) if given else Settings()
         self.cards: defaultdict[int, History] = defaultdict(lambda: History(settings=settings))
-        bounds = trace.all(events.Bound)
+        bounds = trace.bounds()
         self._caps: Counter[int] = Counter()
         for bound in {each.holder or each.sites[0][0]: each for each in bounds if each.sites}.values():
             self._caps.update(dict(bound.sites) if bound.items else {})

@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from memlint.probe.trace import Bound, GraphUsed, Held, Stack, Stepped
+from memlint.probe.trace import GraphUsed, Held, Stack, Stepped
 from memlint.runtime.projection import Growth
 from memlint.runtime.rates import LEAST_GROWTH, Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
@@ -103,7 +103,7 @@ class _Sample(NamedTuple):
 def _all_slopes(trace: Trace) -> Iterator[Slope]:
     differentiated = {each.holder for each in trace.all(GraphUsed)}
     # Of a holder's bounds, the innermost loop's comes last.
-    bounds = {each.holder: each for each in sorted(trace.all(Bound), key=lambda each: -each.items_a_step)}
+    bounds = {each.holder: each for each in sorted(trace.bounds(), key=lambda each: -each.items_a_step)}
     by_loop: defaultdict[tuple[int, str], list[tuple[Pass, list[_Sample]]]] = defaultdict(list)
     for during in (each for each in trace.passes.values() if each.repeats):
         steps = [

@@ -9,12 +9,14 @@ from typing import TypeVar
 from memlint.probe.trace import (
     Allocated,
     Backward,
+    Bound,
     Event,
     Freed,
     Line,
     LoaderUsed,
     LoopBegan,
     LoopEnded,
+    Outgrown,
     Site,
     Skipped,
     Started,
@@ -68,6 +70,10 @@ class Trace:
         self._sizes: dict[int, int] = {}
         self._allocated = 0
         self._drawn_to_train: LoaderUsed | None = None
+
+    def bounds(self) -> list[Bound]:
+        outgrown = {each.holder for each in self.all(Outgrown)}
+        return [each for each in self.all(Bound) if each.holder not in outgrown]
 
     def all(self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self._by_kind[kind] if isinstance(each, kind)]

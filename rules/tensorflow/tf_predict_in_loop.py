@@ -60,4 +60,5 @@ def check(facts: Facts) -> Verdicts:
 @exempt.when("epochs", "the loop also fits the model, and not to targets that it has just predicted")
 def epochs(facts: Facts, call: Call) -> bool:
     fits = facts.method_calls("fit", inside=next(written_loops(call.context)))
-    return bool(fits) and call.result not in upstream([each for fit in fits for each in fit.values], all_inputs)
+    fitted_to = upstream([each for fit in fits for each in fit.values], all_inputs)
+    return bool(fits) and all(each is not call.result for each in fitted_to)

@@ -14,7 +14,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from ..channel import Channel
 from ..holders import Holding
 from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach
-from ..trace import Bound
+from ..trace import Bound, Outgrown
 from ..tracker import Tracker
 from .rewrite import SOURCES
 
@@ -37,6 +37,9 @@ class _Course:
     steps_since_fill: int = 0
     length_before_fill: int = 0
     was_cleared: bool = False
+    tested_limit: int | None = None
+    """The length at which a test of `len` was taken to stop it."""
+    is_past_limit: bool = False
 
     @property
     def rate(self) -> int:
@@ -69,6 +72,9 @@ class Progress:
                         each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
                     )
                     course.per_item = None
+                if _has_outgrown_its_limit(course, size):
+                    course.tested_limit, course.is_past_limit = None, True
+                    self._channel.send(Outgrown(each.name))
                 memos_filled += [each.value] if size > course.latest and _is_cache(each.value) else []
                 course.latest = size
             courses[key] = course or _Course(size)
@@ -86,7 +92,8 @@ class Progress:
             elif type(each.value) is not int and sum(course.rises) > 0 and course.latest:
                 rise = max(course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
-                most = _capacity(each.value) or min(tested, default=None)
+                limit = None if course.is_past_limit else min(tested, default=None)
+                most, course.tested_limit = _capacity(each.value) or limit, course.tested_limit or limit
                 if self._is_a_chain(each.value):
                     unbounded.update(self._per_item(each.value))
                 elif most is not None or _is_cache(each.value) or id(each.value) in _lags:
@@ -180,6 +187,13 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
             deque.extendleft(collection, islice(cycle(latest), count))
         else:
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
+
+
+def _has_outgrown_its_limit(course: _Course, size: int) -> bool:
+    """Three steps that ran beyond the limit have each removed less than they added."""
+    latest = course.rises[-3:]
+    is_rising = len(latest) == 3 and min(latest) > 0 and course.steps_since_fill >= 3
+    return course.tested_limit is not None and is_rising and size - sum(latest) > course.tested_limit
 
 
 def _is_a_data_file(value: Any) -> bool:
