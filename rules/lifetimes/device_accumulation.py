@@ -205,5 +205,10 @@ def parts_of_one_input(facts: Facts, outputs: Outputs) -> bool:
     if not is_in_model or not is_over_parts or loop.iterable is None:
         return False
     sources = upstream([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
-    may_be_given_data = any(each in frame.arguments for each in sources)
+    is_by_field = outputs.kept.insert is not None and outputs.kept.insert.key is loop.element
+    may_be_given_data = not is_by_field and any(each in frame.arguments or _is_batching(each) for each in sources)
     return not may_be_given_data or use_on_device(facts, outputs.kept) is not None
+
+
+def _is_batching(value: Value) -> bool:
+    return isinstance(value.node, n.Call) and n.last_name(value.node) in ("split", "chunk")
