@@ -187,6 +187,7 @@ class Callers:
         modules = filter(None, map(project.module, paths[:MOST_CALLER_FILES]))
         found = [(module, scope) for module in modules for scope in _scopes_mentioning(module, function)]
         found = [(module, scope) for module, scope in found if scope.definition not in module.unit_test_code]
+        found = [(module, scope) for module, scope in found if not _calls_its_own_version(root, scope, function)]
         found.sort(key=lambda each: not _may_call_without_grad(*each))
         name = function.name.name
         unread = [each for rank, each in enumerate(paths) if rank >= MOST_CALLER_FILES or project.module(each) is None]
@@ -212,6 +213,16 @@ class Callers:
             return roots.run_module(self._m, module)
         closure = roots.closure_in(self._m, module, scope.definition, receiver)
         return roots.run_function(self._m, closure) if closure else None
+
+
+def _calls_its_own_version(root: Root, scope: n.Scope, function: n.Function) -> bool:
+    """It is a method of an unrelated class that has one of the same name, and calls that only on `self`."""
+    owner = scope.definition.owner if isinstance(scope.definition, n.Function) else None
+    receiver, name = root.frame.receiver if root.frame else None, function.name.name
+    if owner is None or name not in owner.scope.bound or not isinstance(receiver, Instance):
+        return False
+    callees = {n.dotted_name(each.callee) for each in scope.calls if n.last_name(each) == name}
+    return callees == {f"self.{name}"} and all(each.definition is not owner for each in receiver.of.lineage)
 
 
 def _is_test(m: Machine, path: Path) -> bool:

@@ -41,7 +41,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 
@@ -197,15 +196,15 @@ def check(facts: Facts) -> Verdicts:
         outermost = next((each for each in reversed(loops) if not facts.loops.trains(each)), None)
         region = outermost.node if outermost else loops[0].node if loops else site.context.frame.scope
         first = reported.setdefault((region, site.context.root), site)
-        yield replace(_diagnose(facts, forward, outermost), repeats=None if first is site else first)
+        yield _diagnose(facts, forward, outermost, repeats=None if first is site else first)
 
 
-def _diagnose(facts: Facts, forward: Forward, loop: Loop | None) -> Diagnostic:
+def _diagnose(facts: Facts, forward: Forward, loop: Loop | None, repeats: Site | None) -> Diagnostic:
     site, is_evaluation = forward.site, forward.purpose is Purpose.EVALUATION
-    is_own = site.module is facts.module
+    is_shown = site.module is facts.module and repeats is None
     fix = (
         no_grad.turn_grad_off(facts, site.node, whole_function=is_evaluation, loop=loop.node if loop else None)
-        if is_own
+        if is_shown
         else None
     )
     callee = quoted(Place(site.node.callee, site.module), "the model") if isinstance(site.node, n.Call) else "the model"
@@ -213,10 +212,11 @@ def _diagnose(facts: Facts, forward: Forward, loop: Loop | None) -> Diagnostic:
         site,
         Severity.WARNING if is_evaluation else Severity.NOTE,
         forward.purpose.value.format(callee),
-        fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, site.node) if is_own else "",
+        fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, site.node) if is_shown else "",
         _labels(forward),
         fix,
         hangs_on=forward.call.context if _hangs_on_callers(facts, forward.call) else None,
+        repeats=repeats,
     )
 
 

@@ -15,7 +15,8 @@ _SCANS_WORTH_A_TABLE = 60
 class Concordance:
     def __init__(self, paths: Sequence[Path], text_of: Callable[[Path], str]) -> None:
         self._order = {path: position for position, path in enumerate(paths)}
-        self._text_of = text_of
+        self._read = text_of
+        self._texts: dict[Path, str] = {}
         self._known: dict[str, list[Path]] = {}
         self._is_complete = False
         self._changed: set[Path] = set()
@@ -33,10 +34,16 @@ class Concordance:
         return sorted(fresh.union(set(found) - self._changed), key=self._order.__getitem__)
 
     def note_change(self, path: Path) -> None:
+        self._texts.pop(path, None)
         if path in self._order:
             self._changed.add(path)
         if len(self._changed) > _SCANS_WORTH_A_TABLE:  # fixes have been applied all over the project
             self._known, self._is_complete, self._changed = {}, False, set()
+
+    def _text_of(self, path: Path) -> str:
+        if (text := self._texts.get(path)) is None:
+            text = self._texts[path] = self._read(path)
+        return text
 
     def _holds(self, path: Path, word: str) -> bool:
         text = self._text_of(path)
