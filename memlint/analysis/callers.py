@@ -51,7 +51,7 @@ class Callers:
         scopes, is_complete = self._mentioning(root, function)
         if not is_complete:
             self._reach_limit(root, "only some callers of a function were followed")
-        may_turn_grad_off = False
+        may_turn_grad_off = self._is_looked_up_without_grad(function)
         for module, scope in scopes:
             run = self._run(root, module, scope)
             if run is None or run not in m.trace.reached.get(function, ()):
@@ -63,6 +63,18 @@ class Callers:
             root.counts = False
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _is_looked_up_without_grad(self, function: n.Function) -> bool:
+        """A decorator may put it into a table, and a function that switches grad uses that table."""
+        index = self._index
+        tables = (table for each in function.decorators for table in index.tables_filled_by(n.last_name(each)))
+        users = (
+            (table, scope)
+            for table in tables
+            for path in index.mentioning(table)
+            for scope in index.record(path).scopes
+        )
+        return any(scope.mentions(table) and scope.mentions(*torch_names.GRAD_SWITCH_WORDS) for table, scope in users)
 
     def _are_calls_harmless(self, run: Root | None, scope: n.Scope, function: n.Function) -> bool:
         """Each call of that name in the scope was seen to go to another definition, or to have grad on for sure."""

@@ -9,11 +9,11 @@ from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.devices import Device, destination, device_named
 from memlint.analysis.facts.extents import is_in_dataset_constructor
-from memlint.analysis.facts.loops import written_loops
+from memlint.analysis.facts.loops import callee_text, written_loops
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.syntax import is_literal, words_in
-from memlint.analysis.values import Instance, Value, birth, identity, owners, plain
+from memlint.analysis.values import Instance, Value, birth, identity, owners
 from memlint.models import torch_names
 from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
@@ -49,13 +49,13 @@ def _top_level_functions_that_infer(flow: Dataflow) -> Iterator[Frame]:
 
 
 def _loops_with_listeners(flow: Dataflow) -> Iterator[Frame]:
-    """They hand a graph to the members of an attribute that is empty until a user of the class fills it."""
+    """They hand a graph to the members of an attribute, which only a user of the class knows."""
     for call in flow.trace.applications:
-        is_of_member = call.receiver is not None and any(each.op is Op.REST for each in owners(call.receiver))
-        if not is_of_member or (loop := call.context.loop) is None or loop.iterable is None:
+        loop = call.context.loop.node if call.context.loop else None
+        if not isinstance(loop, n.Repeat) or not isinstance(loop.subject, n.Attribute) or loop.target is None:
             continue
-        is_of_self = any(isinstance(cell.holder, Instance) for cell in plain(loop.iterable).homes or ())
-        if is_of_self and call.context.root.frame and any(map(flow.autograd.has_graph, call.values)):
+        is_of_member = call.context.forward is None and callee_text(call).partition(".")[0] in words_in(loop.target)
+        if is_of_member and call.context.root.frame and any(map(flow.autograd.has_graph, call.values)):
             yield call.context.root.frame
 
 

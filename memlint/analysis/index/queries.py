@@ -26,10 +26,6 @@ class Index:
     def calls_anywhere(self, word: str, call: str) -> bool:
         return any(self.files(word, lambda record: record.calls(call)))
 
-    def imports_anywhere(self, dotted: str) -> bool:
-        word = dotted.rpartition(".")[2]
-        return any(self.files(word, lambda record: any(f"{dotted}." in f"{each}." for each in record.imports)))
-
     def definitions(self, name: str) -> Iterator[tuple[Path, ScopeRecord]]:
         """The functions, methods and classes of this name."""
         return ((path, each) for path in self._files_with(name) for each in self.record(path).defining(name))
@@ -39,6 +35,14 @@ class Index:
         for path in self._files_with(name):
             scopes = self.record(path).scopes
             yield from ((path, each.name) for each in scopes if name in each.decorators and not each.owner)
+
+    def tables_filled_by(self, decorator: str) -> Iterator[str]:
+        """The global variables that the project's functions of this name use."""
+        for path, scope in self.definitions(decorator):
+            record = self.record(path)
+            imported = {name for each in record.imports for name in each.split(".")}
+            shared = (scope.names & record.scopes[0].names) - imported - scope.calls
+            yield from sorted(shared) if not scope.owner else ()
 
     def subclasses(self, name: str) -> Iterator[tuple[Path, str]]:
         """The classes that may descend from one of this name, the nearest generation first."""

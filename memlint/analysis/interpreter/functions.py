@@ -55,7 +55,7 @@ def _is_worth_another_file(m: Machine, closure: Closure, call: Call) -> bool:
         return True
     if root.module is not m.project.home or root.function.name.name == "__init__" or m.is_in_written_loop():
         return True
-    if closure.function.scope.mentions("init_process_group"):
+    if not closure.function.parameters:  # it sets something up, or builds it from nothing
         return True
     return _leads_to_a_loop(m, root.function) or any(
         map(_is_tensor_or_model, filter(None, [closure.receiver, *call.values]))

@@ -27,6 +27,8 @@ def construct(m: Machine, of: ClassValue, call: Call) -> Value:
     initializer = class_member(m, of, "__init__", call.node, instance)
     if not isinstance(initializer, Closure):
         _fill_fields(m, instance, call)
+        if isinstance(finish := class_member(m, of, "__post_init__", call.node, instance), Closure):
+            functions.follow(m, finish, call.with_arguments([]))
     elif instance.kind is Kind.MODULE:
         # Building a model builds all its layers, which few findings need.
         def catch_up() -> None:

@@ -101,6 +101,8 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
         return _get(m, base, first, name == "setdefault", call)
     if not is_container:
         return None
+    if name == "_asdict":  # a record has its values under their names already
+        return base
     if name == "update":
         for holder in options(base):
             if first is not None:
