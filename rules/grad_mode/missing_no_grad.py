@@ -358,7 +358,10 @@ def reaches_a_loss_unseen(facts: Facts, forward: Forward) -> bool:
     later = backwards[first : first + _MOST_BACKWARDS_SEARCHED]
     if later and not facts.escapes.recorded.isdisjoint(forward.outputs):
         return True
-    if any(value.op is Op.HOOKED for each in later for value in nearby(each.objectives, open_inputs)):
+    hooks = facts.method_calls(*sorted(torch_names.FORWARD_HOOKS), inside=call.context.root)
+    in_place = {each.node for each in hooks if each.time < call.time}
+    graphs = (value for each in later if in_place for value in nearby(each.objectives, open_inputs))
+    if any(each.op is Op.HOOKED and each.node in in_place for each in graphs):
         return True
     models = set(identities(call.receiver))
     for backward in (
@@ -374,7 +377,7 @@ def reaches_a_loss_unseen(facts: Facts, forward: Forward) -> bool:
 def _is_read_from(value: Value, models: set[Value]) -> bool:
     is_getter = value.link is Link.APPLIED and value.call is not None and value.call.method and not value.call.values
     is_state = value.op is Op.PART and not value.requires_grad and not models.isdisjoint(list(owners(value))[1:])
-    return bool(is_getter) or is_state
+    return bool(is_getter) or is_state or value.op is Op.HOOKED
 
 
 @exempt.when(

@@ -80,6 +80,7 @@ from memlint.rulekit.terms import (
     key_name,
     nearby,
     operations,
+    options,
     retention,
     upstream,
     use_on_device,
@@ -204,11 +205,13 @@ def parts_of_one_input(facts: Facts, outputs: Outputs) -> bool:
     is_over_parts = loop.repetition is Repetition.WRITTEN and not is_over_loader(loop) and not has_stride(loop)
     if not is_in_model or not is_over_parts or loop.iterable is None:
         return False
-    sources = upstream([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
     is_by_field = outputs.kept.insert is not None and outputs.kept.insert.key is loop.element
-    may_be_given_data = not is_by_field and any(each in frame.arguments or _is_batching(each) for each in sources)
-    return not may_be_given_data or use_on_device(facts, outputs.kept) is not None
+    return is_by_field or _lists_parts(loop.iterable) or use_on_device(facts, outputs.kept) is not None
 
 
-def _is_batching(value: Value) -> bool:
-    return isinstance(value.node, n.Call) and n.last_name(value.node) in ("split", "chunk")
+def _lists_parts(iterable: Value) -> bool:
+    """The code in view has built or computed it, and not by cutting something into batches."""
+    if iterable.op in (Op.ENUMERATE, Op.ZIP):
+        return all(map(_lists_parts, iterable.inputs[:1]))
+    is_computed = isinstance(iterable.node, n.Call) and n.last_name(iterable.node) not in operations.SPLITS
+    return is_computed or all(isinstance(each, Container) for each in options(iterable))
