@@ -148,22 +148,24 @@ def _against_rivals(corpus: Path, scratch: Path, rivals: Path | None) -> None:
 
 
 def _one_file(corpus: Path, scratch: Path, other: Path) -> None:
-    """The file is new to the cache each time, as after an edit, and the rest of the project is not."""
+    """Each file is checked after an edit, and then again. The rest of the project is cached."""
     project = scratch / "project"
     for package in PROJECT_PACKAGES:
         shutil.copytree(corpus / package, project / package)
     (project / "pyproject.toml").touch()
-    commands, ratios = {"ours": _CHECK, "other": [str(other), *_CHECK[_CHECK.index("check") :]]}, []
+    commands = {"ours": _CHECK, "other": [str(other), *_CHECK[_CHECK.index("check") :]]}
+    times: dict[str, list[list[float]]] = {"edited": [], "unchanged": []}
     caches = {name: {"MEMLINT_CACHE_DIR": str(scratch / name)} for name in commands}
     for name, command in commands.items():
         measure([*command, project], caches[name])
     for file in _training_files(project)[::2]:
         file.write_bytes(file.read_bytes() + b"\n# edited\n")
-        ours, theirs = (measure([*command, file], caches[name]).cpu for name, command in commands.items())
-        ratios.append(ours / theirs)
-    click.echo(
-        f"one file, ours / other (CPU): median {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
-    )
+        for state in times:
+            times[state].append([measure([*command, file], caches[name]).cpu for name, command in commands.items()])
+    for state, pairs in times.items():
+        ratios, (ours, theirs) = [one / other for one, other in pairs], map(sum, zip(*pairs, strict=True))
+        spread = f"median {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+        click.echo(f"one {state} file, ours / other (CPU): {ours / theirs:.2f} over {len(pairs)} files; {spread}")
 
 
 def _scaling(corpus: Path, scratch: Path) -> None:

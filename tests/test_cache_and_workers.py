@@ -13,10 +13,12 @@ import pytest
 from support import CASES, LEAKY, MARKER, files_of, run_cli, write
 
 import memlint
+from memlint.analysis import module
 from memlint.engine import workers
 from memlint.engine.config import Configuration, Overrides
 from memlint.engine.linter import Linter
 from memlint.engine.session import Session
+from memlint.source.packing import packed, unpacked
 
 EVALUATE = (
     "import torch\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        "
@@ -80,9 +82,26 @@ def test_an_edit_expires_only_the_results_whose_questions_it_may_answer(project,
 def test_a_damaged_cache_is_a_miss(project, damage):
     write(project, {"a.py": LEAKY})
     first = cached_report()
-    (entry,) = Path(os.environ["MEMLINT_CACHE_DIR"]).rglob("*.json")
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert cached_report() == first
+    entries = list(Path(os.environ["MEMLINT_CACHE_DIR"]).glob("*/*"))
+    for entry in entries:
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert entries and cached_report() == first
+
+
+def test_an_edit_parses_only_the_edited_file(project, monkeypatch):
+    write(project, {"scoring.py": EVALUATE, "caller.py": CALLER.format("enable_grad")})
+    first, parsed, parse = cached_report(), [], module.parse
+    monkeypatch.setattr(module, "parse", lambda document: parsed.append(document.text) or parse(document))
+    write(project, {"scoring.py": EVALUATE + "# edited\n"})
+    assert cached_report() == first and parsed == [EVALUATE + "# edited\n"]
+
+
+def test_a_planted_tree_runs_no_code(project):
+    class Planted:
+        def __reduce__(self):
+            return os.mkdir, (str(project / "ran"),)
+
+    assert unpacked(packed(Planted())) is None and not (project / "ran").exists()
 
 
 def test_jobs_concurrent_runs_and_an_unusable_cache_give_the_same_output(project):
@@ -128,7 +147,7 @@ def test_ctrl_c_leaves_no_process_and_no_half_written_file(project):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     cache = Path(os.environ["MEMLINT_CACHE_DIR"])
-    while process.poll() is None and not any(cache.rglob("*.json")):
+    while process.poll() is None and not any(cache.glob("*/*")):
         time.sleep(0.01)
     os.killpg(process.pid, signal.SIGINT)
     assert process.communicate(timeout=60)[1].strip() == b"Interrupted." and process.returncode == 130

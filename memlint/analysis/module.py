@@ -16,12 +16,15 @@ from memlint.source.parsing import parse
 
 
 class Module:
-    def __init__(self, path: Path, document: Document, saved_in: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, document: Document, saved_in: Path | None = None, tree: n.Tree | None = None
+    ) -> None:
+        """`tree` is the document's, where that is known to parse."""
         self.path = path
         self.saved_in = saved_in or path
         """The notebook, for a script that its `%%writefile` cells hold."""
         self.document = document
-        self.tree, self.errors = parse(document)
+        self.tree, self.errors = (tree, []) if tree else parse(document)
 
     @cached_property
     def written_scripts(self) -> list[Module]:

@@ -15,6 +15,7 @@ from memlint.analysis.index.records import FileRecord, record_of
 from memlint.analysis.module import Module
 from memlint.source.document import Document, SourceError
 from memlint.source.loading import document_of, is_notebook, read_source, text_of
+from memlint.source.nodes import Tree
 
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _SHELL_SETTINGS = (".bash_profile", ".bashrc", ".profile", ".zshrc")
@@ -40,8 +41,12 @@ class Listing:
         return [*(path for path, _ in self.scripts), *self.notebooks]
 
 
-class RecordStore(Protocol):
-    """Keeps the index's records from run to run, by the digest of their file."""
+class Store(Protocol):
+    """Keeps trees and the index's records from run to run, by the digest of their file."""
+
+    def load_tree(self, path: Path, digest: str) -> Tree | None: ...
+
+    def store_tree(self, path: Path, digest: str, tree: Tree) -> None: ...
 
     def load_record(self, digest: str) -> FileRecord | None: ...
 
@@ -62,7 +67,7 @@ class Workspace:
         self._listings: dict[Path, Listing] = {}
         self._concordances: dict[Path, Concordance] = {}
         self._records: dict[Path, tuple[str, FileRecord]] = {}
-        self.record_store: RecordStore | None = None
+        self.store: Store | None = None
         self.shared: dict[object, Any] = {}
         """Answers about the whole project that its files have in common. Any change empties it."""
 
@@ -99,7 +104,7 @@ class Workspace:
 
     def record(self, path: Path) -> FileRecord:
         """Raises `SourceError`."""
-        digest, store = self.digest(path), self.record_store
+        digest, store = self.digest(path), self.store
         if path not in self._records or self._records[path][0] != digest:
             if (record := store.load_record(digest) if store else None) is None:
                 record = record_of(self.document(path))
@@ -124,12 +129,21 @@ class Workspace:
         module = self._modules.get(path)
         if module is None or module.document != document:
             self._kept_characters += len(document.text) - (len(module.document.text) if module else 0)
-            module = self._modules[path] = Module(path, document)
+            module = self._modules[path] = self._parsed(path, document)
         self._modules.move_to_end(path)
         while self._kept_characters > _MAX_KEPT_CHARACTERS and len(self._modules) > 1:
             _, dropped = self._modules.popitem(last=False)
             self._kept_characters -= len(dropped.document.text)
             self.on_drop(dropped)
+        return module
+
+    def _parsed(self, path: Path, document: Document) -> Module:
+        if self.store is None or path in self.buffers:
+            return Module(path, document)
+        tree = self.store.load_tree(path, self.digest(path))
+        module = Module(path, document, tree=tree)
+        if tree is None and not module.errors and not module.tree.is_deep:
+            self.store.store_tree(path, self.digest(path), module.tree)
         return module
 
     def set_buffer(self, path: Path, document: Document | None) -> None:

@@ -10,8 +10,6 @@ import traceback
 
 import click
 
-from memlint.engine.catalogue import suggestion
-from memlint.engine.config import ConfigError
 from memlint.report.terminal import printable
 from memlint.version import VERSION
 
@@ -25,13 +23,19 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
+            from memlint.engine.catalogue import suggestion
+
             is_path = os.path.exists(cmd_name) or cmd_name.endswith((".py", ".ipynb"))
             hint = f"; did you mean `memlint check {cmd_name}`?" if is_path else suggestion(cmd_name, _COMMANDS)
             ctx.fail(f"`{cmd_name}` is not a command{hint}")
         command: click.Command = importlib.import_module(f"memlint.cli.{cmd_name}").command
+        gc.freeze()
+        gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        from memlint.engine.config import ConfigError
+
         try:
             return super().invoke(ctx)
         except ConfigError as error:
@@ -67,6 +71,7 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> None:
+    gc.disable()  # until the command is loaded: importing makes many objects, and next to no garbage
     _fill_closed_streams()
     try:
         _memlint(prog_name="memlint")

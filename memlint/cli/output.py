@@ -60,6 +60,8 @@ def _save(data: bytes, file: Path) -> None:
 
 
 def _wants_colour(stream: TextIO) -> bool:
+    if not stream.isatty() and os.environ.keys().isdisjoint({"FORCE_COLOR", "TTY_COMPATIBLE"}):
+        return False  # as in a hook, where importing rich would take a twentieth of the run
     from rich.console import Console
 
     console = Console(file=stream)

@@ -119,8 +119,7 @@ def _ignore_file(folder: Path) -> list[Globs]:
 def _is_valid(pattern: str, folder: Path) -> bool:
     """Git passes over a line that it cannot read."""
     try:
-        if "\\" in pattern or "[" in pattern or pattern.strip() == "!":
-            Globs([pattern], folder)
+        Globs([pattern], folder)
     except (ValueError, re.error):
         return False
     return True

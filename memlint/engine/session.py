@@ -52,7 +52,7 @@ class Session:
         self._discovery = Discovery(configuration, self.workspace)
         self._cache = Cache(self._linter.inputs) if use_cache else None
         if self._cache is not None:
-            self.workspace.record_store = self._cache
+            self.workspace.store = self._cache
         self._use_baseline = use_baseline
         self._baselines: dict[Path, Baseline] = {}
         self._context_errors: dict[str, SourceError | None] = {}

@@ -111,7 +111,7 @@ def serve() -> None:
     with suppress(BrokenPipeError):
         for line in sys.stdin:
             path, models, use_cache = json.loads(line)
-            if use_cache and linter.workspace.record_store is None:
-                linter.workspace.record_store = Cache(linter.inputs)
+            if use_cache and linter.workspace.store is None:
+                linter.workspace.store = Cache(linter.inputs)
             print(json.dumps(linter.lint(Path(path), tuple(models)).to_json()), flush=True)
     os._exit(0)

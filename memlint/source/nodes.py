@@ -348,6 +348,8 @@ class Class(Compound):
 class Tree:
     body: list[Statement]
     scope: Scope
+    is_deep: bool = False
+    """Recursion in C would overflow an ordinary stack on it."""
 
     def statements_around(self, offset: int) -> list[Statement]:
         """The statements that span `offset`, outermost first."""

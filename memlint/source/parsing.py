@@ -25,7 +25,7 @@ def parse(document: Document) -> tuple[Tree, list[SourceError]]:
     tree, errors = Tree([], Scope(None)), []
     for segment in document.segments:
         try:
-            tree.body += _parse_segment(document, segment, tree.scope)
+            tree.body += _parse_segment(document, segment, tree)
         except SourceError as error:
             error.cell = segment.cell
             errors.append(error.with_traceback(None))
@@ -47,20 +47,20 @@ def python_tree(text: str) -> ast.Module | None:
         return None
 
 
-def _parse_segment(document: Document, segment: Segment, scope: Scope) -> list[Statement]:
+def _parse_segment(document: Document, segment: Segment, tree: Tree) -> list[Statement]:
     # Importing LibCST takes a quarter of a second, which a run served from the cache does not pay.
     import libcst
 
     from memlint.source.lower_statements import StatementLowering
 
     text = _text_only(document, segment)
-    is_deep = depth_of(text) > SHALLOW
+    tree.is_deep |= (is_deep := depth_of(text) > SHALLOW)
     if segment.cell is not None:
         text = _runnable_cell(text)
     try:
         module: Any = deep_stack.in_thread(lambda: _parse_module(text)) if is_deep else _parse_module(text)
         body = module.body[0].body.body if text.startswith(_INDENTED_CELL) else module.body
-        return StatementLowering(document.text, segment.start, scope).statements(body)
+        return StatementLowering(document.text, segment.start, tree.scope).statements(body)
     except libcst.ParserSyntaxError as error:
         raise _syntax_error(text, error.message, error.raw_line, error.raw_column) from None
     except (libcst.CSTValidationError, libcst.CSTLogicError, SyntaxError) as error:

@@ -16,14 +16,17 @@ from memlint.analysis.proof.variables import Variable
 from memlint.models import torch_names
 from memlint.models.library import library_with
 from memlint.source import nodes as n
+from memlint.source.document import Document
 
 _T = TypeVar("_T")
 _MOST_FILES = 16
 """That are parsed to answer one question."""
 _LONGEST_IMPORT_CHAIN = 24
 _PATCH = r"(?m)^[ \t]*(?:torch|F|nn|functional|autograd|builtins|np|plt)\b[\w.]*\.(\w+) *=(?!=)"
-_PATCH_BY_NAME = r"""\b(?:setattr|patch\.object)\((?:torch|F|nn)\b[\w.]*, *["'](\w+)"""
-_FINDS_MODULES = r"import_module|__import__|\brunpy\b|sys\.modules|(?:import|from) __main__|spec_from_file|%run\b"
+_PATCH_BY_NAME = r"""\((?:(?<=\bsetattr\()|(?<=patch\.object\())(?:torch|F|nn)\b[\w.]*, *["'](\w+)"""
+_FINDS_MODULES = (
+    "import_module", "__import__", "runpy", "sys.modules", "import __main__", "from __main__", "spec_from_file", "%run"
+)  # fmt: skip
 _WRITES_GLOBALS = r"\b(?:globals|vars|locals)\(\)(?:\.update|\.setdefault|\[.*\] *=(?!=))|(?<![.\w])exec\("
 _REFLECTION = ("eval", "exec", "globals", "locals", "vars")
 
@@ -142,7 +145,14 @@ class Program:
 
     @cached_property
     def _dynamic_importers(self) -> list[Path]:
-        return self.files_with("", _FINDS_MODULES)
+        sources = self.project.all_sources
+        if _FINDS_MODULES not in sources.answers:
+            documents = sources.documents.items()
+            sources.answers[_FINDS_MODULES] = [
+                path for path, each in documents if any(text in each.shown for text in _FINDS_MODULES)
+            ]
+        found: list[Path] = sources.answers[_FINDS_MODULES]
+        return found
 
     def _foreign_references(self, defined: Defined) -> list[Place]:
         name, sources = defined.variable.name, self.project.all_sources.documents
@@ -155,8 +165,7 @@ class Program:
                 is_passed_on = sources[path].matches(rf"\bimport\b[ \\\n]*(?:\*|\([^)]*{word}|(?:\\\n|.)*{word})")
                 if (is_passed_on or sources[path].matches(r"def __getattr__\(\w+\)")) and path not in exporters:
                     exporters.append(path)
-                module = rf"[\w.]*\b(?:{'|'.join(map(re.escape, words))})\b"
-                if sources[path].matches(rf"\b(?:getattr|vars|getmembers)\( *{module}|{module}\.__dict__"):
+                if not _looked_into(sources[path]).isdisjoint(words):
                     raise NotProved
         for renamer in (each for each in exporters[1:] if sources[each].matches(rf"{word}\s+as\b")):
             stem = re.escape(self.project.import_names(renamer)[renamer.name == "__init__.py" and -1])
@@ -281,6 +290,13 @@ def is_in_unread_code(module: Module, word: str) -> bool:
     return document.text is not document.shown and len(document.matches(pattern)) - written > len(
         re.findall(pattern, document.text)
     )
+
+
+def _looked_into(document: Document) -> set[str]:
+    """The names in each expression whose attributes are read by a computed name."""
+    found = [each for name in ("getattr", "vars", "getmembers") for each in document.matches(rf"{name}\( *([\w.]+)")]
+    tables = document.matches(r"(\w+)\.__dict__") if ".__dict__" in document.shown else []
+    return {name for each in (*found, *tables) for name in each.split(".")}
 
 
 def _reflects(scope: n.Scope) -> bool:
