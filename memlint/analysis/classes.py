@@ -23,7 +23,7 @@ class ClassValue(Value):
         super().__init__(Kind.CALLABLE, Link.CUT, Op.CLASS, (), definition, context)
         self.definition = definition
         self.frame = context.frame
-        self._library = library
+        self.library = library
         self._evaluate_bases: Callable[[], list[Value]] | None = bases
         self._bases: list[Value] = []
 
@@ -56,26 +56,26 @@ class ClassValue(Value):
     def modelled_bases(self) -> list[str]:
         """A class whose base is unknown may show by its methods which library's class that is."""
         methods = (name for each in self.lineage for name in each.members)
-        has_hooks = any(map(self._library.hooks_of, self.outside_bases))
-        recognised = self._library.base_recognised_by(methods) if self.has_unseen_base and not has_hooks else None
+        has_hooks = any(map(self.library.hooks_of, self.outside_bases))
+        recognised = self.library.base_recognised_by(methods) if self.has_unseen_base and not has_hooks else None
         return [*self.outside_bases, *filter(None, [recognised])]
 
     @cached_property
     def has_unseen_base(self) -> bool:
         """An ancestor that we know nothing about may call the methods in any way."""
-        return not all(map(self._library.is_known_base, self.outside_bases))
+        return not all(map(self.library.is_known_base, self.outside_bases))
 
     @cached_property
     def may_be_called_unseen(self) -> bool:
         """By a base, or by name from a method that has grad off."""
-        has_hooks = any(map(self._library.hooks_of, self.modelled_bases))
+        has_hooks = any(map(self.library.hooks_of, self.modelled_bases))
         turns_grad_off = has_hooks or not self.vocabulary.isdisjoint(torch_names.GRAD_SWITCH_WORDS)
         calls = (call for each in self.lineage for scope in each.definition.scope.walk() for call in scope.calls)
         return self.has_unseen_base or (turns_grad_off and any(map(_looks_up_a_method, calls)))
 
     @cached_property
     def instance_kind(self) -> Kind:
-        kinds = {self._library.call(each).returns for each in self.outside_bases}
+        kinds = {self.library.call(each).returns for each in self.outside_bases}
         if kinds & {Kind.MODULE, Kind.LAYER, Kind.LOSS} or (self.has_unseen_base and self._is_torch_code("forward")):
             return Kind.MODULE
         if Kind.DATASET in kinds or (self._is_torch_code("__getitem__") and self.find("__len__")):
@@ -87,7 +87,7 @@ class ClassValue(Value):
         return found is not None and "torch" in found[0].frame.module.imported_packages
 
     def hook(self, method: str) -> Hook | None:
-        return next(filter(None, (self._library.hook(each, method) for each in self.modelled_bases)), None)
+        return next(filter(None, (self.library.hook(each, method) for each in self.modelled_bases)), None)
 
     def find(self, name: str, after: n.Class | None = None) -> tuple[ClassValue, n.Statement] | None:
         if after is None and name in self.members:

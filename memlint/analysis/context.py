@@ -100,6 +100,8 @@ class Loop:
     """What had been assigned at each `break` and `continue`."""
     exits_early: bool = False
     """It has a `break`."""
+    breaks_when: list[Condition] = field(default_factory=list)
+    """The tests of the `if` statements that stand directly in its body, and break."""
 
     def encloses(self, context: Context) -> bool:
         loop = context.loop

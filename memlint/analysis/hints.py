@@ -28,6 +28,7 @@ _ACTIONS = words(
     """add build check compute create define eval evaluate export extract freeze get init initialize load log make
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
+_DRAWING = words("draw fetch get load next random read sample")
 _NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks shape size length lengths")
 RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
 MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")
@@ -38,6 +39,7 @@ LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 DATA = words("batches data dataset images samples examples")
+BATCHES = words("batches minibatches microbatches")
 LOADERS = words("loaders dataloaders")
 TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")
 CUTTING = words("detach repackage numpy item stop sg")
@@ -69,6 +71,11 @@ def names_a_model(name: object) -> bool:
 def names_an_action(name: str) -> bool:
     """`update_ema` and `get_attention_mask` do, and `get_embedding` does not."""
     return suggests(name, _NO_FORWARD) and not suggests(name, RUNS_A_MODEL)
+
+
+def names_a_draw(name: str) -> bool:
+    """`get_batch` does, and `batch_norm` and `process_batch` do not."""
+    return "batch" in words_in(name) and suggests(name, _DRAWING)
 
 
 def is_special_method(name: str) -> bool:

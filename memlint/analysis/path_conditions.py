@@ -41,5 +41,15 @@ def contradict(one: Condition | None, other: Condition | None) -> bool:
     return one is not None and other is not None and one.holds != other.holds and are_same_test(one.test, other.test)
 
 
+def consequences(condition: Condition | None) -> list[Condition]:
+    """Itself, and both sides of an `and` that holds or of an `or` that fails."""
+    if condition is None:
+        return []
+    test, holds = condition
+    is_split = isinstance(test.node, n.Logical) and test.op is Op.CHOICE and (test.node.operator == "and") == holds
+    sides = test.inputs if is_split else ()
+    return [condition, *(one for each in sides for one in consequences(condition_of(each, holds=holds)))]
+
+
 def _are_same_logic(one: n.Node, other: n.Node) -> bool:
     return isinstance(one, n.Logical) and isinstance(other, n.Logical) and one.operator == other.operator

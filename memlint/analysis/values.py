@@ -226,6 +226,7 @@ class Write(NamedTuple):
     node: n.Node
     """The assignment's target."""
     context: Context
+    time: int
 
     @property
     def site(self) -> Site:

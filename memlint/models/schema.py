@@ -57,6 +57,11 @@ class Tag(Enum):
     PASSIVE_BASE = "passive-base"
     REPORTS = "reports"
     WRAPS_MODULE = "wraps-module"
+    LOADS_MODEL = "loads-model"
+    PICKS_GPU = "picks-gpu"
+    HOLDS_ARGUMENTS = "holds-arguments"
+    STORES_INPUTS = "stores-inputs"
+    ENABLES_CHECKPOINTING = "enables-checkpointing"
 
     __hash__ = object.__hash__
 

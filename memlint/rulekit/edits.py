@@ -134,3 +134,13 @@ def preview(module: Module, edits: Sequence[Edit], at: n.Node) -> str | None:
         if statement.start <= edit.start and edit.end <= statement.end:
             text = text[: edit.start - statement.start] + edit.text + text[edit.end - statement.start :]
     return None if "\n" in text or "`" in text or len(text) > _LONGEST_PREVIEW else text
+
+
+def line_after(module: Module, statement: n.Statement, code: str) -> Edit | None:
+    """None where the statement has a body, jumps, or shares its line."""
+    document, indentation = module.document, indentation_of(module, statement)
+    end = document.line_end(statement.end)
+    is_shared = document.text[statement.end : end].lstrip().startswith(";")
+    if indentation is None or is_shared or isinstance(statement, n.Compound | n.Jump):
+        return None
+    return Edit(end, end, f"\n{indentation}{code}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.facts.facts import Facts
-from memlint.analysis.facts.kept_graphs import KeptGraph
+from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
 from memlint.analysis.facts.liveness import Cost
 from memlint.analysis.facts.loops import has_stride, is_over_loader
 from memlint.analysis.facts.retention import Accumulation
@@ -118,6 +118,8 @@ def doubt_of(facts: Facts, graph: KeptGraph) -> Context | None:
 def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
     """True if the holder may only ever get a few terms."""
     kept, loop = graph.retention, graph.retention.loop
+    if graph.setting is Setting.REPLAY:
+        return False
     is_window = kept.is_reset and facts.loops.trains(loop)
     is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop))
     is_counted = loop.iterable is not None and loop.iterable.op is Op.RANGE and not has_stride(loop)
@@ -130,6 +132,8 @@ def _may_have_few_items(facts: Facts, loop: Loop) -> bool:
         return False
     if loop.iterable is None or loop.iterable.op is Op.RANGE:
         return not (facts.loops.trains(loop) and facts.loops.is_batch_loop(loop))
+    if facts.loops.trains(loop) and facts.loops.is_batch_loop(loop) and facts.trace.named_inside(loop, "step"):
+        return facts.loops.trains_one_model_each_pass(loop) or not facts.loops.feeds_model(loop)
     drawn = upstream(
         facts.trace.inside(loop, facts.devices.moves),
         lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else (),

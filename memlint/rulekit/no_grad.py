@@ -36,6 +36,21 @@ def turn_grad_off(facts: Facts, at: n.Node, *, whole_function: bool, loop: n.Nod
     return None
 
 
+def around_lone_call(facts: Facts, call: n.Node) -> Fix | None:
+    """For `target = teacher(x)`, whose result is differentiated to no purpose. It must compute nothing else."""
+    module = facts.module
+    statement = module.statement_at(call)
+    value = statement.value if isinstance(statement, n.Assign) else None
+    while isinstance(value, n.Attribute | n.Subscript):
+        value = value.base
+    is_plain = not any(isinstance(each, n.Call | n.Walrus) for each in list(n.descendants(call))[1:])
+    if value is not call or not is_plain or (named := edits.torch_name(module, call)) is None:
+        return None
+    header = f"with {named[0]}.no_grad():"
+    block = _indented(module, [statement], header)
+    return Fix(f"Wrap this statement in `{header}`", [*named[1], *block], False) if block else None
+
+
 def may_also_train(facts: Facts, at: n.Node) -> bool:
     """A branch that no caller in view takes may differentiate what is computed here."""
     return facts.grad_needs.has_unreached_backward(facts.module.scope_at(at))
@@ -43,11 +58,15 @@ def may_also_train(facts: Facts, at: n.Node) -> bool:
 
 def as_block(facts: Facts, statements: list[n.Statement], header: str | None) -> list[Edit] | None:
     """Indent the statements, under a new header if one is given."""
-    module = facts.module
+    is_needed = facts.grad_needs.lie_in(n.Node(statements[0].start, statements[-1].end))
+    return None if is_needed else _indented(facts.module, statements, header)
+
+
+def _indented(module: Module, statements: list[n.Statement], header: str | None) -> list[Edit] | None:
     region = n.Node(statements[0].start, statements[-1].end)
     indentation = edits.indentation_of(module, statements[0])
     line_goes_on = module.document.text[region.end : module.document.line_end(region.end)].lstrip().startswith(";")
-    if indentation is None or line_goes_on or module.text(region).startswith("elif") or facts.grad_needs.lie_in(region):
+    if indentation is None or line_goes_on or module.text(region).startswith("elif"):
         return None
     # A generator that is suspended inside the block would leave grad off in its caller.
     if module.scope_at(region).suspends and any(_suspends(module, each) for each in nodes_in(module, region)):

@@ -1,16 +1,20 @@
 """What rules may use of the analysis: its values, events and queries. A name is added here when a rule needs it."""
 
 from memlint.analysis import hints
-from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root, Site
+from memlint.analysis.context import Context, Frame, Grad, Loop, Repetition, Root, Site
 from memlint.analysis.events import Backward, Call, Insert, Insertion, Touch
 from memlint.analysis.facts import extents, retention
 from memlint.analysis.facts.device_uses import use_on_device
 from memlint.analysis.facts.devices import Device, destination, device_named
 from memlint.analysis.facts.escapes import open_inputs, reach
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
+from memlint.analysis.facts.holders import Release, cells_in_reach, is_model, models_in, releases_of, value_before
 from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
+from memlint.analysis.facts.liveness import graph_of
 from memlint.analysis.facts.loops import (
+    LoopKind,
     callee_text,
+    draws_batches,
     has_few_passes,
     has_stride,
     is_called_each_step,
@@ -23,26 +27,33 @@ from memlint.analysis.facts.loops import (
     written_loops,
 )
 from memlint.analysis.facts.open_questions import is_argument
+from memlint.analysis.facts.optimizers import is_built_in_view
 from memlint.analysis.facts.resets import is_ever_reset
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.facts.roles import is_frozen, possible_forwards
+from memlint.analysis.facts.weights import is_perceptron, is_tiny
 from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
+from memlint.analysis.path_conditions import consequences, contradict
 from memlint.analysis.proof.assumptions import Assumption
 from memlint.analysis.proof.program import is_in_unread_code
 from memlint.analysis.syntax import is_literal, texts_in, words_in
 from memlint.analysis.values import (
     Carried,
+    Cell,
     Choice,
     Closure,
     Comparison,
+    Constant,
     Container,
     Instance,
     Item,
     Link,
     Partial,
+    Reference,
     Value,
+    Write,
     all_inputs,
     birth,
     given_name,
@@ -69,10 +80,13 @@ __all__ = [
     "Backward",
     "Call",
     "Carried",
+    "Cell",
     "Choice",
     "Closure",
     "Comparison",
+    "Constant",
     "Container",
+    "Context",
     "Device",
     "Effect",
     "FileRecord",
@@ -86,9 +100,12 @@ __all__ = [
     "Kind",
     "Link",
     "Loop",
+    "LoopKind",
     "Module",
     "Op",
     "Partial",
+    "Reference",
+    "Release",
     "Repetition",
     "Retention",
     "Root",
@@ -97,19 +114,26 @@ __all__ = [
     "Tag",
     "Touch",
     "Value",
+    "Write",
     "all_inputs",
     "birth",
     "callee_text",
+    "cells_in_reach",
+    "consequences",
+    "contradict",
     "destination",
     "device_named",
+    "draws_batches",
     "extents",
     "given_name",
+    "graph_of",
     "has_few_passes",
     "has_stride",
     "hints",
     "identities",
     "identity",
     "is_argument",
+    "is_built_in_view",
     "is_called_each_step",
     "is_ever_reset",
     "is_frozen",
@@ -118,10 +142,14 @@ __all__ = [
     "is_in_unread_code",
     "is_left_to_caller",
     "is_literal",
+    "is_model",
     "is_named_evaluation",
     "is_over_loader",
+    "is_perceptron",
+    "is_tiny",
     "key_name",
     "literal",
+    "models_in",
     "nearby",
     "nodes",
     "open_inputs",
@@ -131,6 +159,7 @@ __all__ = [
     "plain",
     "possible_forwards",
     "reach",
+    "releases_of",
     "repeating",
     "retention",
     "returns_graph_to_caller",
@@ -139,6 +168,7 @@ __all__ = [
     "training_flag",
     "upstream",
     "use_on_device",
+    "value_before",
     "varies_with",
     "words_in",
     "written_loops",

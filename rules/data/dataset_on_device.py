@@ -3,7 +3,10 @@
 ## Why it matters
 
 The data then competes with the model for memory, and a smaller batch does not help. If it fits with room to spare,
-this is a fair way to gain speed. The code does not show the size, so this is a note: `memlint run` measures it.
+this is a fair way to gain speed: `memlint run` measures it. `torch.load` puts tensors that were saved from the GPU
+back there.
+
+It is a warning where the data comes from files or a `Dataset`, and a note where it is handed in, or read from a table.
 
 ## Example
 
@@ -28,6 +31,8 @@ Nothing in view cuts the tensor into batches.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from memlint.rulekit import (
     Diagnostic,
     Exemptions,
@@ -39,37 +44,63 @@ from memlint.rulekit import (
 )
 from memlint.rulekit.terms import (
     Accumulation,
+    Device,
     Item,
     Kind,
     Link,
     Op,
+    Tag,
     Value,
     extents,
+    literal,
     nearby,
     operations,
     plain,
     retention,
+    written_loops,
 )
 
 _HELP = "keep it on the CPU, and move each batch inside the loop"
 exempt = Exemptions[Value]()
 
 
-@rule("MEM301", "dataset-on-device", "note", exempt, comes_before=("MEM401",))
+@rule("MEM301", "dataset-on-device", "warning or note", exempt, comes_before=("MEM401",))
 def check(facts: Facts) -> Verdicts:
-    if moves := set(facts.devices.moves):
+    if moves := {*facts.devices.moves, *_saved_from_the_accelerator(facts)}:
         yield from _moved_then_batched(facts, moves)
         yield from _batches_moved_and_kept(facts, moves)
+
+
+def _saved_from_the_accelerator(facts: Facts) -> Iterator[Value]:
+    """What `torch.load` reads from a file to which the program saves many tensors that are there."""
+    for load in facts.calls("torch.load"):
+        if load.result is None or not load.values or load.argument(1, "map_location") is not None:
+            continue
+        saves = (each for each in facts.trace.named("save") if each.name == "torch.save" and len(each.values) > 1)
+        saved = (each.values[0] for each in saves if _is_same_file(each.values[1], load.values[0]))
+        if any(facts.devices.of(each) is Device.ACCELERATOR and _is_collected(each) for each in saved):
+            yield load.result
+
+
+def _is_same_file(one: Value, other: Value) -> bool:
+    return one is other or (isinstance(literal(one), str) and literal(one) == literal(other))
+
+
+def _is_collected(value: Value) -> bool:
+    loops = (loop for each in extents.sources(value) for loop in written_loops(each.context))
+    return any(not each.encloses(value.context) for each in loops)
 
 
 def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
     for whole, batched_at in extents.batchings(facts):
         for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
+            source = extents.loaded_whole(move)
+            is_loaded_there = move.made_by == "torch.load"
             yield exempt(facts, move, move.site) or Diagnostic(
                 move.site,
-                Severity.NOTE,
+                Severity.NOTE if source is None or Tag.READS_TABLE in source.model.tags else Severity.WARNING,
                 "the whole data set goes to the GPU, though it is used a batch at a time",
-                _HELP,
+                'pass `map_location="cpu"`, and move each batch inside the loop' if is_loaded_there else _HELP,
                 [Label(batched_at, "it is cut into batches here")],
             )
 
@@ -81,7 +112,7 @@ def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Verdicts:
         only_collects = not (facts.loops.runs_model(loop) or facts.loops.trains(loop) or loop.exits_early)
         is_stored = kept.how is Accumulation.STORED and kept.site.context.is_always_run_by(loop)
         if is_over_data and only_collects and is_stored and not facts.is_graph_learning:
-            yield Diagnostic(kept.site, Severity.NOTE, "every batch is moved to the GPU and kept there", _HELP)
+            yield Diagnostic(kept.site, Severity.WARNING, "every batch is moved to the GPU and kept there", _HELP)
 
 
 def _is_moved_batch(value: Value, moves: set[Value]) -> bool:
@@ -104,7 +135,7 @@ def small_data(facts: Facts, move: Value) -> bool:
 @exempt.when("one-batch", "the tensor came out of a loader or a model, or is a piece of something larger")
 def one_batch(facts: Facts, move: Value) -> bool:
     return move.context.forward is not None or any(
-        each.op is Op.ELEMENT
+        (each.op is Op.ELEMENT and each is not extents.loaded_whole(move))
         or each.op in operations.SPLITS
         or (each.link is Link.APPLIED and each.call and facts.roles.of(each.call) is Kind.MODULE)
         for each in extents.sources(move)

@@ -34,6 +34,8 @@ Only paths, labels or sizes are kept.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from memlint.rulekit import (
     Diagnostic,
     Exemptions,
@@ -66,10 +68,16 @@ def check(facts: Facts) -> Verdicts:
 
 
 def _decoded(value: Value, loop: Loop) -> Value | None:
-    history = list(upstream([value], extents.same_rows))
+    history = list(upstream([value], _same_sample))
     reads = [each for each in history if Tag.READS_SAMPLE in each.model.tags and loop.encloses(each.context)]
     uses_pixels = any(each.call and Tag.KEEPS_ROWS in each.call.model.tags for each in history)
     return next((each for each in reads if uses_pixels or Tag.READS_LAZILY not in each.model.tags), None)
+
+
+def _same_sample(value: Value) -> Sequence[Value]:
+    """A mean over the channels leaves a clip as long as it was."""
+    is_over_one_dimension = value.op == "mean" and value.call is not None and value.call.dimension is not None
+    return value.inputs if is_over_one_dimension else extents.same_rows(value)
 
 
 @exempt.when("optional", "loading ahead is an option that the constructor tests")

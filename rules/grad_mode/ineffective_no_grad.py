@@ -3,7 +3,7 @@
 ## Why it matters
 
 As a statement of its own, the call makes a context manager and throws it away. In `with a() and b():` only `b()` is
-entered. Either way grad stays on, and every activation is kept.
+entered. `torch.no_grad = True` only replaces the function. In each case grad stays on, and every activation is kept.
 
 ## Example
 
@@ -49,8 +49,8 @@ from memlint.rulekit import (
     quoted,
     rule,
 )
+from memlint.rulekit.terms import Reference, literal, torch_names
 from memlint.rulekit.terms import nodes as n
-from memlint.rulekit.terms import torch_names
 
 _HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest under `with torch.no_grad():`"
 
@@ -58,6 +58,7 @@ _HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest un
 @rule("MEM202", "ineffective-no-grad", "error", Exemptions(), has_fix=True, comes_before=("MEM201",))
 def check(facts: Facts) -> Verdicts:
     module = facts.module
+    yield from _assignments(facts)
     for call in facts.syntax.calls_of(torch_names.GRAD_OFF):
         statement, place = module.statement_at(call), Place(call, module)
         if isinstance(statement, n.Evaluate) and statement.values == [call] and statement.start == call.start:
@@ -85,6 +86,21 @@ def check(facts: Facts) -> Verdicts:
                         fix=_commas(facts, statement, manager, operands),
                         covers=statement,
                     )
+
+
+def _assignments(facts: Facts) -> Verdicts:
+    for write in facts.attribute_writes:
+        is_switch = isinstance(write.node, n.Attribute) and write.node.name in torch_names.GRAD_SWITCH_WORDS
+        is_of_torch = isinstance(write.holder, Reference) and write.holder.name == "torch"
+        if is_switch and is_of_torch and isinstance(literal(write.value), bool):
+            module = write.site.module
+            yield Diagnostic(
+                write.site,
+                Severity.ERROR,
+                f"assigning to {quoted(write.site)} replaces torch's function: grad stays on",
+                "put the code under `with torch.no_grad():`",
+                covers=module.scope_at(write.node).definition or n.Node(write.node.start, len(module.document.text)),
+            )
 
 
 def _operands(node: n.Expression) -> list[n.Expression]:

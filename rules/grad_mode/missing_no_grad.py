@@ -6,8 +6,11 @@ With grad on, every layer keeps its activations for a backward pass, and the las
 forward too. Validation then peaks several times higher than it needs to. `model.eval()` is no cure: it only changes
 dropout and batch norm.
 
-It is a warning for evaluation and inference. It is a note for a forward in a training step whose result is detached,
-such as a teacher's, for a one-off sample, and for a model that only wraps one linear layer.
+A teacher, a reference or a reward model that no optimizer holds needs no graph either. If its output is not detached,
+backward also runs through it, and fills gradients that nothing reads.
+
+It is a warning for evaluation, inference and such a second model. It is a note for any other forward in a training step
+whose result is detached, for a one-off sample, and for a few narrow linear layers.
 
 ## Example
 
@@ -78,6 +81,8 @@ from memlint.rulekit.terms import (
     is_grad_surely_on,
     is_left_to_caller,
     is_named_evaluation,
+    is_perceptron,
+    is_tiny,
     literal,
     nearby,
     open_inputs,
@@ -92,12 +97,14 @@ from memlint.rulekit.terms import (
 from memlint.rulekit.terms import nodes as n
 
 _MOST_FORWARDS_SEARCHED, _MOST_BACKWARDS_SEARCHED = 8, 4
-exempt = Exemptions["Forward"]()
+of_any_forward = Exemptions["Forward"]()
+exempt = Exemptions["Forward"](of_any_forward)
 
 
 class Purpose(Enum):
     EVALUATION = "{} runs with grad on, so it keeps every activation for a backward pass that never comes"
     TRAINING_STEP = "{} records a graph beside the one that is trained, and nothing differentiates it"
+    REFERENCE = "no optimizer holds {}, yet it runs with grad on and keeps its activations"
     ONE_OFF = "{} records a graph that nothing differentiates"
 
 
@@ -131,8 +138,33 @@ class Forward:
         return any(map(self._facts.escapes.leaves_view, self.outputs))
 
     @cached_property
+    def is_reference(self) -> bool:
+        """It runs beside the model that is trained, and no gradient has to pass through it."""
+        facts, call = self._facts, self.call
+        if not self.is_in_step or not facts.optimizers.built or any(map(facts.autograd.has_graph, call.values)):
+            return False
+        made_by = (each for each in nearby(call.values, open_inputs) if each.link in (Link.APPLIED, Link.OPAQUE))
+        may_have_graph = any(
+            self.loops[0].encloses(each.context) and each.op is Op.CALL and not _draws(each) for each in made_by
+        )
+        return call.receiver is not None and not may_have_graph and facts.optimizers.leaves_out(call.receiver)
+
+    @cached_property
+    def is_costly(self) -> bool:
+        model = self.call.receiver
+        if self.purpose is not Purpose.REFERENCE:
+            return self.purpose is Purpose.EVALUATION and not is_tiny(model)
+        is_from_a_library = (
+            model is not None and not identity(model).made_by.startswith("torch.nn.") and bool(identity(model).made_by)
+        )
+        is_backpropagated = not self._facts.escapes.differentiated.isdisjoint(self.outputs)
+        return not is_perceptron(model) and (is_from_a_library or is_backpropagated)
+
+    @cached_property
     def purpose(self) -> Purpose:
         call, context = self.call, self.call.context
+        if self.is_reference:
+            return Purpose.REFERENCE
         is_repeated = any(each.context.frame is context.frame for each in self.idle_loops)
         is_warm_up = not is_repeated and not self.is_in_step and call.values and all(map(_is_made_up, call.values))
         may_repeat = self.loops and (context.root.function is None or context.root.function.name.name != "main")
@@ -145,7 +177,7 @@ class Forward:
     def site(self) -> Site:
         """Climbs out of helpers that pass the output on, to the function that knows that it is not training."""
         site = self.call.site
-        for outer in list(site.call_path())[1:]:
+        for outer in [] if self.is_reference else list(site.call_path())[1:]:
             if (
                 self._decides(site)
                 or not isinstance(outer.node, n.Call)
@@ -157,7 +189,7 @@ class Forward:
 
     def _decides(self, site: Site) -> bool:
         facts, frame, eval_call = self._facts, site.context.frame, self.call.eval_call
-        if frame.result is None:
+        if frame.result is None or facts.grad_needs.may_lie_out_of_view(frame):
             return True
         passes_it_on = any(each in self.outputs for each in nearby([frame.result], open_inputs))
         serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
@@ -185,7 +217,8 @@ class Forward:
 def check(facts: Facts) -> Verdicts:
     idle = []
     for forward in (Forward(facts, each) for each in facts.loops.forwards if each.context.root.counts):
-        if (silence := exempt(facts, forward, *forward.call.site.call_path())) is not None:
+        exemptions = of_any_forward if forward.is_reference else exempt
+        if (silence := exemptions(facts, forward, *forward.call.site.call_path())) is not None:
             yield silence
         else:
             idle.append(forward)
@@ -194,25 +227,61 @@ def check(facts: Facts) -> Verdicts:
         site = forward.site
         loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
         outermost = next((each for each in reversed(loops) if not facts.loops.trains(each)), None)
-        region = outermost.node if outermost else loops[0].node if loops else site.context.frame.scope
+        region = (
+            site.node
+            if forward.is_reference
+            else outermost.node
+            if outermost
+            else loops[0].node
+            if loops
+            else site.context.frame.scope
+        )
         first = reported.setdefault((region, site.context.root), site)
         yield _diagnose(facts, forward, outermost, repeats=None if first is site else first)
+    yield from _detached_inside_a_forward(facts)
+
+
+def _detached_inside_a_forward(facts: Facts) -> Verdicts:
+    """A model runs a part of itself for a target, and only detaches the result."""
+    users, detached = facts.autograd.users, set(facts.trace.detached)
+    for call in facts.trace.applications if detached else ():
+        if call.context.forward is None or call.result not in facts.autograd.sources or not call.context.root.counts:
+            continue
+        ends = [each for each in nearby([call.result], lambda each: users.get(each, ())) if each not in users]
+        is_lookup = call.receiver is not None and identity(call.receiver).made_by == "torch.nn.Embedding"
+        is_dropped = (
+            bool(ends) and not is_lookup and detached.issuperset(ends) and not facts.escapes.leaves_view(call.result)
+        )
+        if is_dropped and not facts.escapes.may_be_differentiated(call.result) and not is_perceptron(call.receiver):
+            site = call.site.within(_detaching_frame(facts, ends[0]))
+            if isinstance(site.node, n.Call):
+                yield Diagnostic(
+                    site,
+                    Severity.NOTE,
+                    Purpose.TRAINING_STEP.value.format(quoted(Place(site.node.callee, site.module), "this call")),
+                    "run this call under `with torch.no_grad():`, in place of detaching its result",
+                )
+
+
+def _detaching_frame(facts: Facts, value: Value) -> Frame:
+    return next(each for each in facts.autograd.cutting_users[value] if each.op == "detach").context.frame
 
 
 def _diagnose(facts: Facts, forward: Forward, loop: Loop | None, repeats: Site | None) -> Diagnostic:
     site, is_evaluation = forward.site, forward.purpose is Purpose.EVALUATION
     is_shown = site.module is facts.module and repeats is None
-    fix = (
-        no_grad.turn_grad_off(facts, site.node, whole_function=is_evaluation, loop=loop.node if loop else None)
-        if is_shown
-        else None
-    )
+    fix = None
+    if is_shown:
+        fix = no_grad.turn_grad_off(facts, site.node, whole_function=is_evaluation, loop=loop.node if loop else None)
+    if is_shown and forward.is_reference:
+        fix = fix or no_grad.around_lone_call(facts, site.node)
+    advice = _help_without_fix(facts, forward) if is_shown and fix is None else ""
     callee = quoted(Place(site.node.callee, site.module), "the model") if isinstance(site.node, n.Call) else "the model"
     return Diagnostic(
         site,
-        Severity.WARNING if is_evaluation else Severity.NOTE,
+        Severity.WARNING if forward.is_costly else Severity.NOTE,
         forward.purpose.value.format(callee),
-        fix.message[0].lower() + fix.message[1:] if fix else _help_without_fix(facts, site.node) if is_shown else "",
+        fix.message[0].lower() + fix.message[1:] if fix else advice,
         _labels(forward),
         fix,
         hangs_on=forward.call.context if _hangs_on_callers(facts, forward.call) else None,
@@ -227,13 +296,17 @@ def _hangs_on_callers(facts: Facts, call: Call) -> bool:
     assert call.receiver is not None
     model, others = identity(call.receiver), facts.trace.inside(call.context.root, facts.loops.forwards)
     results = [each.result for each in others if each.receiver and identity(each.receiver) is model]
-    return is_argument(model) and facts.escapes.differentiated.isdisjoint(results)
+    return is_argument(model) and (
+        facts.escapes.differentiated.isdisjoint(results) or facts.optimizers.leaves_out(model)
+    )
 
 
-def _help_without_fix(facts: Facts, forward: n.Node) -> str:
-    if no_grad.may_also_train(facts, forward):
+def _help_without_fix(facts: Facts, forward: Forward) -> str:
+    if forward.is_reference:
+        return "run this call under `with torch.no_grad():`, or freeze the model with `.requires_grad_(False)`"
+    if no_grad.may_also_train(facts, forward.site.node):
         return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
-    if facts.grad_needs.lie_in(forward):
+    if facts.grad_needs.lie_in(forward.site.node):
         return (
             "compute its arguments first, as they may need a gradient, and run only this call under `torch.no_grad()`"
         )
@@ -248,6 +321,10 @@ def _labels(forward: Forward) -> list[Label]:
     if callers and forward.purpose is Purpose.EVALUATION:
         labels.append(Label(callers[0], "called from here with grad on"))
     return labels
+
+
+def _draws(value: Value) -> bool:
+    return hints.names_a_draw(n.last_name(value.node)) if isinstance(value.node, n.Call) else False
 
 
 def _is_made_up(value: Value) -> bool:
@@ -284,17 +361,17 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
     return not facts.files_that_ran.issuperset(paths)
 
 
-@exempt.when("grad-off", "grad is turned off here, by a caller, globally or by the framework")
+@of_any_forward.when("grad-off", "grad is turned off here, by a caller, globally or by the framework")
 def grad_off(facts: Facts, forward: Forward) -> bool:
     return forward.call.context.grad is Grad.OFF
 
 
-@exempt.when("grad-mode-unknown", "a flag, a caller or a base class out of view may turn grad off")
+@of_any_forward.when("grad-mode-unknown", "a flag, a caller or a base class out of view may turn grad off")
 def grad_mode_unknown(facts: Facts, forward: Forward) -> bool:
     return not is_grad_surely_on(forward.call)
 
 
-@exempt.when(
+@of_any_forward.when(
     "records-no-graph",
     "the weights are frozen or absent, or the output goes through `.numpy()`, which raises on a graph",
 )
@@ -302,7 +379,7 @@ def records_no_graph(facts: Facts, forward: Forward) -> bool:
     return not forward.outputs
 
 
-@exempt.when("lookup", "the model is an embedding, which saves only its indices")
+@of_any_forward.when("lookup", "the model is an embedding, which saves only its indices")
 def lookup(facts: Facts, forward: Forward) -> bool:
     def is_lookup(output: Value) -> bool:
         callee = output.call.receiver if output.call else None
@@ -313,13 +390,18 @@ def lookup(facts: Facts, forward: Forward) -> bool:
     return all(map(is_lookup, forward.outputs))
 
 
+@of_any_forward.when("cpu-only", "the program builds the model itself, and never names a GPU")
+def cpu_only(facts: Facts, forward: Forward) -> bool:
+    return facts.stays_on_the_host([forward.call])
+
+
 @exempt.when("differentiated", "the output is differentiated, or goes to code that may do so")
 def differentiated(facts: Facts, forward: Forward) -> bool:
     is_trained = forward.call.result in facts.escapes.differentiated
     return is_trained or any(map(facts.escapes.may_be_differentiated, forward.outputs))
 
 
-@exempt.when("grad-asked-for", "the call stands under `enable_grad`, or its input requires a gradient")
+@of_any_forward.when("grad-asked-for", "the call stands under `enable_grad`, or its input requires a gradient")
 def grad_asked_for(facts: Facts, forward: Forward) -> bool:
     for site in forward.call.site.call_path():
         for statement in site.module.tree.statements_around(site.node.start):
@@ -330,7 +412,7 @@ def grad_asked_for(facts: Facts, forward: Forward) -> bool:
     return not facts.autograd.requested.isdisjoint(nearby(forward.call.values, open_inputs))
 
 
-@exempt.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")
+@of_any_forward.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")
 def differentiates_itself(facts: Facts, forward: Forward) -> bool:
     methods = possible_forwards(forward.call)
     called = {n.last_name(each) for method in methods for each in method.scope.calls}
@@ -338,7 +420,7 @@ def differentiates_itself(facts: Facts, forward: Forward) -> bool:
     return not called.isdisjoint(torch_names.DERIVATIVES | (set() if is_guarded else torch_names.RAISE_WITHOUT_GRAPH))
 
 
-@exempt.when("switched-by-a-flag", "the other arm of an `if` makes the same call without grad")
+@of_any_forward.when("switched-by-a-flag", "the other arm of an `if` makes the same call without grad")
 def switched_by_a_flag(facts: Facts, forward: Forward) -> bool:
     def has_twin(made: Call | None) -> bool:
         twins = facts.loops.without_grad.get((made.context.frame, callee_text(made)), ()) if made else ()
@@ -443,3 +525,11 @@ def just_trained(facts: Facts, forward: Forward) -> bool:
 @exempt.when("unused-head", "a helper computes it beside other outputs, which are trained")
 def unused_head(facts: Facts, forward: Forward) -> bool:
     return forward.site in facts.grad_needs.sites_that_train
+
+
+@exempt.when("acts", "a few narrow layers pick the actions of a rollout, which costs next to nothing")
+def acts(facts: Facts, forward: Forward) -> bool:
+    is_in_rollout = (
+        bool(forward.idle_loops) and not forward.is_over_data and len(forward.idle_loops) < len(forward.loops)
+    )
+    return is_in_rollout and forward.purpose is not Purpose.EVALUATION and is_tiny(forward.call.receiver)

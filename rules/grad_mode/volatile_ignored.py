@@ -54,6 +54,7 @@ from memlint.rulekit.terms import (
     Op,
     Value,
     hints,
+    identities,
     is_frozen,
     literal,
     nearby,
@@ -107,7 +108,10 @@ def check(facts: Facts) -> Verdicts:
         )
     for write in facts.attribute_writes:
         is_flag = isinstance(write.node, n.Attribute) and write.node.name == "volatile" and literal(write.value) is True
-        is_tensor = write.holder.kind in (Kind.TENSOR, Kind.UNKNOWN) and "torch" in module.imported_packages
+        is_weight = any(each.op is Op.WEIGHTS for each in identities(write.holder))
+        is_tensor = (
+            not is_weight and write.holder.kind in (Kind.TENSOR, Kind.UNKNOWN) and "torch" in module.imported_packages
+        )
         if is_flag and is_tensor and write.context.grad is Grad.ON and write.site.module is module:
             yield Diagnostic(write.site, Severity.ERROR, _MESSAGE, _HELP, covers=_region(facts, write.node))
 
@@ -135,6 +139,11 @@ def _has_weights(facts: Facts, call: Call) -> bool:
     assert call.receiver is not None
     role, outermost = facts.roles.of(call), call.context.forward or call
     is_unresolved_function = role is Kind.UNKNOWN and call.receiver.op is Op.UNKNOWN and call.context.frame.caller
+    inner = (
+        each for each in facts.trace.inside(call.context.root, facts.trace.applications) if each.context.forward is call
+    )
+    if call.followed and (layers := list(inner)) and all(facts.roles.of(each) is Kind.LAYER for each in layers):
+        return facts.autograd.has_graph(call.result) if call.result else False
     return not (role is Kind.LAYER or is_unresolved_function or is_frozen(outermost.receiver or call.receiver))
 
 

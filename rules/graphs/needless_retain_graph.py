@@ -151,8 +151,11 @@ def chosen_by_a_test(facts: Facts, call: Retaining) -> bool:
     others = [
         each.context for each in facts.trace.inside(context.root, facts.trace.backwards) if not each.retains_graph
     ]
-    return context.branch is not None and any(
-        each.branch and each.branch.node is context.branch.node and each.excludes(context) for each in others
+    is_whole_loop = call.loop is not None and context.is_always_run_by(call.loop)
+    return (
+        context.branch is not None
+        and not is_whole_loop
+        and any(each.branch and each.branch.node is context.branch.node and each.excludes(context) for each in others)
     )
 
 
@@ -162,4 +165,12 @@ def chosen_by_a_test(facts: Facts, call: Retaining) -> bool:
 def parts_of_one_step(facts: Facts, call: Retaining) -> bool:
     if (loop := call.loop) is None or loop.repetition is not Repetition.WRITTEN:
         return False
+    if _is_over_detached_pieces(facts, loop):
+        return False
     return not (facts.trace.named_inside(loop, "step") or is_over_loader(loop) or facts.loops.feeds_model(loop))
+
+
+def _is_over_detached_pieces(facts: Facts, loop: Loop) -> bool:
+    """A generator hands out the pieces, and then itself passes their gradients on to the graph that they came from."""
+    frames = (each.context.frame for each in facts.trace.backwards if each.call is not None and each.call.name)
+    return loop.iterable is not None and any(each.yielded is loop.iterable for each in frames)

@@ -149,6 +149,8 @@ def not_resuming(facts: Facts, load: Call) -> bool:
     ]
     if any(each is not None and plain(each).kind is Kind.OPTIMIZER for each in restored):
         return False
+    if restored and not _is_unmapped(load):
+        return False
     keys = [each.index_ for each in load.result.cells or () if isinstance(each, Item)]
     has_progress = any(hints.suggests(each, hints.TRAINING_STATE) for each in keys)
     return not (restored and has_progress and _speaks_of_training(load.site.module))
@@ -169,3 +171,8 @@ def gone_before_training(facts: Facts, load: Call) -> bool:
         if any(load.result in options(each.value) for each in frame.cells.values())
     )
     return not _is_unmapped(load) and not any(each.context.is_under(frame) for frame in holders for each in backwards)
+
+
+@exempt.when("cpu-only", "the program builds its model itself, and never names a GPU")
+def cpu_only(facts: Facts, load: Call) -> bool:
+    return facts.stays_on_the_host(facts.trace.inside(load.context.root, facts.loops.forwards))

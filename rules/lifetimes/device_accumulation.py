@@ -73,6 +73,7 @@ from memlint.rulekit.terms import (
     Retention,
     Value,
     all_inputs,
+    has_few_passes,
     has_stride,
     hints,
     is_called_each_step,
@@ -141,7 +142,7 @@ def _kept_outputs(facts: Facts) -> Iterator[Outputs]:
             forward = (
                 None
                 if tensor.op is Op.SNAPSHOT or facts.autograd.has_graph(tensor)
-                else _forward_behind(facts, tensor, kept.loop)
+                else _forward_behind(facts, tensor, kept.loop) or _forward_behind_an_array(facts, tensor, kept.loop)
             )
             if forward is not None and facts.devices.of(tensor) is Device.ACCELERATOR:
                 yield Outputs(kept, tensor, forward)
@@ -154,6 +155,19 @@ def _forward_behind(facts: Facts, tensor: Value, loop: Loop) -> Call | None:
         if call is not None and call.receiver and facts.roles.of(call) is Kind.MODULE and loop.encloses(call.context):
             return call
     return None
+
+
+def _forward_behind_an_array(facts: Facts, tensor: Value, loop: Loop) -> Call | None:
+    """Its output was worked on in NumPy, and has come back."""
+
+    def behind(value: Value) -> Sequence[Value]:
+        is_unknown_call = value.link in (Link.APPLIED, Link.OPAQUE) and value.call is not None
+        return () if not loop.encloses(value.context) else value.inputs[:1] if is_unknown_call else _same_size(value)
+
+    arrays = [each for each in nearby([tensor], behind) if each.op == "from_numpy"]
+    history = upstream(arrays, lambda each: all_inputs(each) if loop.encloses(each.context) else ())
+    exported = (each.inputs[0] for each in history if each.op == "numpy" and each.inputs)
+    return next(filter(None, (_forward_behind(facts, each, loop) for each in exported)), None)
 
 
 def _same_size(value: Value) -> Sequence[Value]:
@@ -173,7 +187,8 @@ def _same_size(value: Value) -> Sequence[Value]:
 
 @exempt.when("scalar", "what is kept is a loss or another single number")
 def scalar(facts: Facts, outputs: Outputs) -> bool:
-    return facts.sizes.is_loss_like(outputs.tensor)
+    is_array = _forward_behind_an_array(facts, outputs.tensor, outputs.kept.loop) is not None
+    return facts.sizes.is_scalar(outputs.tensor) if is_array else facts.sizes.is_loss_like(outputs.tensor)
 
 
 @exempt.when("differentiated", "the outputs go on to a loss")
@@ -184,6 +199,11 @@ def differentiated(facts: Facts, outputs: Outputs) -> bool:
 @exempt.when("emptied", "some passes of the loop empty the collection")
 def emptied(facts: Facts, outputs: Outputs) -> bool:
     return outputs.kept.is_reset
+
+
+@exempt.when("few-passes", "the loop ends after a few passes")
+def few_passes(facts: Facts, outputs: Outputs) -> bool:
+    return has_few_passes(outputs.kept.loop)
 
 
 @exempt.when("not-over-a-data-set", "the loop decodes one sequence, splits up one batch, or draws no data")

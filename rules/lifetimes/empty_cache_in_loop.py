@@ -37,7 +37,7 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Call, Repetition, is_called_each_step, repeating
+from memlint.rulekit.terms import Call, Loop, Repetition, birth, is_called_each_step, repeating
 
 exempt = Exemptions[Call]()
 
@@ -47,13 +47,19 @@ def check(facts: Facts) -> Verdicts:
     for call in facts.calls("torch.cuda.empty_cache"):
         if (loop := next(repeating(call.context), None)) is None:
             continue
-        if is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.loops.is_batch_loop(loop)):
+        if is_called_each_step(loop) or _is_over_steps(facts, loop):
             yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.NOTE,
                 "`empty_cache()` on every step frees no live tensor, and slows the next step down",
                 "remove it; if memory grows from step to step, a tensor is being kept",
             )
+
+
+def _is_over_steps(facts: Facts, loop: Loop) -> bool:
+    is_given_data = any(loop.encloses(birth(each)) for call in facts.loops.forwards_in(loop) for each in call.values)
+    is_step = loop.repetition is Repetition.WRITTEN and facts.loops.is_batch_loop(loop)
+    return is_step and (facts.loops.trains(loop) or is_given_data)
 
 
 @exempt.when("conditional", "the call stands under a condition, or in an error handler")

@@ -3,7 +3,7 @@
 ## Why it matters
 
 Every model that is kept holds its weights and its last gradients on the card. The first fold fits, and a later one
-does not.
+does not. An `Accelerator` keeps all that it has prepared, until `free_memory()`.
 
 ## Example
 
@@ -53,6 +53,7 @@ from memlint.rulekit.terms import (
     Accumulation,
     Device,
     Kind,
+    Loop,
     Op,
     Repetition,
     Retention,
@@ -62,6 +63,7 @@ from memlint.rulekit.terms import (
     identity,
     retention,
     upstream,
+    written_loops,
 )
 from memlint.rulekit.terms import nodes as n
 
@@ -75,12 +77,10 @@ class KeptModel(NamedTuple):
 
 @rule("MEM406", "model-rebuilt-in-loop", "warning", exempt)
 def check(facts: Facts) -> Verdicts:
+    yield from _prepared_again(facts)
     for kept in retention.through_containers(facts.trace, lambda value: bool(_models_in(value))):
         loop = kept.loop
-        is_over_runs = (
-            loop.repetition is Repetition.WRITTEN and facts.loops.trains(loop) and not facts.loops.is_batch_loop(loop)
-        )
-        for model in _models_in(kept.term) if is_over_runs and kept.how is Accumulation.STORED else ():
+        for model in _models_in(kept.term) if _is_over_runs(facts, loop) and kept.how is Accumulation.STORED else ():
             if loop.encloses(birth(model)) and model.op is not Op.DEEPCOPY and facts.devices.holds_module(model):
                 yield exempt(facts, KeptModel(kept, model), kept.site) or Diagnostic(
                     kept.site,
@@ -88,6 +88,28 @@ def check(facts: Facts) -> Verdicts:
                     f"`{kept.holder_text}` keeps the model of every pass on the GPU",
                     "save it to disk or move it with `.cpu()`, and keep only its score",
                     [Label(model.site, "a new model is built here")],
+                )
+
+
+def _is_over_runs(facts: Facts, loop: Loop) -> bool:
+    return loop.repetition is Repetition.WRITTEN and facts.loops.trains(loop) and not facts.loops.is_batch_loop(loop)
+
+
+def _prepared_again(facts: Facts) -> Verdicts:
+    """An accelerator keeps each model and optimizer that it prepares, until `free_memory`."""
+    for call in facts.method_calls("prepare", "prepare_model"):
+        accelerator = identity(call.receiver) if call.receiver else None
+        if accelerator is None or accelerator.made_by != "accelerate.Accelerator":
+            continue
+        for loop in (each for each in written_loops(call.context) if not each.encloses(birth(accelerator))):
+            models = [each for value in call.values for each in _models_in(value) if loop.encloses(birth(each))]
+            if models and not facts.trace.named_inside(loop, "free_memory", "clear"):
+                yield Diagnostic(
+                    call.site,
+                    Severity.WARNING,
+                    "the accelerator keeps the model and the optimizer of every pass on the GPU",
+                    "call its `free_memory()` at the end of each pass",
+                    [Label(models[0].site, "a new model is built here")],
                 )
 
 

@@ -71,7 +71,8 @@ def check(facts: Facts) -> Verdicts:
         built = upstream(
             [model], lambda each: each.inputs[:1] if each.made_by.startswith("peft.") else identities(each)
         )
-        if (source := next((each for each in built if Tag.LANGUAGE_MODEL in each.model.tags), None)) is not None:
+        source = next((each for each in built if Tag.LANGUAGE_MODEL in each.model.tags), None)
+        if (source := source or (model if Tag.LANGUAGE_MODEL in call.model.tags else None)) is not None:
             is_offloaded = facts.syntax.says("eval_accumulation_steps")
             yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,

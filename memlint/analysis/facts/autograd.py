@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from memlint.analysis import hints
@@ -204,7 +204,7 @@ class Autograd:
     def _is_attached_part(self, part: Value, whole: Value) -> bool:
         """A model may return anything beside its outputs, so a part needs some evidence of its own."""
         key = key_name(part)
-        if part in self._proven or part in self.used_as_scores:
+        if part in self._proven or part in self.used_as_scores or _output_slot(part) in self._proven_slots:
             return True
         if isinstance(part.key, Item) and not isinstance(key, str) and not any(map(_has_unknown_parts, options(whole))):
             return True
@@ -215,6 +215,10 @@ class Autograd:
         if part.key == ANY_ITEM:
             return False
         return (key == 0 and self._has_no_other_objective(whole)) or _is_recurrent(whole)
+
+    @cached_property
+    def _proven_slots(self) -> set[tuple[Value, Hashable] | None]:
+        return set(map(_output_slot, self._proven)) - {None}
 
     def _has_no_other_objective(self, whole: Value) -> bool:
         """Beside the loss that is backpropagated, a model tends to return numbers for the log."""
@@ -233,6 +237,12 @@ def forward_site(value: Value) -> Site:
     """Where to point for a graph: at the outermost forward call, not into the model."""
     forward = value.context.forward
     return forward.site if forward is not None and forward.receiver is not None else value.site
+
+
+def _output_slot(part: Value) -> tuple[Value, Hashable] | None:
+    """The model, and the place in its result."""
+    call = part.inputs[0].call if part.op is Op.PART and part.inputs and part.inputs[0].link is Link.APPLIED else None
+    return (identity(call.receiver), part.key) if call is not None and call.receiver is not None else None
 
 
 def _is_fresh(value: Value, loop: Loop) -> bool:

@@ -11,6 +11,7 @@ from memlint.analysis.facts.autograd import Autograd
 from memlint.analysis.facts.devices import Devices
 from memlint.analysis.facts.escapes import Escapes
 from memlint.analysis.facts.loops import Loops
+from memlint.analysis.facts.optimizers import Optimizers
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.facts.sizes import Sizes
 from memlint.analysis.project import Project
@@ -30,6 +31,7 @@ class Dataflow:
         self.loops = Loops(trace, roles)
         self.sizes = Sizes(trace, roles)
         self.devices = Devices(trace)
+        self.optimizers = Optimizers(trace, roles)
         self.syntax = Syntax(project.home, project.library, trace)
         self._tagged: dict[Tag, list[Call]] = {}
 

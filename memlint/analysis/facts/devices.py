@@ -11,7 +11,9 @@ from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
     Choice,
+    Closure,
     Constant,
+    Container,
     Link,
     Reference,
     Value,
@@ -22,7 +24,7 @@ from memlint.analysis.values import (
     owners,
     plain,
 )
-from memlint.models.schema import Kind
+from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
 
 
@@ -45,7 +47,8 @@ class Devices:
         return any(each.op == "cpu" for each in nearby([value], self._undecided_inputs))
 
     def holds_module(self, module: Value) -> bool:
-        return any(owner in self._moved_modules for each in identities(module) for owner in owners(each))
+        wholes = (owner for each in identities(module) for owner in owners(each))
+        return any(each in self._moved_modules or _is_built_on_accelerator(each) for each in wholes)
 
     @cached_property
     def moves(self) -> list[Value]:
@@ -91,6 +94,15 @@ class Devices:
         return {each for receiver in moved for each in identities(receiver)}
 
 
+def _is_built_on_accelerator(module: Value) -> bool:
+    keywords = module.call.keywords if module.call is not None and module.op is Op.LIBRARY else {}
+    place = keywords.get("device_map") or keywords.get("device")
+    if place is None:
+        return Tag.PICKS_GPU in module.model.tags
+    is_negative = isinstance(place.node, n.Literal) and place.node.value == -1
+    return device_named(place) is Device.ACCELERATOR and not is_negative
+
+
 def destination(call: Call) -> Device | None:
     """The device that a call moves a tensor to, or makes one on."""
     if call.method == "cuda" or (call.name.startswith("torch.cuda.") and call.name.endswith("Tensor")):
@@ -99,6 +111,9 @@ def destination(call: Call) -> Device | None:
         return Device.HOST
     if call.method == "to":
         return device_named(call.argument(0, "device"))
+    if call.name == "torch.load":
+        location = call.argument(1, "map_location")
+        return None if isinstance(location, Closure | Container) else device_named(location)
     return device_named(call.keywords.get("device")) if call.name.startswith("torch.") else None
 
 

@@ -9,7 +9,9 @@ from memlint.analysis.context import Frame, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.loops import varies_with, written_loops
+from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
+from memlint.analysis.syntax import words_in
 from memlint.analysis.values import (
     Carried,
     Choice,
@@ -25,6 +27,7 @@ from memlint.analysis.values import (
     literal,
     nearby,
     options,
+    owners,
     plain,
     upstream,
 )
@@ -93,9 +96,13 @@ def loaded_whole(value: Value) -> Value | None:
         ):
             return each
         is_collected = any(not loop.encloses(value.context) for loop in written_loops(each.context))
-        if Tag.READS_SAMPLE in each.model.tags and is_collected:
+        if is_collected and (Tag.READS_SAMPLE in each.model.tags or _is_sample_of_a_data_set(each)):
             return each
     return None
+
+
+def _is_sample_of_a_data_set(value: Value) -> bool:
+    return value.op in (Op.INDEX, Op.ELEMENT) and any(each.kind is Kind.DATASET for each in list(owners(value))[:3])
 
 
 def _is_mapped(read: Value) -> bool:
@@ -125,13 +132,16 @@ def _is_integer_tensor(value: Value) -> bool:
     return any(name.rpartition(".")[2] in operations.INTEGER_TYPES for name in names)
 
 
-def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site]]:
+def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site | Place]]:
     """Each value that batches are drawn from, with the place where that happens."""
     for call in flow.calls(torch_names.TENSOR_DATASET):
         yield from ((each, call.site) for each in call.arguments)
     for call in flow.calls(torch_names.DATA_LOADER):
         if (dataset := call.argument(0, "dataset")) is not None and plain(dataset).kind is not Kind.DATASET:
             yield dataset, call.site
+    for call in flow.trace.constructions:
+        if isinstance(call.result, Instance) and call.result.kind is Kind.DATASET and call.context.root.counts:
+            yield from _indexed_by_sample(call.result)
     fed = set(upstream([value for call in flow.loops.forwards for value in call.values], _feeding))
     for piece in flow.trace.indexed:
         if piece.owner is None or piece.index is None or not piece.context.root.counts:
@@ -141,6 +151,25 @@ def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site]]:
                 yield piece.owner, piece.site
         elif _is_batch_of(flow, piece, piece in fed):
             yield piece.owner, piece.site
+    for loop in flow.trace.loops:
+        iterable = loop.iterable.inputs[0] if loop.iterable and loop.iterable.op is Op.ENUMERATE else loop.iterable
+        if iterable is not None and flow.loops.trains(loop) and flow.loops.feeds_model(loop):
+            wholes = nearby([iterable], lambda each: each.inputs if each.op in (Op.ZIP, "split", "chunk") else ())
+            cut = (each for each in wholes if each.op not in (Op.ZIP, "split", "chunk"))
+            site = Site(loop.node, loop.context)
+            yield from ((each, site) for each in cut if loop.context.root.counts and loaded_whole(each) is not None)
+
+
+def _indexed_by_sample(dataset: Instance) -> Iterator[tuple[Value, Place]]:
+    """The attributes from which its `__getitem__` takes rows."""
+    owner, method = dataset.of.find("__getitem__") or (None, None)
+    if owner is None or not isinstance(method, n.Function) or len(method.parameters) < 2:
+        return
+    for node in n.descendants(method):
+        if isinstance(node, n.Subscript) and method.parameters[1].name in words_in(node.index):
+            cell = (dataset.cells or {}).get((n.dotted_name(node.base) or "").removeprefix("self."))
+            if cell is not None and isinstance(node.base, n.Attribute) and loaded_whole(cell.value) is not None:
+                yield cell.value, Place(node, owner.frame.module)
 
 
 def _feeding(value: Value) -> Sequence[Value]:
@@ -153,7 +182,8 @@ def _is_batch_of(flow: Dataflow, piece: Value, is_fed: bool) -> bool:
     if loop is None or piece.context.forward is not None or loop.encloses(plain(piece.owner).context):
         return False
     if loaded_whole(piece.owner) is not None:
-        is_drawn = varies_with(piece.index, loop) or "rand" in piece.index.made_by
+        drawn_from = nearby([piece.index], lambda each: each.inputs if loop.encloses(each.context) else ())
+        is_drawn = varies_with(piece.index, loop) or any("rand" in each.made_by for each in drawn_from)
         return is_drawn and (is_fed or piece in flow.escapes.differentiated)
     return is_fed and piece.index.op is Op.SLICE and varies_with(piece.index, loop) and is_handed_in(piece.owner)
 
@@ -179,12 +209,10 @@ def is_in_dataset_constructor(site: Site) -> bool:
 def is_whole_as_one_batch(loader: Call) -> bool:
     """`DataLoader(d, batch_size=len(d))`."""
     dataset, size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
-    if (
-        dataset is None
-        or size is None
-        or size.op is not Op.LEN
-        or not size.inputs
-        or not isinstance(loader.node, n.Call)
-    ):
+    if dataset is None or size is None or size.op is not Op.LEN or not size.inputs:
         return False
-    return options(size.inputs[0]) == options(dataset)
+    is_of_tensors = plain(dataset).made_by == torch_names.TENSOR_DATASET
+    return any(
+        options(size.inputs[0]) == options(each)
+        for each in (dataset, *(plain(dataset).inputs if is_of_tensors else ()))
+    )

@@ -6,9 +6,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from memlint.analysis import hints
-from memlint.analysis.context import Site
+from memlint.analysis.context import Frame, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.syntax import nodes_in
@@ -16,6 +17,7 @@ from memlint.analysis.values import Link, identity, upstream
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
+_MOST_NAMESAKES = 10
 _TRAINING_METHOD = re.compile(r"_?(fit\w*|\w+_fit|train_\w+|retrain|learn|fine_?tune\w*)")
 
 
@@ -29,6 +31,17 @@ class GradNeeds:
             is_traced = bisect_left(self._offsets, region.start) < bisect_left(self._offsets, region.end)
             self._known[region] = is_traced or self._is_written_in(region)
         return self._known[region]
+
+    def may_lie_out_of_view(self, frame: Frame) -> bool:
+        """The call runs a method that was not resolved, and one of the project's of that name differentiates."""
+        calls = self._flow.trace.inside(frame.start.root, self._flow.trace.applications) if frame.start else ()
+        return any(each.context.frame is frame and self._may_be_one_that_trains(each) for each in calls)
+
+    def _may_be_one_that_trains(self, call: Call) -> bool:
+        if not call.method or call.followed or not call.values or call.method in ("forward", "__call__"):
+            return False
+        found = islice(self._flow.index.definitions(call.method), _MOST_NAMESAKES)
+        return any(each.owner and "backward" in each.calls for _, each in found)
 
     def has_unreached_backward(self, scope: n.Scope) -> bool:
         """True if a branch that no caller in view takes may differentiate what the function computes."""
@@ -72,6 +85,8 @@ class GradNeeds:
             return True
         if call.result is None or call.result.link not in (Link.APPLIED, Link.OPAQUE) or call.context.forward:
             return False
+        if self._may_be_one_that_trains(call):
+            return True
         is_known = call.receiver is not None and self._flow.roles.of(call) is not Kind.UNKNOWN
         if is_known or call.name.startswith(("torch.", "numpy.")):
             return False

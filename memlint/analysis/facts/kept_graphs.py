@@ -9,14 +9,14 @@ from functools import cached_property
 
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Repetition, Site
-from memlint.analysis.events import Call
+from memlint.analysis.events import Call, Insertion
 from memlint.analysis.facts import retention
 from memlint.analysis.facts.autograd import forward_site
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.liveness import Cost, cost_of
 from memlint.analysis.facts.loops import is_called_each_step
 from memlint.analysis.facts.retention import Accumulation, Retention
-from memlint.analysis.values import Instance, Value, options
+from memlint.analysis.values import Instance, Value, nearby, options
 from memlint.models.schema import Kind
 
 
@@ -51,15 +51,25 @@ class KeptGraph:
     @cached_property
     def site(self) -> Site:
         """Where the tensor is handed over: the retention's own site, or the call of a helper that leads there."""
-        site, loop = self.retention.site, self.retention.loop
+        site, loop, levels = self.retention.site, self.retention.loop, 0
         for outer in list(site.call_path())[1:]:
             is_called_back = loop.repetition in (Repetition.CALLBACK, Repetition.HOOK) or outer.node is loop.node
             is_own_state = self.setting is Setting.MODULE_STATE and site.context.frame.name == "forward"
             is_entry = is_called_back or is_own_state or site.context.forward is not outer.context.forward
             if is_entry or self.origin.context.is_under(site.context.frame) or not loop.encloses(outer.context):
                 break
-            site = outer
-        return site
+            site, levels = outer, levels + 1
+        return self.retention.site if levels > 1 and not self._is_given_a_tensor(site) else site
+
+    def _is_given_a_tensor(self, call: Site) -> bool:
+        """Rather than records that were built elsewhere, and that cannot be detached there."""
+        frames = (each for each in self.retention.site.context.frames() if each.call and each.call.node is call.node)
+        given = [
+            value for each in frames if each.call for value in each.call.values if self.flow.autograd.has_graph(value)
+        ]
+        return not given or any(
+            each.kind is not Kind.CONTAINER or each.context.frame is call.context.frame for each in given
+        )
 
     @property
     def origin_site(self) -> Site:
@@ -91,8 +101,17 @@ def find(flow: Dataflow) -> Iterator[KeptGraph]:
         *retention.through_containers(flow.trace, autograd.has_graph),
     ):
         is_cut = kept.term.kind is Kind.ARRAY or (kept.insert is not None and kept.insert.holder.is_detached_in_place)
+        is_in_place = kept.insert is not None and kept.insert.how is Insertion.IN_PLACE
+        if is_in_place and not _adds_a_graph(flow, kept):
+            continue
         if not is_cut and (origin := autograd.recorded_in(kept.term, kept.loop)) is not None:
             yield KeptGraph(flow, kept, origin, _setting(flow, kept, origin, sampled))
+
+
+def _adds_a_graph(flow: Dataflow, kept: Retention) -> bool:
+    """`totals[1] += count` does not, whatever another entry of `totals` has been given."""
+    found = nearby([kept.term], lambda each: () if each in kept.contents else flow.autograd.parents(each))
+    return any(each in flow.autograd.sources for each in found)
 
 
 def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]) -> Setting:

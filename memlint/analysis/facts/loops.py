@@ -14,6 +14,7 @@ from memlint.analysis.facts.roles import Roles
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
+    Comparison,
     Constant,
     Container,
     Value,
@@ -189,7 +190,9 @@ def written_loops(context: Context) -> Iterator[Loop]:
 
 
 def has_few_passes(loop: Loop) -> bool:
-    """`range(5)` at most, or as few literal items."""
+    """`range(5)` at most, as few literal items, or a `break` once the count is that high."""
+    if loop.exits_early and _breaks_after_a_few(loop):
+        return True
     iterable = loop.iterable
     while iterable is not None and iterable.op is Op.ENUMERATE:
         iterable = iterable.inputs[0]
@@ -198,6 +201,18 @@ def has_few_passes(loop: Loop) -> bool:
     is_counted = iterable is not None and iterable.op is Op.RANGE and len(iterable.inputs) == 1
     bound = literal(iterable.inputs[0]) if iterable is not None and is_counted else None
     return isinstance(bound, int) and bound <= _FEW_PASSES
+
+
+def _breaks_after_a_few(loop: Loop) -> bool:
+    for condition in loop.breaks_when:
+        test = condition.test
+        if isinstance(test, Comparison) and test.operator in (">", ">=", "==") and condition.holds:
+            count, bound = test.inputs[0], test.inputs[-1]
+            most = literal(bound.default or bound)
+            is_count = any(each.op is Op.COUNTER and each.context.loop is loop for each in (count, *count.inputs))
+            if is_count and isinstance(most, int) and 0 <= most <= _FEW_PASSES:
+                return True
+    return False
 
 
 def has_stride(loop: Loop) -> bool:
@@ -270,6 +285,8 @@ def _is_drawn_in(value: Value, loop: Loop) -> bool:
             return True
         if each.index is not None and each.index.op is Op.SLICE and varies_with(each.index, loop):
             return True
+        if each.context.loop is loop and _is_next_batch(each):
+            return True
     return False
 
 
@@ -300,3 +317,21 @@ def is_over_loader(loop: Loop) -> bool:
     return any(
         each.kind is Kind.LOADER or hints.suggests(given_name(each), hints.LOADER) for each in map(plain, sources)
     )
+
+
+def draws_batches(loop: Loop, forward: Call) -> bool:
+    """Each pass gives it another batch: of a loader, from a call that draws one, or cut from something larger."""
+    is_cut_up = loop.iterable is not None and any(
+        each.op in ("chunk", "split") or hints.suggests(given_name(each), hints.BATCHES)
+        for each in nearby([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
+    )
+    if is_over_loader(loop) or has_stride(loop) or is_cut_up:
+        return any(varies_with(each, loop) for each in forward.values)
+    return any(_is_next_batch(each) and each.context.loop is loop for each in _ancestry(forward.values, loop))
+
+
+def _is_next_batch(value: Value) -> bool:
+    """It comes from `next(batches)`, or from a function such as `get_batch`."""
+    called = [each.node for each in value.site.call_path() if isinstance(each.node, n.Call)][:3]
+    is_next = value.op is Op.ELEMENT and bool(called) and called[0] is value.node
+    return is_next or any(hints.names_a_draw(n.last_name(each)) for each in called)

@@ -80,10 +80,15 @@ def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:
     keeping = (each.context for each in flow.trace.inserts if isinstance(each.holder_node, n.Attribute))
     looping = (each.context for each in flow.loops.forwards if next(written_loops(each.context), None))
     frames = [each.frame for each in (*keeping, *looping) if each.frame.name == "forward"]
-    moves = (each for each in flow.trace.named("cuda", "to") if destination(each) is Device.ACCELERATOR)
+    moves = (each for each in flow.trace.named("cuda", "to", "tensor", "as_tensor") if _may_go_to_accelerator(each))
     frames += [each.context.frame for each in moves if is_in_dataset_constructor(each.site)]
     own = (each.function for each in frames if each.module is flow.module)
     return [each for each in dict.fromkeys(own) if each and each.owner and each.name.name in ("forward", "__init__")]
+
+
+def _may_go_to_accelerator(move: Call) -> bool:
+    device = move.argument(0 if move.method else None, "device")
+    return destination(move) is Device.ACCELERATOR or (device is not None and device.op is Op.PARAMETER)
 
 
 def definitions_that_workers_may_run(trace: Trace, module: Module) -> list[n.Class | n.Function]:

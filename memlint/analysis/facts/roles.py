@@ -157,15 +157,15 @@ def _role_of_module(module: Value, call: Call) -> Kind:
     name = module.of.definition.name.name if isinstance(module, Instance) else module.key
     if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
-    if has_nothing_to_train(module):
-        return Kind.LAYER
-    if isinstance(module, Instance) and not call.followed:
-        vocabulary = module.of.vocabulary
-        if not vocabulary.isdisjoint(torch_names.GRAD_SWITCH_WORDS) and _forward_switches_grad(module):
-            return Kind.OBJECT
-        if not vocabulary.isdisjoint({"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS}):
-            return Kind.LAYER
-    return Kind.MODULE
+    words = module.of.vocabulary if isinstance(module, Instance) and not call.followed else frozenset()
+    if (
+        isinstance(module, Instance)
+        and not words.isdisjoint(torch_names.GRAD_SWITCH_WORDS)
+        and _forward_switches_grad(module)
+    ):
+        return Kind.OBJECT
+    may_be_frozen = not words.isdisjoint({"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS})
+    return Kind.LAYER if may_be_frozen or has_nothing_to_train(module) else Kind.MODULE
 
 
 def _forward_switches_grad(module: Instance) -> bool:

@@ -1,12 +1,15 @@
-"""Modules of the project that have no weights to train, and so start no graph."""
+"""Modules of the project that have no weights to train, and so start no graph, or next to none."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from memlint.analysis import hints
-from memlint.analysis.values import Choice, Container, Instance, Value, identity, nearby
+from memlint.analysis.module import Module
+from memlint.analysis.values import Choice, Container, Instance, Value, identities, identity, literal, nearby
 from memlint.models import torch_names, words
+from memlint.models.library import Library
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -14,6 +17,9 @@ _BUILD_NO_LAYER = words(
     """super int float len list tuple range isinstance _single _pair _triple _quadruple self.register_buffer
     torch.tensor torch.Tensor torch.FloatTensor torch.zeros torch.ones torch.arange torch.linspace"""
 ) | {""}
+_WIDEST_TINY_LAYER, _WIDEST_PERCEPTRON = 256, 1024
+_DEEPEST_NESTING = 2
+_MAY_HAVE_WEIGHTS = (Kind.MODULE, Kind.CONTAINER)
 
 
 def has_nothing_to_train(module: Value) -> bool:
@@ -21,19 +27,39 @@ def has_nothing_to_train(module: Value) -> bool:
 
 
 def _is_weightless(module: Value) -> bool:
-    """Its constructor builds only constants, and its methods call no layer, as with a metric."""
+    """Its constructor builds only constants and layers without weights, and its methods call no other, as a metric."""
     if not isinstance(module, Instance) or module.of.outside_bases != ["torch.nn.Module"]:
         return False
-    for _, method in module.of.methods():
-        callees = [n.dotted_name(each.callee) or "" for scope in method.scope.walk() for each in scope.calls]
-        if method.name.name == "__init__" and set(callees) - _BUILD_NO_LAYER:
-            return False
-        own = {f"self.{name}" for name in module.of.members} | _BUILD_NO_LAYER
+    methods = [(owner.frame.module, method) for owner, method in module.of.methods()]
+    return _have_no_weights(methods, module.of.library, depth=0)
+
+
+def _have_no_weights(methods: list[tuple[Module, n.Function]], library: Library, depth: int) -> bool:
+    own = {f"self.{method.name.name}" for _, method in methods} | _BUILD_NO_LAYER
+    for home, method in sorted(methods, key=lambda each: each[1].name.name != "__init__"):
+        calls = [each for scope in method.scope.walk() for each in scope.calls]
+        callees = [n.dotted_name(each.callee) or "" for each in calls]
+        if method.name.name == "__init__":
+            if not all(each in _BUILD_NO_LAYER or _builds_no_weights(each, home, library, depth) for each in callees):
+                return False
+            built = (each for each in method.body if isinstance(each, n.Assign) and isinstance(each.value, n.Call))
+            own |= {n.dotted_name(each.targets[0]) or "" for each in built}
         if any((each.startswith("self.") and each not in own) or each in method.scope.bound for each in callees):
             return False
-        if any(isinstance(each.callee, n.Subscript) for each in method.scope.calls):
+        if any(isinstance(each.callee, n.Subscript) for each in calls):
             return False
-    return module.of.find("__init__") is not None
+    return any(method.name.name in ("__init__", "forward") for _, method in methods)
+
+
+def _builds_no_weights(callee: str, home: Module, library: Library, depth: int) -> bool:
+    first, dot, rest = callee.partition(".")
+    if first in home.tree.scope.imports:
+        return library.call(library.canonical(home.tree.scope.imports[first] + dot + rest)).returns is Kind.LAYER
+    definition = home.top_level_bindings.get(callee)
+    if not isinstance(definition, n.Class) or list(map(n.last_name, definition.bases)) != ["Module"]:
+        return False
+    methods = [(home, each) for each in definition.body if isinstance(each, n.Function)]
+    return depth < _DEEPEST_NESTING and _have_no_weights(methods, library, depth + 1)
 
 
 def _has_only_fixed_weights(module: Value) -> bool:
@@ -70,3 +96,63 @@ def only_augments(module: Value) -> bool:
     if not isinstance(module, Instance) or not hints.suggests(module.of.definition.name.name, hints.AUGMENTING):
         return False
     return not any(map(hints.HAS_WEIGHTS.search, module.of.vocabulary))
+
+
+def has_weights(module: Value) -> bool:
+    """False for a container in which nothing is known to have any, as one of transforms."""
+    if module.made_by not in torch_names.MODULE_CONTAINERS:
+        return True
+    layers = [identity(each) for each in nearby([module], _layers_inside) if not _layers_inside(each)]
+    return any(
+        any(map(hints.HAS_WEIGHTS.search, each.of.vocabulary)) if isinstance(each, Instance) else _may_be_layer(each)
+        for each in layers
+    )
+
+
+def _may_be_layer(value: Value) -> bool:
+    return value.kind is Kind.MODULE or value.op in (Op.ELEMENT, Op.INDEX, Op.PART)
+
+
+def is_tiny(module: Value | None) -> bool:
+    """A few linear layers that are known to be narrow: their activations cost next to nothing."""
+    widths = _widths_of_layers(module)
+    return bool(widths) and all(each and max(each) <= _WIDEST_TINY_LAYER for each in widths)
+
+
+def is_perceptron(module: Value | None) -> bool:
+    """Only linear layers, none of which is known to be wide."""
+    widths = _widths_of_layers(module)
+    return bool(widths) and all(width <= _WIDEST_PERCEPTRON for each in widths for width in each)
+
+
+def _widths_of_layers(module: Value | None) -> list[list[int]]:
+    """The known ones of each layer. Empty unless all are linear."""
+    parts, unknown = list[Value](), list[list[int]]()
+    for each in identities(module) if module is not None else ():
+        if not isinstance(each, Instance):
+            parts.append(each)
+        elif each.of.outside_bases == ["torch.nn.Module"] and each.construction is None:
+            called = {n.last_name(call) for _, method in each.of.methods() for call in method.scope.calls}
+            cells = (cell for cell in (each.cells or {}).values() if cell.writes)
+            parts += [cell.value for cell in cells if cell.key in called or cell.value.kind in _MAY_HAVE_WEIGHTS]
+        elif _names_only_linear_layers(each):
+            unknown.append([])
+        else:
+            return []
+    inside = (identity(each) for each in nearby(parts, _layers_inside) if not _layers_inside(each))
+    layers = [each for each in inside if each.kind not in (Kind.LAYER, Kind.PLAIN, Kind.LOSS, Kind.CALLABLE)]
+    if any(each.made_by != "torch.nn.Linear" for each in layers):
+        return []
+    return unknown + [[width for width in map(literal, each.inputs[:2]) if isinstance(width, int)] for each in layers]
+
+
+def _names_only_linear_layers(module: Instance) -> bool:
+    built = {each for each in module.of.vocabulary if each[0].isupper() and each != module.of.definition.name.name}
+    kinds = {
+        each: module.of.library.call(f"torch.nn.{each}").returns for each in built - {"F", "Sequential", "ModuleList"}
+    }
+    return [each for each, kind in kinds.items() if kind is not Kind.LAYER] == ["Linear"]
+
+
+def _layers_inside(value: Value) -> Sequence[Value]:
+    return value.inputs if value.made_by in torch_names.MODULE_CONTAINERS else _contents(value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value
+from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value, identity, options
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -75,3 +75,15 @@ def is_tensor(value: Value) -> bool | None:
     if value.link is Link.APPLIED and value.call and value.call.receiver and value.call.receiver.kind is Kind.LOSS:
         return True
     return None
+
+
+def failing(test: Value, name: str) -> list[Value] | None:
+    """What a variable may be where `isinstance(variable, ...)` is false. None for any other test."""
+    call = test.call
+    if call is None or call.name != "isinstance" or not isinstance(call.node, n.Call) or len(call.arguments) != 2:
+        return None
+    if n.dotted_name(call.node.arguments[0].value) != name:
+        return None
+    found = options(identity(call.arguments[0]))
+    others = [each for each in found if is_instance(each, call.arguments[1]) is not True]
+    return others if len(others) < len(found) else None

@@ -68,6 +68,8 @@ def _merge(
     frame, loop = m.context.frame, m.context.loop
     if loop is not None:
         loop.exits_early = loop.exits_early or any(flow is Flow.BREAK for flow, _, _ in outcomes)
+        is_direct_break = outcomes[0][0] is Flow.BREAK and m.context.is_always_run_by(loop)
+        loop.breaks_when += [condition] if condition is not None and is_direct_break else []
         loop.exits += [changes for flow, changes, _ in outcomes if flow in (Flow.BREAK, Flow.CONTINUE)]
     going_on = [changes for flow, changes, _ in outcomes if flow is Flow.NEXT]
     # A `return` ends this frame's variables, but what it did to objects stays.

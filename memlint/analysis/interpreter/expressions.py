@@ -141,6 +141,8 @@ def _conditional(m: Machine, node: n.Conditional) -> Value:
         name, is_none = tested
         if n.dotted_name(arm := node.body if is_none else node.orelse) == name:
             arms[not is_none] = partial(m.constant, None, arm)
+    if isinstance(node.orelse, n.Name) and (others := conditions.failing(test, node.orelse.name)) is not None:
+        arms[1] = lambda: m.join(others, node.orelse)
     return control.either(m, node, arms)
 
 

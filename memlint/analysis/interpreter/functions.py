@@ -121,7 +121,9 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
 def is_abstract(function: n.Function) -> bool:
     """It stands for the subclasses' versions, which are not in view."""
     last = function.body[-1]
-    raises = isinstance(last, n.Jump) and last.keyword == "raise"
+    raises = isinstance(last, n.Jump) and (
+        last.keyword == "raise" or (last.value is not None and n.last_name(last.value) == "NotImplementedError")
+    )
     is_marked = any(n.last_name(each) == "abstractmethod" for each in function.decorators)
     return is_marked or (raises and len(function.body) <= 2)
 

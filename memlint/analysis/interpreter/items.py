@@ -279,6 +279,9 @@ def element(m: Machine, iterable: Value, node: n.Node) -> Value:
         batch = m.make(Kind.UNKNOWN, Link.CUT, Op.ELEMENT, (), node)
         batch.owner = source
         return batch
+    method = instances.class_member(m, source.of, "__iter__", node, source) if isinstance(source, Instance) else None
+    if isinstance(method, Closure) and method.function.scope.yields:
+        iterable = source = functions.follow(m, method, Call(node, m.context, m.tick(), [], {}, []))
     held = iterable if source.kind is Kind.TENSOR else contents(m, iterable, node)
     if isinstance(source, Container) and any(each.kind in _OBJECTS for each in options(held)):
         return held

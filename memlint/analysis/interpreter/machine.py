@@ -188,7 +188,7 @@ class Machine:
 
     def write(self, cell: Cell, value: Value, target: n.Node) -> None:
         """An assignment in the code."""
-        cell.writes.append(Write(value, target, self.context))
+        cell.writes.append(Write(value, target, self.context, self.tick()))
         if value.kind in (Kind.CONTAINER, Kind.TENSOR, Kind.OBJECT):
             value.homes = [*(value.homes or ())[:4], cell]
         if isinstance(cell.holder, Container):

@@ -9,6 +9,7 @@ from memlint.analysis.interpreter import attributes, calls, functions, grad_mode
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Closure, Constant, Container, Instance, Link, Value, birth, literal, options, plain
+from memlint.models import operations
 from memlint.models.schema import NO_MODEL, Kind, Tag
 
 _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
@@ -33,6 +34,7 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
             _modelled_method(m, base, name, call)
             or _training_method(m, base, name, call)
             or modules.call_method(m, base, name, call)
+            or (base if holder.kind is Kind.OBJECT and name in operations.MOVES else None)
             or (None if holder.kind is Kind.OBJECT else tensors.call_method(m, base, name, call))
             or (None if holder.kind in (Kind.MODULE, Kind.ARRAY) else _container_method(m, base, name, call))
         )

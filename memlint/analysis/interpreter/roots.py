@@ -41,6 +41,7 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
     if isinstance(receiver, Instance):
         root.hook = receiver.of.hook(function.name.name)
         root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
+        grad = Grad.OFF if _constructor_turns_grad_off(receiver.of) else grad
         root.has_unseen_base = receiver.of.may_be_called_unseen and root.hook is None
     elif isinstance(owner := m.latest_definitions.get(function.owner or function), ClassValue):
         root.hook = owner.hook(function.name.name)
@@ -52,6 +53,15 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
         control.repeat(m, Loop(Repetition.ROOT, function, context), lambda: _enter(m, closure, root))
     _remember(m, changes)
     return root
+
+
+def _constructor_turns_grad_off(of: ClassValue) -> bool:
+    """For the whole thread, and so for every method."""
+    constructors = (method for _, method in of.methods() if method.name.name == "__init__")
+    statements = (each for method in constructors for each in method.body if isinstance(each, n.Evaluate))
+    calls = (each.values[0] for each in statements if isinstance(each.values[0], n.Call))
+    flags = (each.argument("mode", 0) for each in calls if n.last_name(each) == "set_grad_enabled")
+    return any(each is not None and isinstance(each.value, n.Literal) and each.value.value is False for each in flags)
 
 
 def _enter(m: Machine, closure: Closure, root: Root) -> None:

@@ -6,7 +6,7 @@ from memlint.analysis.events import Backward, Call, Insertion
 from memlint.analysis.interpreter import conditions, items
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Link, Reference, Value, identities, identity, literal, options, owners, plain
+from memlint.analysis.values import Link, Reference, Value, birth, identities, identity, literal, options, owners, plain
 from memlint.models import operations
 from memlint.models.operations import Effect
 from memlint.models.schema import Kind
@@ -131,8 +131,18 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
         # A flag that we cannot read may freeze it, and "may" is enough for silence.
         for option in identities(tensor):
             option.requires_grad, option.is_frozen = False, True
+            if option.op is Op.WEIGHTS and _is_an_option_for_some_weights(m, option):
+                continue
             if option.owner is not None and (option.op is Op.WEIGHTS or option.key in ("weight", "bias")):
                 _freeze(option.owner)
+
+
+def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
+    """`if args.freeze: for name, p in ...: if "head" not in name: ...` leaves a model that trains in any case."""
+    around, inner = weights.context.branch, m.context.branch
+    if weights.owner is None or around is None or inner is around or not isinstance(around.node, n.If):
+        return False
+    return around is not birth(weights.owner).branch and around.node.contains(weights.node)
 
 
 def _freeze(module: Value) -> None:

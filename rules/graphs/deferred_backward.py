@@ -1,0 +1,158 @@
+"""The losses of independent batches are gathered for one backward pass.
+
+## Why it matters
+
+Each loss keeps the activations of its batch until `backward()`, so ten small batches need as much memory as one that is
+ten times the size. Gradients add up by themselves: a backward pass for each batch gives the same step, with one batch
+in memory.
+
+## Example
+
+```python
+def step(model, loader, optimizer):
+    total = 0
+    for x, y in loader:
+        total = total + F.cross_entropy(model(x), y)
+    (total / len(loader)).backward()
+    optimizer.step()
+```
+
+## Use instead
+
+```python
+def step(model, loader, optimizer):
+    for x, y in loader:
+        (F.cross_entropy(model(x), y) / len(loader)).backward()
+    optimizer.step()
+```
+
+## When it stays silent
+
+The loop draws no batches, as one over time steps, layers or the samples of one batch. What it gathers are features for
+a joint loss.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from memlint.rulekit import (
+    Diagnostic,
+    Exemptions,
+    Facts,
+    Label,
+    Severity,
+    Verdicts,
+    graph_report,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Accumulation,
+    Backward,
+    Carried,
+    KeptGraph,
+    Kind,
+    Link,
+    Op,
+    Repetition,
+    Retention,
+    Value,
+    draws_batches,
+    graph_of,
+    is_tiny,
+    nearby,
+    open_inputs,
+    reach,
+    upstream,
+    varies_with,
+)
+from memlint.rulekit.terms import nodes as n
+
+_LINEAR = frozenset({"add", "sub", "neg", "mul", "div", "sum", "mean", "stack", "cat", "float", "to", Op.COPY})
+exempt = Exemptions["Gathered"]()
+
+
+class Gathered(NamedTuple):
+    graph: KeptGraph
+    backward: Backward
+
+
+@rule("MEM109", "deferred-backward", "warning or note", exempt, comes_before=("MEM103",))
+def check(facts: Facts) -> Verdicts:
+    for graph in facts.kept_graphs:
+        kept = graph.retention
+        if graph.how is Accumulation.FED_BACK or not graph.forward or not _draws_batches(facts, graph):
+            continue
+        passes = [one for each in kept.contents for one in facts.escapes.backwards_through(each) if one.fills_grad]
+        if passes and all(_is_deferred(each, kept) for each in passes):
+            yield exempt(facts, Gathered(graph, passes[0]), graph.site) or Diagnostic(
+                graph_report.place_of(graph),
+                Severity.NOTE if is_tiny(graph.forward.receiver) else Severity.WARNING,
+                f"{graph_report.holder_of(graph)} keeps the activations of every batch until one `backward()`",
+                "call `backward()` on each batch's loss, with the same weight, and step once: the gradients add up",
+                [Label(graph.origin_site, "the graph is recorded here"), Label(passes[0].site, "it is freed here")],
+            )
+
+
+def _draws_batches(facts: Facts, graph: KeptGraph) -> bool:
+    loop = graph.retention.loop
+    is_plain_loop = loop.repetition is Repetition.WRITTEN and loop.context.forward is None
+    if not is_plain_loop or (forward := graph.forward) is None or facts.roles.of(forward) is not Kind.MODULE:
+        return False
+    return draws_batches(loop, forward) and not (forward.receiver and varies_with(forward.receiver, loop))
+
+
+def _is_deferred(backward: Backward, kept: Retention) -> bool:
+    """It comes after the loop, or in only some of its passes, which then start afresh."""
+    if not kept.loop.encloses(backward.context):
+        return True
+    is_periodic = any(
+        each.condition and any(map(_is_remainder_or_length, nearby([each.condition.test], lambda one: one.inputs)))
+        for each in backward.context.branches()
+    )
+    return kept.is_reset and is_periodic and backward.context.branch is not kept.site.context.branch
+
+
+def _is_remainder_or_length(value: Value) -> bool:
+    return value.op is Op.LEN or (isinstance(value.node, n.Binary) and value.node.operator == "%")
+
+
+@exempt.when("joint-loss", "the objective is more than a weighted sum of the batches' losses")
+def joint_loss(facts: Facts, found: Gathered) -> bool:
+    kept, autograd = found.graph.retention, facts.autograd
+    if not facts.sizes.is_loss_like(kept.term, autograd.has_graph) and not _is_only_summed(facts, found):
+        return True
+    return not all(_is_linear(facts, each) for each in _between(facts, found))
+
+
+def _between(facts: Facts, found: Gathered) -> list[Value]:
+    """The operations from the holder to the objective."""
+    kept, graph = found.graph.retention, reach(found.backward.objectives)
+    later = upstream(kept.contents, lambda each: [one for one in facts.autograd.users.get(each, ()) if one in graph])
+    return [each for each in later if each.link is not Link.SAME and each not in kept.contents]
+
+
+def _is_only_summed(facts: Facts, found: Gathered) -> bool:
+    return any(each.op in ("add", "sum", "mean") for each in _between(facts, found))
+
+
+def _is_linear(facts: Facts, value: Value) -> bool:
+    attached = [each for each in value.inputs if facts.autograd.has_graph(each)]
+    if value.op in ("mul", "div"):
+        return len(attached) == 1 and (value.op == "mul" or attached[0] is value.inputs[0])
+    return value.op in _LINEAR
+
+
+@exempt.when("shared-graph", "the batches share a state, or a graph that was built before the loop")
+def shared_graph(facts: Facts, found: Gathered) -> bool:
+    kept, loop = found.graph.retention, found.graph.retention.loop
+    for value in graph_of(facts, kept.term, loop):
+        is_state = isinstance(value, Carried) and value.loop is loop and value not in kept.contents
+        is_older = not loop.encloses(value.context) and value.link in (Link.COMPUTED, Link.APPLIED)
+        if is_state or is_older:
+            return True
+    forward = found.graph.forward
+    assert forward is not None
+    carried = (each for each in nearby(forward.values, open_inputs) if isinstance(each, Carried) and each.loop is loop)
+    is_fed_back = any(facts.autograd.sources.intersection(reach([each.back])) for each in carried if each.back)
+    return is_fed_back or any(each.retains_graph for each in facts.trace.inside(loop, facts.trace.backwards))

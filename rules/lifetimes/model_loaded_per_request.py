@@ -1,0 +1,198 @@
+"""A web app loads its model again for each request.
+
+## Why it matters
+
+Flask, FastAPI and Gradio call a handler for each request, and Streamlit runs the whole script again at each click. Each
+time, another copy of the model goes onto the card. Requests that overlap, and copies that wait for the cycle collector,
+then fill it.
+
+## Example
+
+```python
+import streamlit as st
+
+def load():
+    return transformers.pipeline("summarization", device="cuda")
+
+st.write(load()(st.text_area("Text")))
+```
+
+## Use instead
+
+```python
+import streamlit as st
+
+@st.cache_resource
+def load():
+    return transformers.pipeline("summarization", device="cuda")
+
+st.write(load()(st.text_area("Text")))
+```
+
+## When it stays silent
+
+The model is loaded when the server starts, or never leaves the CPU.
+
+## Fix
+
+In Streamlit, adds `@st.cache_resource` to a function without parameters that returns the model. It is unsafe, as all
+users then share one object.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from memlint.rulekit import (
+    Diagnostic,
+    Edit,
+    Exemptions,
+    Facts,
+    Fix,
+    Label,
+    Severity,
+    Verdicts,
+    rule,
+)
+from memlint.rulekit.terms import (
+    Call,
+    Closure,
+    Frame,
+    Kind,
+    Op,
+    Reference,
+    Site,
+    Value,
+    birth,
+    cells_in_reach,
+    hints,
+    is_model,
+    is_tiny,
+    models_in,
+    options,
+    owners,
+)
+from memlint.rulekit.terms import nodes as n
+
+_ROUTES = frozenset({"route", "get", "post", "put", "patch", "delete", "websocket", "api_route"})
+_EVENTS = ("click", "submit", "change", "upload", "select", "input", "then", "success", "stream", "release", "on")
+_INTERFACES = ("gradio.Interface", "gradio.ChatInterface", "fastapi.Depends")
+_CACHES = frozenset({"cache", "cached", "singleton", "memo", "memoize"})
+exempt = Exemptions["Load"]()
+
+
+class Load(NamedTuple):
+    call: Call
+    model: Value
+    sites: list[Site]
+    """From the call up to the handler."""
+
+
+@rule("MEM413", "model-loaded-per-request", "warning", exempt, has_fix=True)
+def check(facts: Facts) -> Verdicts:
+    if not (handlers := _handlers(facts)):
+        return
+    for call in (*facts.trace.named(*facts.trace.calls), *facts.trace.constructions):
+        model = call.result
+        if model is None or model.call is not call or not call.context.root.counts or not _is_loaded(facts, model):
+            continue
+        path = list(call.site.call_path())
+        top = next((index for index, each in enumerate(path) if each.context.frame.scope in handlers), None)
+        if top is not None and not any(map(_builds_a_larger_model, path[: top + 1])):
+            load = Load(call, model, path[: top + 1])
+            site = next(each for each in load.sites if each.module is facts.module)
+            yield exempt(facts, load, site) or _diagnose(facts, load, site)
+
+
+def _handlers(facts: Facts) -> set[n.Scope]:
+    module, found = facts.module, set[n.Scope]()
+    if any(each.name.startswith("streamlit.") for each in facts.trace.named(*facts.trace.calls)):
+        found |= {module.tree.scope} if "streamlit" in module.imported_packages else set()
+    if not module.imported_packages.isdisjoint({"flask", "fastapi"}):
+        decorated = ((each, one) for each in module.functions for one in each.decorators if isinstance(one, n.Call))
+        found |= {function.scope for function, decorator in decorated if n.last_name(decorator) in _ROUTES}
+    events = facts.trace.named(*_EVENTS) if "gradio" in module.imported_packages else ()
+    given = (each.argument(0, "fn", "dependency") for each in (*facts.calls(*_INTERFACES), *events))
+    functions = (one for each in given if each for one in options(each) if isinstance(one, Closure))
+    return found | {each.function.scope for each in functions if each.frame.module is module}
+
+
+def _is_loaded(facts: Facts, model: Value) -> bool:
+    """Onto the accelerator."""
+    if not is_model(model) or model.made_by.startswith(("torch.nn.", "peft.")) or is_tiny(model):
+        return False
+    return facts.devices.holds_module(model)
+
+
+def _builds_a_larger_model(site: Site) -> bool:
+    frame = site.context.frame
+    return frame.name == "__init__" and frame.receiver is not None and frame.receiver.kind is Kind.MODULE
+
+
+def _diagnose(facts: Facts, load: Load, site: Site) -> Diagnostic:
+    is_streamlit = load.sites[-1].context.frame.function is None
+    labels = [Label(load.sites[-1], "called from here")] if load.sites[-1].node is not site.node else []
+    return Diagnostic(
+        site,
+        Severity.WARNING,
+        f"the model is loaded onto the GPU again {'at each click' if is_streamlit else 'for each request'}",
+        "load it in a function under `@st.cache_resource`"
+        if is_streamlit
+        else "load it once, when the server starts, or in a function under `functools.lru_cache`",
+        [*labels, Label(load.call.site, "it is loaded here")],
+        _cache(facts, load, site) if is_streamlit else None,
+    )
+
+
+def _cache(facts: Facts, load: Load, site: Site) -> Fix | None:
+    module, frame = facts.module, site.context.frame
+    function, aliases = frame.function, module.tree.scope.imports
+    name = next((alias for alias, target in aliases.items() if target == "streamlit"), None)
+    if name is None or function is None or function.parameters or function not in module.tree.body or not frame.result:
+        return None
+    is_imported = any(
+        each.end < function.start and name in (one.binds for one in each.aliases) for each in module.top_level_imports
+    )
+    if not is_imported or load.model not in models_in(frame.result):
+        return None
+    return Fix(
+        f"Add `@{name}.cache_resource`", [Edit(function.start, function.start, f"@{name}.cache_resource\n")], False
+    )
+
+
+@exempt.when("cached", "a function on the way is cached")
+def cached(facts: Facts, load: Load) -> bool:
+    functions = (each.context.frame.function for each in load.sites)
+    return any(hints.suggests(n.last_name(one), _CACHES) for each in functions if each for one in each.decorators)
+
+
+@exempt.when("kept", "it is kept for later requests: in a global, an attribute, a table or the session's state")
+def kept(facts: Facts, load: Load) -> bool:
+    frames = [each.context.frame for each in load.sites]
+    written = [each for each in (*facts.trace.attribute_writes, *facts.trace.inserts) if each.context.frame in frames]
+    values = [each.value for each in written if _outlives(each.holder, frames[-1])]
+    for frame in frames:
+        names = {*frame.scope.declared}
+        cells = (cell for cell in cells_in_reach(load.call.context) if cell.key in names)
+        values += [write.value for cell in cells for write in cell.writes]
+    is_stored_by_key = any(_is_stored_by_key(each) for each in load.sites)
+    held = (
+        one for each in values for value in (each, *(each.call.values if each.call else ())) for one in models_in(value)
+    )
+    return is_stored_by_key or load.model in held
+
+
+def _outlives(holder: Value, handler: Frame) -> bool:
+    is_foreign = any(isinstance(each, Reference) or each.op is Op.PARAMETER for each in owners(holder))
+    return is_foreign or not birth(holder).is_under(handler)
+
+
+def _is_stored_by_key(site: Site) -> bool:
+    statement = site.module.statement_at(site.node)
+    return isinstance(statement, n.Assign) and isinstance(statement.targets[0], n.Subscript)
+
+
+@exempt.when("freed", "the handler empties the cache after use, so the card is shared on purpose")
+def freed(facts: Facts, load: Load) -> bool:
+    calls = facts.calls("torch.cuda.empty_cache", inside=load.call.context.root)
+    return any(each.time > load.call.time for each in calls)
