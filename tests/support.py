@@ -87,6 +87,7 @@ def with_locals_renamed(text, callers=""):
     kept |= {(each.asname or each.name).partition(".")[0] for each in nodes if isinstance(each, ast.alias)}
     members = (each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body)
     kept |= {each.targets[0].id for each in members if isinstance(each, ast.Assign)}
+    kept |= {name for each in nodes if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
     kept |= set(re.findall(r"(\w+)=", callers))
     names = {name: f"v{number}" for number, name in enumerate(sorted(bound - kept))}
     lines = text.encode().split(b"\n")

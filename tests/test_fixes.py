@@ -14,10 +14,10 @@ from memlint.engine.fixing import Fixer
 from memlint.engine.session import Session
 
 SET_UP = """\
-from torch import manual_seed, nn, optim, randn, stack
+from torch import get_default_device, manual_seed, nn, optim, randn, stack
 from torch.autograd import Variable
 manual_seed(0)
-model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 4))
+model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 4)).to(get_default_device())
 optimizer = optim.SGD(model.parameters(), lr=0.1)
 criterion = nn.MSELoss()
 batches = [(randn(5, 4), randn(5, 4)) for _ in range(6)]

@@ -1,8 +1,10 @@
 """The built-in models, against the libraries that they describe."""
 
+import gc
 import importlib
 import itertools
 import re
+import weakref
 
 import pytest
 import torch
@@ -19,7 +21,7 @@ TINY = {"vocab_size": 11, "num_hidden_layers": 1, "hidden_size": 8, "num_attenti
 EXPORTED_BY = {
     "torch": {"torch.nn": ["torch.nn", "torch.nn.parallel"], "torch.autograd": ["torch.autograd.function"]},
     "lightning": {"lightning": ["lightning.pytorch", "lightning.pytorch.callbacks"]},
-    "torchmetrics": {"torchmetrics": ["torchmetrics", "torchmetrics.classification"]},
+    "torchmetrics": {"torchmetrics": ["torchmetrics", "torchmetrics.classification", "torchmetrics.image"]},
     "ignite": {"ignite": ["ignite", "ignite.engine", "ignite.metrics"]},
     "keras": {"keras": ["keras", "keras.models"]},
 }
@@ -128,6 +130,49 @@ def test_which_metrics_keep_a_graph(name, options):
     model = LIBRARY.method_of([f"torchmetrics.{name}"], "update")
     is_kept = bool(model.keeps) and options.keys().isdisjoint(model.unless)
     assert any(each.requires_grad for each in states) == is_kept
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["BinaryAUROC", "BinaryROC", "BinaryAveragePrecision", "BinaryCalibrationError", "BinaryAccuracy", "BinaryF1Score"],
+)
+def test_which_metrics_store_their_inputs_past_compute(name):
+    from torchmetrics import classification
+
+    metric, sizes = getattr(classification, name)(), []
+    for _ in range(2):
+        metric.update(torch.rand(4), torch.tensor([0, 1, 0, 1]))
+        metric.compute()
+        sizes.append(sum(len(each) for each in metric.metric_state.values()))
+    assert (sizes[1] > sizes[0]) == (Tag.STORES_INPUTS in LIBRARY.call(f"torchmetrics.classification.{name}").tags)
+
+
+def test_checkpointing_works_only_in_train_mode():
+    model, ids = tiny_language_model(), torch.ones(1, 8, dtype=torch.long)
+
+    def tensors_saved():
+        saved = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each):
+            model(ids, use_cache=False)
+        return len(saved)
+
+    plain = tensors_saved()
+    model.gradient_checkpointing_enable()
+    model.eval()
+    assert tensors_saved() == plain
+    model.train()
+    assert tensors_saved() < plain
+
+
+def test_an_accelerator_keeps_what_it_prepares_until_it_is_told():
+    from accelerate import Accelerator
+
+    accelerator = Accelerator(cpu=True)
+    model = weakref.ref(accelerator.prepare(torch.nn.Linear(2, 2)))
+    gc.collect()
+    assert model() is not None
+    accelerator.free_memory()
+    assert model() is None
 
 
 def tiny_language_model(folder=None):

@@ -104,7 +104,9 @@ def findings_by_statement(folder, files):
     return sorted((STATEMENT.search(line)[1], each.code, each.severity) for line, each in lines)
 
 
-ONE_FILE = {f"case {number}": text for number, text in enumerate(PROGRAMS)} | {
+# Records that a buffer in another file keeps are reported where they are handed over, not at the buffer's own line.
+MOVES_ITS_FINDING = "self.slots[self.at] = fields"
+ONE_FILE = {f"case {number}": text for number, text in enumerate(PROGRAMS) if MOVES_ITS_FINDING not in text} | {
     f"{topic.name} {number}": each.files["job.py"]
     for topic in TOPICS
     for number, each in enumerate([topic, *topic.twins])

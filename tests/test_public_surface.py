@@ -28,13 +28,17 @@ FLAGS = {
     "server": "--stdio",
 }
 RULES = """MEM101 accumulated-graph MEM102 stored-graph MEM103 carried-state MEM104 needless-retain-graph
-    MEM105 backward-create-graph MEM106 hook-leak MEM107 ctx-cycle MEM108 input-requires-grad MEM201 missing-no-grad
-    MEM202 ineffective-no-grad MEM203 deprecated-variable MEM204 volatile-ignored MEM301 dataset-on-device
+    MEM105 backward-create-graph MEM106 hook-leak MEM107 ctx-cycle MEM108 input-requires-grad
+    MEM109 deferred-backward MEM201 missing-no-grad
+    MEM202 ineffective-no-grad MEM203 deprecated-variable MEM204 volatile-ignored MEM205 unfrozen-weights
+    MEM206 ineffective-checkpointing MEM301 dataset-on-device
     MEM302 full-batch-forward MEM303 eval-batch-larger MEM304 resize-on-device MEM305 eager-dataset MEM306 cycled-loader
     MEM307 cuda-in-worker MEM401 device-accumulation MEM402 uncleared-epoch-state MEM403 checkpoint-on-device
     MEM404 oom-retry-in-except MEM405 cached-tensor MEM406 model-rebuilt-in-loop MEM407 trainer-keeps-logits
-    MEM408 unclosed-figure MEM409 empty-cache-in-loop MEM501 tf-model-in-loop MEM502 tf-op-in-session-loop
-    MEM503 tf-predict-in-loop MEM504 tf-dataset-in-memory MEM505 tf-retracing MEM901 measured-leak"""
+    MEM408 unclosed-figure MEM409 empty-cache-in-loop MEM410 unreset-metric MEM411 ineffective-del
+    MEM412 missing-set-device MEM413 model-loaded-per-request MEM501 tf-model-in-loop MEM502 tf-op-in-session-loop
+    MEM503 tf-predict-in-loop MEM504 tf-dataset-in-memory MEM505 tf-retracing MEM506 tf-shuffle-after-decode
+    MEM901 measured-leak"""
 SPAN = "cell line column end_line end_column"
 
 

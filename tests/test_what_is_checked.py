@@ -17,7 +17,7 @@ def test_model(model, loader):
         assert len(x)
         print(model(x).argmax())
 """
-CALL = "test_model(torch.nn.Linear(2, 2), torch.load('data.pt'))\n"
+CALL = "test_model(torch.nn.Linear(2, 2).cuda(), torch.load('data.pt'))\n"
 
 
 def found(*paths):
@@ -43,7 +43,7 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
         ("test_net.py", EVALUATE.replace("test_model", "score") + "def test_a():\n    score(a, b)\n", True),
         ("a.py", EVALUATE.replace("test_model", "score") + "class A(TestCase):\n  def test(self): score(a, b)\n", True),
         ("tests.py", f"{EVALUATE}class TestNet:\n  def setup_method(self): pass\n  def test_a(self): pass\n", True),
-        ("a.py", (EVALUATE * 2).replace("model, loader", "") + "model = torch.nn.Linear(2, 2)\n", True),
+        ("a.py", (EVALUATE * 2).replace("model, loader", "") + "model = torch.nn.Linear(2, 2).cuda()\n", True),
         (
             "test_net.py",
             f"import typer\n{EVALUATE.replace('def', '@typer.Typer().command()' + chr(10) + 'def')}",
@@ -138,7 +138,7 @@ def test_a_caller_that_does_not_parse_may_turn_grad_off(project):
 
 
 def test_a_star_import_can_bring_torch():
-    source = "from fastai.vision.all import *\nnet = nn.Linear(4, 4)\nout = [net(x) for x in DataLoader(rows)]\n"
+    source = "from fastai.vision.all import *\nnet = nn.Linear(4, 4).cuda()\nout = [net(x) for x in DataLoader(rows)]\n"
     assert {each.code for each in memlint.check_source(source + "torch.cat(out)").findings} == {"MEM102", "MEM201"}
 
 

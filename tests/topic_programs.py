@@ -28,10 +28,14 @@ class Program:
 def read_topic(path):
     for section in path.read_text().split("\n## ")[1:]:
         blocks = re.findall(r"^```(python|toml|json|diff) ?(.*)\n((?:.*\n)*?)```$", section, re.MULTILINE)
-        files = {name or "job.py": IMPORTS * (kind == "python") + text for kind, name, text in blocks if kind != "diff"}
+        files = {name or "job.py": with_imports(kind, text) for kind, name, text in blocks if kind != "diff"}
         name = f"{path.stem}: {section.partition(chr(10))[0]}"
         twins = [text for kind, _, text in blocks if kind == "diff"]
         yield Program(name, files, [Program(name, changed(files, each, name), []) for each in twins])
+
+
+def with_imports(kind, text):
+    return text if kind != "python" or text.startswith("import torch\n") else IMPORTS + text
 
 
 def changed(files, diff, name):

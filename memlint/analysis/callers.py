@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memlint.analysis import hints
 from memlint.analysis.context import Grad, Root
-from memlint.analysis.index.records import FileRecord
+from memlint.analysis.index.records import WORD, FileRecord
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module, Place
@@ -114,6 +114,15 @@ class Callers:
         others = islice((each for each in paths if each != m.project.home.path), MOST_CALLER_FILES)
         for module in filter(None, map(m.project.module, others)):
             for scope in module.scopes_by_word.get(name, [])[:_MOST_CALLERS]:
+                self._run_scope(module, scope, None)
+
+    def run_savers(self, file_name: str) -> None:
+        """Run the code in other files that may write a file of this name."""
+        m, words = self._m, WORD.findall(file_name)
+        paths = self._index.files(max(words, key=len), lambda record: record.calls("torch.save")) if words else ()
+        others = islice((each for each in paths if each != m.project.home.path), MOST_CALLER_FILES)
+        for module in filter(None, map(m.project.module, others)):
+            for scope in dict.fromkeys(scope for scope, _ in module.calls_by_name.get("save", [])[:_MOST_CALLERS]):
                 self._run_scope(module, scope, None)
 
     def replace_by_users(self, method: n.Function) -> None:

@@ -105,11 +105,24 @@ class ClassValue(Value):
         for each in self.lineage:
             yield from ((each, member) for member in each.members.values() if isinstance(member, n.Function))
 
+    def methods_reached_from(self, function: n.Function) -> list[n.Function]:
+        """Itself, and those that it calls on `self`, directly or not."""
+        reached = [function]
+        for each in reached:
+            members = (self.find(name) for name in sorted(calls_on_self(each)))
+            reached += [one[1] for one in members if one and isinstance(one[1], n.Function) and one[1] not in reached]
+        return reached
+
     @cached_property
     def vocabulary(self) -> frozenset[str]:
         """Every name and attribute that its methods mention."""
         scopes = [scope for each in self.lineage for scope in each.definition.scope.walk()]
         return frozenset().union(*(scope.attributes for scope in scopes), *(scope.names for scope in scopes))
+
+
+def calls_on_self(function: n.Function) -> set[str]:
+    callees = ((n.dotted_name(call.callee) or "").split(".") for call in function.scope.calls)
+    return {names[1] for names in callees if len(names) == 2 and names[0] == "self"}
 
 
 def _looks_up_a_method(call: n.Call) -> bool:

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 
 from memlint.analysis import hints
 from memlint.analysis.callers import Callers
+from memlint.analysis.classes import calls_on_self
 from memlint.analysis.context import Context, Repetition
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.open_questions import (
     contexts_with_unknowns,
     definitions_that_workers_may_run,
+    files_that_may_hold_tensors,
     functions_whose_users_matter,
     methods_called_through_their_class,
 )
@@ -42,6 +44,8 @@ class Analysis:
             self._callers.run_importers(function)
         for method in methods_called_through_their_class(self.facts):
             self._callers.replace_by_users(method)
+        for name in files_that_may_hold_tensors(self.facts):
+            self._callers.run_savers(name)
         if len(m.trace.roots) > roots_run:
             self.facts = self._derive_facts()
 
@@ -79,7 +83,7 @@ class Analysis:
         if root is None or root.is_forward or not isinstance(receiver, Instance) or not (is_looping or root.hook):
             return
         own = closure.function.name.name
-        methods = _methods_called_from(receiver, closure.function)
+        methods = {name for each in receiver.of.methods_reached_from(closure.function) for name in calls_on_self(each)}
         is_incomplete = any(_is_left_to_subclasses(receiver, each) for each in methods)
         for subclass in call_targets.subclasses_defining(m, receiver.of, methods, closure.function) if methods else ():
             if (found := subclass.find(own)) is not None and found[1] is closure.function:
@@ -102,18 +106,6 @@ def _is_left_to_subclasses(instance: Instance, method: str) -> bool:
     if (found := instance.of.find(method)) is None:
         return method == "forward"
     return isinstance(found[1], n.Function) and functions.is_abstract(found[1])
-
-
-def _methods_called_from(instance: Instance, function: n.Function) -> set[str]:
-    """On `self`, directly or through other methods of its class."""
-    reached, found = [function], set[str]()
-    for each in reached:
-        callees = ((n.dotted_name(call.callee) or "").split(".") for call in each.scope.calls)
-        for name in sorted({names[1] for names in callees if len(names) == 2 and names[0] == "self"} - found):
-            found.add(name)
-            if (member := instance.of.find(name)) is not None and isinstance(member[1], n.Function):
-                reached.append(member[1])
-    return found
 
 
 def _callers_first(module: Module) -> list[n.Function]:

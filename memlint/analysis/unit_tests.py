@@ -69,7 +69,7 @@ class _File:
         return (
             not _needs_arguments(function)
             or self._has_runner
-            or ("__main__" not in self._text and "assert" in self._text and not _loops_over_an_argument(function))
+            or ("__main__" not in self._text and "assert" in self._text and name != "test")
         )
 
     @cached_property
@@ -90,13 +90,6 @@ class _File:
 
 def _needs_arguments(function: n.Function) -> bool:
     return any(each.default is None and not each.star for each in function.parameters)
-
-
-def _loops_over_an_argument(function: n.Function) -> bool:
-    """As over a loader."""
-    subjects = (each.subject for each in n.descendants(function) if isinstance(each, n.Repeat))
-    names = {each.name for subject in subjects for each in n.descendants(subject) if isinstance(each, n.Name)}
-    return any(each.name in names for each in function.parameters)
 
 
 def _led_to(starts: list[n.Scope], functions: list[n.Function], apart_from: list[n.Function]) -> set[n.Function]:

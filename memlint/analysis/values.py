@@ -73,6 +73,8 @@ class Value:
     """Something suggests a module, though it could be a loss or a transform."""
     requires_grad = False
     is_frozen = False
+    lists_its_weights = False
+    """Its `parameters()` are asked for, mostly to train them."""
     is_detached_in_place = False
 
     def __init__(

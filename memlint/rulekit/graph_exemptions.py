@@ -90,9 +90,22 @@ def _kept_for_later(facts: Facts, graph: KeptGraph) -> bool:
     kept = graph.retention
     if graph.setting is not Setting.TRAINING or graph.is_differentiated:
         return False
+    steps = facts.trace.named_inside(kept.loop, "step") if kept.loop.repetition is Repetition.WRITTEN else ()
+    if steps and not kept.is_reset and _is_trained_in(facts, graph):
+        return False  # each step changes the weights, after which no backward pass can use the graph
     is_own_step = kept.loop.repetition is Repetition.WRITTEN or is_called_each_step(kept.loop)
     is_touched = any(each in facts.escapes.differentiated for each in graph_of(facts, kept.term, kept.loop))
     return not is_touched and (not is_own_step or any(map(facts.escapes.leaves_view, kept.contents)))
+
+
+def _is_trained_in(facts: Facts, graph: KeptGraph) -> bool:
+    model = identity(graph.forward.receiver) if graph.forward and graph.forward.receiver else None
+    same = (
+        each
+        for each in facts.loops.forwards_in(graph.retention.loop)
+        if each.receiver and identity(each.receiver) is model
+    )
+    return any(each.result in facts.escapes.differentiated for each in same)
 
 
 @when("differentiated-later", "a backward pass after the loop needs the graph")

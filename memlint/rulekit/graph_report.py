@@ -8,11 +8,11 @@ from memlint.analysis.context import Context, Loop, Repetition
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
 from memlint.analysis.facts.liveness import Cost
-from memlint.analysis.facts.loops import has_stride, is_over_loader
+from memlint.analysis.facts.loops import LoopKind, has_stride, is_over_loader, varies_with
 from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Link, upstream
+from memlint.analysis.values import Link, Value, upstream
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
 from memlint.rulekit.diagnostic import Diagnostic, Label, Severity, quoted
@@ -121,19 +121,21 @@ def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
     if graph.setting is Setting.REPLAY:
         return False
     is_window = kept.is_reset and facts.loops.trains(loop)
-    is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop))
+    if graph.cost[0] is Cost.NO_BACKWARD and not kept.is_reset and facts.loops.kind(loop) is LoopKind.EPOCHS:
+        return False
+    is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop, kept.term))
     is_counted = loop.iterable is not None and loop.iterable.op is Op.RANGE and not has_stride(loop)
     return is_short_list or (is_counted and not facts.loops.trains(loop) and not facts.loops.feeds_model(loop))
 
 
-def _may_have_few_items(facts: Facts, loop: Loop) -> bool:
+def _may_have_few_items(facts: Facts, loop: Loop, term: Value) -> bool:
     """Nothing shows that it goes over data or counts training steps: it could go over a few domains or epochs."""
     if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
         return False
     if loop.iterable is None or loop.iterable.op is Op.RANGE:
         return not (facts.loops.trains(loop) and facts.loops.is_batch_loop(loop))
     if facts.loops.trains(loop) and facts.loops.is_batch_loop(loop) and facts.trace.named_inside(loop, "step"):
-        return facts.loops.trains_one_model_each_pass(loop) or not facts.loops.feeds_model(loop)
+        return not varies_with(term, loop)
     drawn = upstream(
         facts.trace.inside(loop, facts.devices.moves),
         lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else (),

@@ -52,12 +52,10 @@ from memlint.rulekit.terms import (
     Tag,
     Value,
     extents,
-    literal,
     nearby,
     operations,
     plain,
     retention,
-    written_loops,
 )
 
 _HELP = "keep it on the CPU, and move each batch inside the loop"
@@ -78,17 +76,12 @@ def _saved_from_the_accelerator(facts: Facts) -> Iterator[Value]:
             continue
         saves = (each for each in facts.trace.named("save") if each.name == "torch.save" and len(each.values) > 1)
         saved = (each.values[0] for each in saves if _is_same_file(each.values[1], load.values[0]))
-        if any(facts.devices.of(each) is Device.ACCELERATOR and _is_collected(each) for each in saved):
+        if any(facts.devices.of(each) is Device.ACCELERATOR for each in saved):
             yield load.result
 
 
 def _is_same_file(one: Value, other: Value) -> bool:
-    return one is other or (isinstance(literal(one), str) and literal(one) == literal(other))
-
-
-def _is_collected(value: Value) -> bool:
-    loops = (loop for each in extents.sources(value) for loop in written_loops(each.context))
-    return any(not each.encloses(value.context) for each in loops)
+    return one is other or not extents.file_names([one]).isdisjoint(extents.file_names([other]))
 
 
 def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:

@@ -72,6 +72,7 @@ from memlint.rulekit.terms import (
     Root,
     Site,
     Value,
+    birth,
     callee_text,
     extents,
     hints,
@@ -92,6 +93,7 @@ from memlint.rulekit.terms import (
     returns_graph_to_caller,
     torch_names,
     training_flag,
+    varies_with,
     written_loops,
 )
 from memlint.rulekit.terms import nodes as n
@@ -147,7 +149,12 @@ class Forward:
         may_have_graph = any(
             self.loops[0].encloses(each.context) and each.op is Op.CALL and not _draws(each) for each in made_by
         )
-        return call.receiver is not None and not may_have_graph and facts.optimizers.leaves_out(call.receiver)
+        if call.receiver is None or may_have_graph or not facts.optimizers.leaves_out(call.receiver):
+            return False
+        others = (
+            each for each in facts.loops.forwards_in(self.loops[0]) if each.result in facts.escapes.differentiated
+        )
+        return any(each.receiver and not facts.optimizers.leaves_out(each.receiver) for each in others)
 
     @cached_property
     def is_costly(self) -> bool:
@@ -165,7 +172,10 @@ class Forward:
         call, context = self.call, self.call.context
         if self.is_reference:
             return Purpose.REFERENCE
-        is_repeated = any(each.context.frame is context.frame for each in self.idle_loops)
+        own_loops = [each for each in self.idle_loops if each.context.frame is context.frame]
+        is_repeated = any(
+            each.encloses(birth(value)) or varies_with(value, each) for each in own_loops for value in call.values
+        )
         is_warm_up = not is_repeated and not self.is_in_step and call.values and all(map(_is_made_up, call.values))
         may_repeat = self.loops and (context.root.function is None or context.root.function.name.name != "main")
         is_evaluation = self.is_named or (self.is_in_eval_mode and (self.idle_loops or may_repeat))
@@ -209,7 +219,7 @@ class Forward:
     @property
     def _is_linear_probe(self) -> bool:
         """It saves only its input."""
-        call = self.outputs[0].call if self.call.followed and self.outputs == [self.call.result] else None
+        call = self.outputs[0].call if self.outputs == [self.call.result] else None
         return call is not None and call.receiver is not None and identity(call.receiver).made_by == "torch.nn.Linear"
 
 
@@ -415,7 +425,7 @@ def grad_asked_for(facts: Facts, forward: Forward) -> bool:
 @of_any_forward.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")
 def differentiates_itself(facts: Facts, forward: Forward) -> bool:
     methods = possible_forwards(forward.call)
-    called = {n.last_name(each) for method in methods for each in method.scope.calls}
+    called = {n.last_name(each) for method in methods for scope in method.scope.walk() for each in scope.calls}
     is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
     return not called.isdisjoint(torch_names.DERIVATIVES | (set() if is_guarded else torch_names.RAISE_WITHOUT_GRAPH))
 
@@ -529,7 +539,6 @@ def unused_head(facts: Facts, forward: Forward) -> bool:
 
 @exempt.when("acts", "a few narrow layers pick the actions of a rollout, which costs next to nothing")
 def acts(facts: Facts, forward: Forward) -> bool:
-    is_in_rollout = (
-        bool(forward.idle_loops) and not forward.is_over_data and len(forward.idle_loops) < len(forward.loops)
-    )
+    is_in_training = any(map(facts.loops.trains, forward.loops))
+    is_in_rollout = is_in_training and bool(forward.idle_loops) and not forward.is_over_data
     return is_in_rollout and forward.purpose is not Purpose.EVALUATION and is_tiny(forward.call.receiver)

@@ -46,6 +46,7 @@ Adds `requires_grad_(False)` after the line that builds the network. It is unsaf
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import NamedTuple
 
 from memlint.rulekit import (
@@ -66,12 +67,14 @@ from memlint.rulekit.terms import (
     Call,
     Kind,
     Value,
+    birth,
     identity,
     is_built_in_view,
     is_perceptron,
     nearby,
     open_inputs,
     owners,
+    written_loops,
 )
 from memlint.rulekit.terms import nodes as n
 
@@ -99,7 +102,8 @@ def check(facts: Facts) -> Verdicts:
 
 
 def _passes_a_gradient_on(facts: Facts, call: Call) -> bool:
-    return facts.roles.of(call) is Kind.MODULE and any(map(facts.autograd.has_graph, call.values))
+    given = [each.values for each in (call, call.context.forward) if each is not None and each.receiver is not None]
+    return facts.roles.of(call) is Kind.MODULE and all(any(map(facts.autograd.has_graph, each)) for each in given)
 
 
 def _outputs(facts: Facts, call: Call) -> list[Value]:
@@ -121,9 +125,9 @@ def _diagnose(facts: Facts, found: Unfrozen, model: Value) -> Diagnostic:
     call, backward = found
     outer = (call.context.forward or call).site if call.context.forward and call.context.forward.receiver else call.site
     name = quoted(Place(outer.node.callee, outer.module), "the network") if isinstance(outer.node, n.Call) else "it"
-    is_costly = (
-        _steps(facts, backward) and not is_perceptron(call.receiver) and is_built_in_view(call.receiver or model)
-    )
+    is_lasting = not any(each.encloses(birth(model)) for each in islice(written_loops(backward.context), 1))
+    is_sure = is_built_in_view(call.receiver or model) and not model.made_by.endswith(".load")  # it may come frozen
+    is_costly = is_sure and is_lasting and _steps(facts, backward) and not is_perceptron(call.receiver)
     fix = _freeze(facts, model) if backward.site.module is facts.module else None
     return Diagnostic(
         backward.site,

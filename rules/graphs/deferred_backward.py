@@ -57,6 +57,7 @@ from memlint.rulekit.terms import (
     Repetition,
     Retention,
     Value,
+    birth,
     draws_batches,
     graph_of,
     is_tiny,
@@ -99,7 +100,12 @@ def _draws_batches(facts: Facts, graph: KeptGraph) -> bool:
     is_plain_loop = loop.repetition is Repetition.WRITTEN and loop.context.forward is None
     if not is_plain_loop or (forward := graph.forward) is None or facts.roles.of(forward) is not Kind.MODULE:
         return False
-    return draws_batches(loop, forward) and not (forward.receiver and varies_with(forward.receiver, loop))
+    model = forward.receiver
+    return (
+        model is not None
+        and draws_batches(loop, forward)
+        and not (varies_with(model, loop) or loop.encloses(birth(model)))
+    )
 
 
 def _is_deferred(backward: Backward, kept: Retention) -> bool:

@@ -71,11 +71,14 @@ from memlint.rulekit.terms import (
     Op,
     Repetition,
     Retention,
+    Tag,
     Value,
     all_inputs,
+    given_name,
     has_few_passes,
     has_stride,
     hints,
+    identities,
     is_called_each_step,
     is_over_loader,
     key_name,
@@ -177,12 +180,21 @@ def _same_size(value: Value) -> Sequence[Value]:
         key = key_name(value)
         call = value.inputs[0].call if value.inputs else None
         comes_after_loss = call is not None and "labels" in call.keywords
-        is_output = key == int(comes_after_loss) or (
-            key in operations.ATTACHED_OUTPUT_FIELDS and not hints.suggests(key, hints.LOSS)
+        is_output = (
+            key == int(comes_after_loss)
+            or (
+                key in operations.ATTACHED_OUTPUT_FIELDS | operations.LARGE_OUTPUT_FIELDS
+                and not hints.suggests(key, hints.LOSS)
+            )
+            or (key is ... and value.owner is not None and _is_list_of_outputs(value.owner))
         )
         return value.inputs if is_output else ()
-    keeps_size = value.op in (Op.INDEX, Op.DATA) or value.effect in _KEEPS_SIZE
+    keeps_size = value.op in (Op.INDEX, Op.DATA, Op.ELEMENT) or value.effect in _KEEPS_SIZE
     return value.inputs if keeps_size or isinstance(value, Choice | Carried) else ()
+
+
+def _is_list_of_outputs(value: Value) -> bool:
+    return value.link is Link.APPLIED or key_name(value) in operations.LARGE_OUTPUT_FIELDS
 
 
 @exempt.when("scalar", "what is kept is a loss or another single number")
@@ -201,6 +213,11 @@ def emptied(facts: Facts, outputs: Outputs) -> bool:
     return outputs.kept.is_reset
 
 
+@exempt.when("metric", "a metric needs them for its result; MEM410 says if it is never reset")
+def metric(facts: Facts, outputs: Outputs) -> bool:
+    return any(Tag.STORES_INPUTS in each.model.tags for each in identities(outputs.kept.contents[0]))
+
+
 @exempt.when("few-passes", "the loop ends after a few passes")
 def few_passes(facts: Facts, outputs: Outputs) -> bool:
     return has_few_passes(outputs.kept.loop)
@@ -215,7 +232,17 @@ def not_over_a_data_set(facts: Facts, outputs: Outputs) -> bool:
         return not is_called_each_step(loop) or loop.context.root.is_forward
     is_inside_batch = any(loops.is_batch_loop(each) or loops.feeds_model(each) for each in written_loops(loop.context))
     is_training_step = loops.trains(loop) and loops.is_batch_loop(loop)
-    return not (is_training_step or loops.feeds_model(loop)) or (is_inside_batch and not is_over_loader(loop))
+    is_over_data = is_training_step or loops.feeds_model(loop) or _makes_fresh_inputs(facts, outputs)
+    return not is_over_data or (is_inside_batch and not is_over_loader(loop))
+
+
+def _makes_fresh_inputs(facts: Facts, outputs: Outputs) -> bool:
+    """Each pass draws noise or reads a frame, and takes nothing from the pass before."""
+    loop = outputs.kept.loop
+    made = list(nearby(outputs.forward.values, lambda each: all_inputs(each) if loop.encloses(each.context) else ()))
+    is_fed_back = any(isinstance(each, Carried) and each.loop is loop and each.back is not None for each in made)
+    is_fresh = any(each.op in ("randn", "rand", "from_numpy") and loop.encloses(each.context) for each in made)
+    return is_fresh and not is_fed_back and not facts.loops.trains(loop)
 
 
 @exempt.when("parts-of-one-input", "a model's own method goes over the views, fields or layers of one input")
@@ -234,4 +261,11 @@ def _lists_parts(iterable: Value) -> bool:
     if iterable.op in (Op.ENUMERATE, Op.ZIP):
         return all(map(_lists_parts, iterable.inputs[:1]))
     is_computed = isinstance(iterable.node, n.Call) and n.last_name(iterable.node) not in operations.SPLITS
-    return is_computed or all(isinstance(each, Container) for each in options(iterable))
+    is_setting = isinstance(iterable.node, n.Attribute | n.Parameter) and not hints.suggests(
+        given_name(iterable), hints.DATA
+    )
+    return (
+        is_computed
+        or (is_setting and iterable.owner is not None)
+        or all(isinstance(each, Container) for each in options(iterable))
+    )

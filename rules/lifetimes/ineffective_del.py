@@ -153,9 +153,23 @@ def _still_held(facts: Facts, release: Release) -> Deletion | None:
             value_before(cell, write.time + 1),
             *(each.value for each in cell.writes if _is_in(each, write, until)),
         ]
-        if cell is not release.cell and all(each and not set(models).isdisjoint(models_in(each)) for each in values):
-            holders += [cell] if cell.value is not write.context.frame.receiver else []
+        is_held = all(each and not set(models).isdisjoint(models_in(each)) for each in values)
+        is_on_another_path = bool(cell.writes) and all(_exclude(each.context, write.context) for each in cell.writes)
+        if (
+            is_held
+            and not is_on_another_path
+            and cell is not release.cell
+            and values[0] is not write.context.frame.receiver
+        ):
+            holders.append(cell)
     return Deletion(release, models, holders, next_work) if holders else None
+
+
+def _exclude(one: Context, other: Context) -> bool:
+    ours, theirs = (
+        [each for branch in context.branches() for each in consequences(branch.condition)] for context in (one, other)
+    )
+    return any(contradict(a, b) for a in ours for b in theirs)
 
 
 def _is_trainer(value: Value) -> bool:
@@ -222,14 +236,16 @@ def _is_named_later(cell: Cell, statement: n.Node) -> bool:
 @exempt.when("still-used", "the model, or what holds it, is used again, so the `del` only tidies up")
 def still_used(facts: Facts, found: Deletion) -> bool:
     write = found.release.write
-    known = [one for each in write.context.branches() for one in consequences(each.condition)]
-    for call in (*facts.trace.applications, *facts.trace.named(*facts.trace.calls), *facts.trace.followed):
+    frames = set(write.context.frames())
+    own = (
+        each for each in (*facts.trace.named(*facts.trace.calls), *facts.trace.followed) if each.context.frame in frames
+    )
+    for call in (*facts.trace.applications, *own):
         if call.time <= write.time or call.context.root is not write.context.root or call.method == "parameters":
             continue
-        needed = [one for each in call.context.branches() for one in consequences(each.condition)]
         used = [*call.values, *(owners(call.receiver) if call.receiver else ())]
-        surely = (one for each in used if not isinstance(plain(each), Choice) for one in models_in(each))
-        if not set(found.models).isdisjoint(surely) and not any(contradict(a, b) for a in known for b in needed):
+        surely = (one for each in used if not isinstance(plain(each), Choice | Container) for one in models_in(each))
+        if not set(found.models).isdisjoint(surely) and not _exclude(call.context, write.context):
             return True
     returned = (each.result for each in write.context.frames() if each.result is not None)
     return any(not set(found.models).isdisjoint(models_in(each)) for each in returned)

@@ -89,11 +89,10 @@ def check(facts: Facts) -> Verdicts:
 
 def _own_card(facts: Facts, set_up: Call) -> Value | None:
     """The card that differs from rank to rank."""
-    root = set_up.context.root
-    wrappers = facts.calls("torch.nn.DistributedDataParallel", inside=root)
+    wrappers = facts.calls("torch.nn.DistributedDataParallel")
     listed = [each.keywords["device_ids"] for each in wrappers if "device_ids" in each.keywords]
     cards = [each.inputs[0] for each in listed if isinstance(each, Container) and each.length == 1]
-    moves = (each for each in facts.method_calls("to", "cuda", inside=root) if destination(each) is Device.ACCELERATOR)
+    moves = (each for each in facts.method_calls("to", "cuda") if destination(each) is Device.ACCELERATOR)
     cards += [each.values[0] for each in moves if each.values and _is_made_from_a_rank(each.values[0])]
     return next((each for each in cards if not isinstance(each, Constant)), None)
 
@@ -105,20 +104,29 @@ def _is_made_from_a_rank(card: Value) -> bool:
 
 
 def _uses_of_the_current_card(facts: Facts, set_up: Call) -> Iterator[Call]:
-    root = set_up.context.root
     if literal(set_up.argument(0, "backend")) != "gloo":
-        collectives = facts.calls(*(f"torch.distributed.{each}" for each in _OBJECT_COLLECTIVES), inside=root)
+        collectives = facts.calls(*(f"torch.distributed.{each}" for each in _OBJECT_COLLECTIVES))
         yield from (each for each in collectives if "device" not in each.keywords and "group" not in each.keywords)
-    for move in facts.method_calls("cuda", "to", inside=root):
+    for move in facts.method_calls("cuda", "to"):
         card = move.argument(0, "device")
         card = card.inputs[0] if card is not None and card.made_by == "torch.device" and len(card.inputs) == 1 else card
         is_bare = literal(card) == "cuda" or (card is None and move.method == "cuda")
-        if is_bare and move.context.branch is set_up.context.branch:
+        if is_bare and _is_unconditional(move, set_up):
             yield move
-    loaders = facts.calls(torch_names.DATA_LOADER, inside=root)
+    made = (each.call for each in facts.devices.moves if each.call and each.call.name and each.context.root.counts)
+    yield from (
+        each for each in made if literal(each.keywords.get("device")) == "cuda" and _is_unconditional(each, set_up)
+    )
+    loaders = facts.calls(torch_names.DATA_LOADER)
     yield from (each for each in loaders if literal(each.keywords.get("pin_memory")) is True)
-    waits = facts.calls("torch.cuda.synchronize", inside=root)
+    waits = facts.calls("torch.cuda.synchronize")
     yield from (each for each in waits if not each.values)
+
+
+def _is_unconditional(use: Call, set_up: Call) -> bool:
+    """Under an `if` of its own, it may be for the run on one card."""
+    around = {each.node for each in set_up.context.branches()}
+    return all(each.node in around or not isinstance(each.node, n.If) for each in use.context.branches())
 
 
 def _set_device(facts: Facts, set_up: Call, card: Value) -> Fix | None:

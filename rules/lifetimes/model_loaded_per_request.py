@@ -66,11 +66,14 @@ from memlint.rulekit.terms import (
     birth,
     cells_in_reach,
     hints,
+    identities,
     is_model,
     is_tiny,
     models_in,
     options,
     owners,
+    torch_names,
+    words_in,
 )
 from memlint.rulekit.terms import nodes as n
 
@@ -100,8 +103,7 @@ def check(facts: Facts) -> Verdicts:
         top = next((index for index, each in enumerate(path) if each.context.frame.scope in handlers), None)
         if top is not None and not any(map(_builds_a_larger_model, path[: top + 1])):
             load = Load(call, model, path[: top + 1])
-            site = next(each for each in load.sites if each.module is facts.module)
-            yield exempt(facts, load, site) or _diagnose(facts, load, site)
+            yield exempt(facts, load, *reversed(load.sites)) or _diagnose(facts, load)
 
 
 def _handlers(facts: Facts) -> set[n.Scope]:
@@ -111,10 +113,10 @@ def _handlers(facts: Facts) -> set[n.Scope]:
     if not module.imported_packages.isdisjoint({"flask", "fastapi"}):
         decorated = ((each, one) for each in module.functions for one in each.decorators if isinstance(one, n.Call))
         found |= {function.scope for function, decorator in decorated if n.last_name(decorator) in _ROUTES}
-    events = facts.trace.named(*_EVENTS) if "gradio" in module.imported_packages else ()
+    events = [each for each in facts.trace.named(*_EVENTS) if "gradio" in each.site.module.imported_packages]
     given = (each.argument(0, "fn", "dependency") for each in (*facts.calls(*_INTERFACES), *events))
     functions = (one for each in given if each for one in options(each) if isinstance(one, Closure))
-    return found | {each.function.scope for each in functions if each.frame.module is module}
+    return found | {each.function.scope for each in functions}
 
 
 def _is_loaded(facts: Facts, model: Value) -> bool:
@@ -129,9 +131,9 @@ def _builds_a_larger_model(site: Site) -> bool:
     return frame.name == "__init__" and frame.receiver is not None and frame.receiver.kind is Kind.MODULE
 
 
-def _diagnose(facts: Facts, load: Load, site: Site) -> Diagnostic:
-    is_streamlit = load.sites[-1].context.frame.function is None
-    labels = [Label(load.sites[-1], "called from here")] if load.sites[-1].node is not site.node else []
+def _diagnose(facts: Facts, load: Load) -> Diagnostic:
+    site = load.sites[-1]
+    is_streamlit = site.context.frame.function is None
     return Diagnostic(
         site,
         Severity.WARNING,
@@ -139,8 +141,8 @@ def _diagnose(facts: Facts, load: Load, site: Site) -> Diagnostic:
         "load it in a function under `@st.cache_resource`"
         if is_streamlit
         else "load it once, when the server starts, or in a function under `functools.lru_cache`",
-        [*labels, Label(load.call.site, "it is loaded here")],
-        _cache(facts, load, site) if is_streamlit else None,
+        [Label(load.call.site, "it is loaded here")],
+        _cache(facts, load, load.sites[-2]) if is_streamlit and len(load.sites) > 1 else None,
     )
 
 
@@ -189,10 +191,28 @@ def _outlives(holder: Value, handler: Frame) -> bool:
 
 def _is_stored_by_key(site: Site) -> bool:
     statement = site.module.statement_at(site.node)
-    return isinstance(statement, n.Assign) and isinstance(statement.targets[0], n.Subscript)
+    tests = (test for each in site.context.branches() for test in each.tests if each.node.contains(site.node))
+    is_first_run = any("session_state" in words_in(each) for each in tests)
+    return is_first_run or (isinstance(statement, n.Assign) and isinstance(statement.targets[0], n.Subscript))
 
 
 @exempt.when("freed", "the handler empties the cache after use, so the card is shared on purpose")
 def freed(facts: Facts, load: Load) -> bool:
     calls = facts.calls("torch.cuda.empty_cache", inside=load.call.context.root)
     return any(each.time > load.call.time for each in calls)
+
+
+@exempt.when("only-loads", "the handler does not run the model: it is there to switch models")
+def only_loads(facts: Facts, load: Load) -> bool:
+    handler = load.sites[-1].context.frame
+    if handler.function is None or (handler.result is not None and load.model in models_in(handler.result)):
+        return False
+    calls = (*facts.trace.applications, *facts.trace.followed, *facts.trace.named(*facts.trace.calls))
+    later = (each for each in calls if each.time > load.call.time and each.context.is_under(handler))
+    return not any(_runs(each, load.model) for each in later)
+
+
+def _runs(call: Call, model: Value) -> bool:
+    is_set_up = call.method in torch_names.MODULE_RETURNS_SELF or hints.suggests(call.method, frozenset({"load"}))
+    given = (*(owners(call.receiver) if call.receiver else ()), *(() if call.followed else call.values))
+    return not is_set_up and any(model in identities(each) for each in given)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from memlint.analysis import hints
-from memlint.analysis.context import Grad
+from memlint.analysis.context import Grad, Loop
 from memlint.analysis.events import Backward, Trace
 from memlint.analysis.facts.roles import Roles
 from memlint.analysis.ops import Op
@@ -18,6 +18,7 @@ from memlint.analysis.values import (
     all_inputs,
     given_name,
     identity,
+    nearby,
     upstream,
 )
 from memlint.models.operations import Effect
@@ -105,6 +106,8 @@ class _Proof:
             return ()  # a divisor is a count, so the graph comes from out of view
         if not possible and len(tensors := [each for each in inputs if each.kind is not Kind.PLAIN]) == 1:
             return tensors if is_term else ()
+        if value.op == "mul" and len(possible) > 1 and (loop := value.context.loop) is not None:
+            possible = [each for each in possible if _is_made_by_a_call_in(each, loop)]  # the other is a weight
         takes_all = isinstance(value, Choice | Carried | Container) or value.op in _COLLECTS_TERMS
         return possible if len(possible) == 1 or (takes_all and is_term) else ()
 
@@ -142,6 +145,13 @@ class _Proof:
         is_closed = value.link is Link.CUT or (value.link is not Link.SAME and value.context.grad is Grad.OFF)
         inputs = () if is_closed else value.inputs
         return [*inputs, value.rest] if value.rest else inputs
+
+
+def _is_made_by_a_call_in(value: Value, loop: Loop) -> bool:
+    made = nearby(
+        [value], lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.CUT else ()
+    )
+    return any(each.requires_grad or (each.op is Op.CALL and loop.encloses(each.context)) for each in made)
 
 
 def _near(values: Sequence[Value]) -> list[Value]:

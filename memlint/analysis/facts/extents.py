@@ -54,8 +54,14 @@ def same_rows(value: Value) -> Sequence[Value]:
     if value.op in operations.SPLITS:
         return ()
     if Tag.KEEPS_ROWS in value.model.tags or value.op is Op.DATA or value.effect in _KEEPS_ROWS:
-        return [each for each in value.inputs if each.kind is not Kind.PLAIN]
-    return value.inputs[:1] if value.call is not None and Tag.KEEPS_ROWS in value.call.model.tags else ()
+        return [each for each in value.inputs if each.kind is not Kind.PLAIN or _is_toy_data(each)]
+    if value.call is None or Tag.KEEPS_ROWS not in value.call.model.tags:
+        return ()
+    return value.call.values[:1] if value.call.method.endswith("transform") else value.inputs[:1]
+
+
+def _is_toy_data(value: Value) -> bool:
+    return any(Tag.TOY_DATA in each.model.tags for each in owners(value))
 
 
 def _is_one_row(part: Value) -> bool:
@@ -103,6 +109,12 @@ def loaded_whole(value: Value) -> Value | None:
 
 def _is_sample_of_a_data_set(value: Value) -> bool:
     return value.op in (Op.INDEX, Op.ELEMENT) and any(each.kind is Kind.DATASET for each in list(owners(value))[:3])
+
+
+def file_names(paths: Sequence[Value]) -> set[str]:
+    """The literal ones, with their extensions, that these paths end in."""
+    texts = (literal(each) for each in nearby(paths, lambda each: each.inputs if each.kind is Kind.PLAIN else ()))
+    return {each.rpartition("/")[2] for each in texts if isinstance(each, str) and "." in each.rpartition("/")[2][1:]}
 
 
 def _is_mapped(read: Value) -> bool:
@@ -182,8 +194,12 @@ def _is_batch_of(flow: Dataflow, piece: Value, is_fed: bool) -> bool:
     if loop is None or piece.context.forward is not None or loop.encloses(plain(piece.owner).context):
         return False
     if loaded_whole(piece.owner) is not None:
-        drawn_from = nearby([piece.index], lambda each: each.inputs if loop.encloses(each.context) else ())
-        is_drawn = varies_with(piece.index, loop) or any("rand" in each.made_by for each in drawn_from)
+        history = list(nearby([piece.index], lambda each: each.inputs if loop.encloses(each.context) else ()))
+        is_lookup = any(
+            each.op is Op.ELEMENT and each.owner and plain(each.owner).kind is Kind.LOADER for each in history
+        )
+        is_moving = any(varies_with(piece.index, each) for each in written_loops(piece.context))
+        is_drawn = not is_lookup and (is_moving or any("rand" in each.made_by for each in history))
         return is_drawn and (is_fed or piece in flow.escapes.differentiated)
     return is_fed and piece.index.op is Op.SLICE and varies_with(piece.index, loop) and is_handed_in(piece.owner)
 

@@ -75,6 +75,8 @@ def is_model(value: Value) -> bool:
 def _held(value: Value) -> Sequence[Value]:
     if identity(value) is not value:
         return [identity(value)]
+    if isinstance(value, Container) and value.shape == "dict":  # an entry may have been deleted
+        return [*(each.value for each in (value.cells or {}).values()), *filter(None, [value.rest])]
     if isinstance(value, Container | Choice | Carried):
         return all_inputs(value)
     if value.op is Op.WEIGHTS:

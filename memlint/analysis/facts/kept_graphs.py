@@ -18,6 +18,9 @@ from memlint.analysis.facts.loops import is_called_each_step
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.values import Instance, Value, nearby, options
 from memlint.models.schema import Kind
+from memlint.source import nodes as n
+
+_DRAWS = ("sample", "choice", "choices", "randint")
 
 
 class Setting(Enum):
@@ -59,7 +62,8 @@ class KeptGraph:
             if is_entry or self.origin.context.is_under(site.context.frame) or not loop.encloses(outer.context):
                 break
             site, levels = outer, levels + 1
-        return self.retention.site if levels > 1 and not self._is_given_a_tensor(site) else site
+        is_inside_file = levels > 1 and site.module is self.retention.site.module
+        return self.retention.site if is_inside_file and not self._is_given_a_tensor(site) else site
 
     def _is_given_a_tensor(self, call: Site) -> bool:
         """Rather than records that were built elsewhere, and that cannot be detached there."""
@@ -94,7 +98,7 @@ class KeptGraph:
 
 def find(flow: Dataflow) -> Iterator[KeptGraph]:
     autograd = flow.autograd
-    draws = (each for each in flow.trace.named("sample", "choice", "choices") if each.name.startswith("random."))
+    draws = (each for each in flow.trace.named(*_DRAWS) if each.name.startswith("random."))
     sampled = {option for each in draws for value in each.arguments[:1] for option in options(value)}
     for kept in (
         *retention.through_variables(flow.trace, autograd.parents, autograd.has_graph),
@@ -122,7 +126,9 @@ def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]
         return Setting.INSIDE_FORWARD
     if kept.site.context.forward and any(isinstance(each.holder, Instance | ClassValue) for each in kept.cells):
         return Setting.MODULE_STATE
-    is_sampled = holder is not None and holder.kind is Kind.CONTAINER and holder in sampled
+    is_sampled = (
+        holder is not None and holder.kind is Kind.CONTAINER and (holder in sampled or _is_sampled_by_a_method(holder))
+    )
     if is_sampled and not kept.is_reset and loop.repetition is not Repetition.ROOT:
         return Setting.REPLAY
     if loop.repetition is Repetition.ROOT and not is_called_each_step(loop):
@@ -130,3 +136,10 @@ def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]
     else:
         is_each_pass = origin.context.root is loop.context.root
     return Setting.TRAINING if is_each_pass and flow.loops.trains(loop) else Setting.NO_BACKWARD
+
+
+def _is_sampled_by_a_method(holder: Value) -> bool:
+    owner = holder.owner
+    methods = (method for _, method in owner.of.methods()) if isinstance(owner, Instance) else ()
+    draws = (call for each in methods if each.scope.mentions(str(holder.key)) for call in each.scope.calls)
+    return any("random." in (n.dotted_name(each.callee) or "") and n.last_name(each) in _DRAWS for each in draws)

@@ -262,11 +262,21 @@ def varies_with(value: Value, loop: Loop) -> bool:
     for each in _ancestry([value], loop):
         if each is loop.element or (isinstance(each, Carried) and each.loop is loop and each.back is not None):
             return True
-        if each.op in (Op.COUNTER, Op.ELEMENT, Op.KEY) and each.context.loop is loop:
+        if (each.op in (Op.COUNTER, Op.ELEMENT, Op.KEY) and each.context.loop is loop) or _is_field_of_element(
+            each, loop
+        ):
             return True
         if each.op is Op.LEN and loop.encloses(each.context) and each.inputs[:1] and plain(each.inputs[0]).rest:
             return True
     return False
+
+
+def _is_field_of_element(value: Value, loop: Loop) -> bool:
+    """`batch.x` is one value for all that the iterable holds."""
+    if value.op is not Op.PART or not isinstance(value.key, str) or loop.element is None:
+        return False
+    drawn = nearby([loop.element], lambda each: each.inputs if each.op is Op.TUPLE else ())
+    return not {identity(each) for each in drawn if each.op is Op.ELEMENT}.isdisjoint(owners(value))
 
 
 def _belongs_to_element(value: Value, loop: Loop) -> bool:
@@ -281,7 +291,7 @@ def _belongs_to_element(value: Value, loop: Loop) -> bool:
 def _is_drawn_in(value: Value, loop: Loop) -> bool:
     """It comes from the loop's iterable, from `next`, or from a slice that moves with the loop."""
     for each in _ancestry([value], loop):
-        if each.op is Op.ELEMENT and each.context.loop is loop:
+        if (each.op is Op.ELEMENT and each.context.loop is loop) or _is_field_of_element(each, loop):
             return True
         if each.index is not None and each.index.op is Op.SLICE and varies_with(each.index, loop):
             return True
@@ -322,12 +332,24 @@ def is_over_loader(loop: Loop) -> bool:
 def draws_batches(loop: Loop, forward: Call) -> bool:
     """Each pass gives it another batch: of a loader, from a call that draws one, or cut from something larger."""
     is_cut_up = loop.iterable is not None and any(
-        each.op in ("chunk", "split") or hints.suggests(given_name(each), hints.BATCHES)
+        _cuts_up(each.node) or hints.suggests(given_name(each), hints.BATCHES)
         for each in nearby([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
     )
     if is_over_loader(loop) or has_stride(loop) or is_cut_up:
         return any(varies_with(each, loop) for each in forward.values)
+    moved = [
+        each for each in _ancestry(forward.values, loop) if each.op in ("to", "cuda") and loop.encloses(each.context)
+    ]
+    is_drawn = any(_is_drawn_in(each, loop) for each in moved) or any(
+        _is_field_of_element(each, loop) for each in forward.values
+    )
+    if is_drawn and loop.iterable is not None and loop.iterable.op is not Op.RANGE:
+        return True
     return any(_is_next_batch(each) and each.context.loop is loop for each in _ancestry(forward.values, loop))
+
+
+def _cuts_up(node: n.Node) -> bool:
+    return isinstance(node, n.Call) and n.last_name(node) in ("chunk", "split", "tensor_split")
 
 
 def _is_next_batch(value: Value) -> bool:

@@ -8,12 +8,21 @@ from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.devices import Device, destination, device_named
-from memlint.analysis.facts.extents import is_in_dataset_constructor
+from memlint.analysis.facts.extents import (
+    batchings,
+    file_names,
+    is_in_dataset_constructor,
+    loaded_whole,
+    same_rows,
+    sources,
+)
+from memlint.analysis.facts.holders import is_model, releases_of
 from memlint.analysis.facts.loops import callee_text, written_loops
+from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.syntax import is_literal, words_in
-from memlint.analysis.values import Instance, Value, birth, identity, owners
+from memlint.analysis.values import Instance, Value, birth, identities, identity, nearby, owners
 from memlint.models import torch_names
 from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
@@ -38,7 +47,8 @@ def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
 def functions_whose_users_matter(flow: Dataflow) -> list[n.Function]:
     """What these functions of the file cost hangs on how other files use them, whoever else calls them."""
     found = [*_top_level_functions_that_infer(flow), *_loops_with_listeners(flow), *_functions_that_fit(flow)]
-    found += _functions_that_return_a_checkpoint(flow)
+    found += [*_functions_that_return_a_checkpoint(flow), *_functions_that_set_up(flow), *_functions_that_load(flow)]
+    found += [*_functions_that_may_serve_requests(flow), *_functions_that_free_or_prepare(flow)]
     return list(dict.fromkeys(each.function for each in found if each.function and each.module is flow.module))
 
 
@@ -73,6 +83,59 @@ def _functions_that_return_a_checkpoint(flow: Dataflow) -> Iterator[Frame]:
     return (
         each.context.frame for each in loads if device_named(each.argument(1, "map_location")) is Device.ACCELERATOR
     )
+
+
+def _functions_that_set_up(flow: Dataflow) -> Iterator[Frame]:
+    """They start a process group, enable checkpointing or fill a lasting metric. What follows is up to their users."""
+    calls = [*flow.calls("torch.distributed.init_process_group"), *flow.calls_tagged(Tag.ENABLES_CHECKPOINTING)]
+    for call in flow.method_calls("update"):
+        metrics = (
+            [each for each in identities(call.receiver) if Tag.STORES_INPUTS in each.model.tags]
+            if call.receiver
+            else []
+        )
+        calls += [call] if any(birth(each).root is not call.context.root for each in metrics) else []
+    return (frame for each in calls if (frame := each.context.root.frame) is not None and not each.context.root.hook)
+
+
+def _functions_that_may_serve_requests(flow: Dataflow) -> Iterator[Frame]:
+    """They load a model, and a web app in another file names them."""
+    calls = (*flow.trace.named(*flow.trace.calls), *flow.trace.constructions)
+    loads = (each for each in calls if each.result is not None and each.result.call is each and is_model(each.result))
+    for frame in dict.fromkeys(each.context.root.frame for each in loads if each.context.root.counts):
+        if frame is not None and frame.receiver is None and any(flow.index.files(frame.name, _is_of_a_web_app)):
+            yield frame
+
+
+def _is_of_a_web_app(record: FileRecord) -> bool:
+    return any(each.partition(".")[0] in ("gradio", "fastapi") for each in record.imports)
+
+
+def _functions_that_free_or_prepare(flow: Dataflow) -> Iterator[Frame]:
+    """They delete an argument to free the card, or give a model to the accelerator of their caller."""
+    for call in flow.calls("torch.cuda.empty_cache"):
+        frame = call.context.frame
+        if any(each.released.op is Op.PARAMETER for cell in frame.cells.values() for each in releases_of(cell)):
+            yield frame
+    for call in flow.method_calls("prepare"):
+        is_built_here = any(is_model(each) and birth(each).frame is call.context.frame for each in call.values)
+        if is_built_here and call.receiver is not None and call.receiver.op is Op.PARAMETER:
+            yield call.context.frame
+
+
+def _functions_that_load(flow: Dataflow) -> Iterator[Frame]:
+    """They return a whole data set on the accelerator, which their users may cut into batches."""
+    for move in flow.devices.moves:
+        frame = move.context.frame
+        if frame.result is not None and move in nearby([frame.result], same_rows) and loaded_whole(move) is not None:
+            yield frame
+
+
+def files_that_may_hold_tensors(flow: Dataflow) -> list[str]:
+    """The names of those that are loaded as they were saved, and cut into batches."""
+    loads = {each.result: each for each in flow.calls("torch.load") if each.argument(1, "map_location") is None}
+    wholes = (each for whole, _ in batchings(flow) for each in sources(whole)) if loads else ()
+    return sorted({name for each in wholes if each in loads for name in file_names(loads[each].values[:1])})
 
 
 def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:

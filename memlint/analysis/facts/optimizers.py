@@ -37,11 +37,13 @@ class Optimizers:
         wholes = [whole for each in identities(model) for whole in owners(each)]
         if not wholes or not self._may_be_trained.isdisjoint(wholes):
             return False
-        if any(each in self._wholes_of_trained for each in wholes if each.kind is Kind.MODULE):
+        if not self._wholes_of_trained.isdisjoint(identities(model)):
             return False
         if not all(map(_has_known_weights, self.built)) or not has_weights(wholes[0]):
             return False
-        typical = [each for each in wholes if isinstance(each, Instance) and each.call is None]
+        typical = [
+            each for each in wholes if isinstance(each, Instance) and each.call is None and each.kind is Kind.MODULE
+        ]
         if not self._wholes_of_trained.issuperset(typical) or wholes[0] in typical:
             return False  # its users out of view may give it to an optimizer
         if is_built_in_view(model):
@@ -82,12 +84,22 @@ def _carried(value: Value) -> Sequence[Value]:
         is_weight = value.op is Op.WEIGHTS or value.requires_grad
         return [value.owner] if is_weight else ()
     if value.kind is Kind.MODULE:
-        return [*value.inputs, *filter(None, [value.rest])] if value.op is not Op.DEEPCOPY else ()
+        return [*value.inputs, *filter(None, [value.rest])] if not _is_copy(value) else ()
     return all_inputs(value) if value.link in (Link.SAME, Link.OPAQUE) or value.alias is not None else ()
 
 
+def _is_copy(model: Value) -> bool:
+    return model.op is Op.DEEPCOPY or model.made_by.endswith(".from_unet")
+
+
 def _takes_out_of_view(call: Call) -> bool:
-    if call.result is None or Tag.REPORTS in call.model.tags or call.model.passes or call.model.passes_all:
+    if (
+        call.result is None
+        or _is_copy(call.result)
+        or Tag.REPORTS in call.model.tags
+        or call.model.passes
+        or call.model.passes_all
+    ):
         return False
     is_unknown = call.model is NO_MODEL and call.result.link is Link.OPAQUE
     return is_unknown or call.result.kind in (Kind.OBJECT, Kind.MODULE) or "clip_grad" in call.name

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 from memlint.analysis.context import Context, Frame, Loop, Repetition, Site
 from memlint.analysis.events import Insert, Insertion, Trace
-from memlint.analysis.facts.loops import is_in_last_pass, repeating, varies_with
+from memlint.analysis.facts.loops import is_in_last_pass, repeating, varies_with, written_loops
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
@@ -150,9 +150,14 @@ def _initializes(write: Write, cell: Cell) -> bool:
 
 def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iterator[Retention]:
     """Appends, entries under a new key, and writes into a tensor. One for each loop that the holder outlives."""
+    into: dict[Value, list[Insert]] = {}
     for insert in trace.inserts:
-        if not insert.context.root.counts or not is_wanted(insert.value) or _is_bounded(insert.holder):
+        into.setdefault(insert.holder, []).append(insert)
+    for insert in trace.inserts:
+        if not insert.context.root.counts or not is_wanted(insert.value) or _is_bounded(insert):
             continue
+        # In `results[name] = {}`, the line to show is the later one that fills it.
+        fills = [each for each in into.get(insert.value, ()) if each.time > insert.time and is_wanted(each.value)]
         for loop in repeating(insert.context):
             if loop.encloses(birth(insert.holder)):
                 break
@@ -161,24 +166,30 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
                 break
             if not is_in_last_pass(insert.site, loop) and (how := _accumulation_into(insert, loop)) is not None:
                 holder = insert.holder
-                contents = [holder, holder.rest] if holder.rest else [holder]
-                cells = _lasting_homes(holder, loop)
-                yield Retention(
-                    how,
-                    loop,
-                    insert.site,
-                    insert.holder_node,
-                    insert.value,
-                    contents,
-                    cells,
-                    bool(resets),
-                    insert=insert,
-                )
+                contents, cells = [holder, holder.rest] if holder.rest else [holder], _lasting_homes(holder, loop)
+                for each in [one for one in fills if loop.encloses(one.context)] or [insert]:
+                    yield Retention(
+                        how, loop, each.site, each.holder_node, each.value, contents, cells, bool(resets), insert=insert
+                    )
 
 
-def _is_bounded(holder: Value) -> bool:
-    capacity = literal(holder.capacity) if isinstance(holder, Container) and holder.capacity else None
-    return isinstance(capacity, int) and capacity <= FEW_ITEMS
+def _is_bounded(insert: Insert) -> bool:
+    """By the holder's capacity, or by a test such as `if index < 4`."""
+    holder = insert.holder
+    bounds = [holder.capacity] if isinstance(holder, Container) else []
+    for test, holds in filter(None, (each.condition for each in insert.context.branches())):
+        if isinstance(test, Comparison) and holds and test.operator in ("<", "<=", "=="):
+            count = test.inputs[0]
+            is_own_length = count.op is Op.LEN and holder in options(count.inputs[0]) and test.operator != "=="
+            is_count = count.op is Op.COUNTER and _is_only_loop(count, insert)
+            bounds += test.inputs[-1:] if is_own_length or is_count else []
+    return any(isinstance(most := literal(each), int) and most <= FEW_ITEMS for each in bounds)
+
+
+def _is_only_loop(count: Value, insert: Insert) -> bool:
+    """The holder does not outlive the loop that counts."""
+    outer = next(written_loops(count.context.loop.context), None) if count.context.loop else None
+    return outer is None or outer.encloses(birth(insert.holder))
 
 
 def _resets(trace: Trace, holder: Value, loop: Loop) -> list[Context]:

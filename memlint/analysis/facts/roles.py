@@ -15,6 +15,7 @@ from memlint.analysis.values import (
     Item,
     Link,
     Value,
+    given_name,
     identities,
     identity,
     owners,
@@ -90,6 +91,8 @@ class Roles:
             ):
                 continue
             if hints.suggests(callee.key, hints.LOSS):
+                if call.context.forward is None and self._is_forward_method(callee, call):
+                    return Kind.MODULE
                 return Kind.LOSS if len(call.values) > 1 and not _is_method_of_model(callee) else Kind.UNKNOWN
             is_submodule = (
                 callee.op is not Op.PART and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
@@ -101,6 +104,8 @@ class Roles:
             if hints.names_a_model(callee.key) and not self._is_helper(callee) and not _is_of_other_library(callee):
                 return Kind.MODULE
             if call.context.forward is None and self._is_forward_method(callee, call):
+                return Kind.MODULE
+            if callee.op is Op.PARAMETER and hints.names_a_model(given_name(callee)) and _is_given_a_moved_tensor(call):
                 return Kind.MODULE
         return Kind.UNKNOWN
 
@@ -120,7 +125,10 @@ class Roles:
             return False
         owner = identity(callee.owner or callee)
         is_given_tensor = owner.kind is Kind.MODULE and any(map(self._is_tensor, call.values))
-        is_named = call.eval_call and hints.suggests(name, hints.RUNS_A_MODEL) and not _may_take_text(call)
+        is_loss = hints.suggests(name, hints.LOSS)
+        if is_loss and any(each.link is Link.APPLIED for value in call.values for each in islice(owners(value), 2)):
+            return False  # it is given the outputs
+        is_named = call.eval_call and (is_loss or hints.suggests(name, hints.RUNS_A_MODEL)) and not _may_take_text(call)
         if not (is_given_tensor or is_named):
             return False
         if name not in self._plain_methods:
@@ -135,18 +143,21 @@ class Roles:
         return value.kind is Kind.TENSOR or value.op in ("to", "cuda", "unsqueeze") or is_output
 
     def _are_all_plain(self, name: str) -> bool | None:
-        """True if each of the project's methods of this name computes with grad as it is. None if there is none."""
+        """True if the project's methods of this name leave grad alone, and few cut a graph. None without any."""
         index = self._index
         found = list(islice(((path, each) for path, each in index.definitions(name) if each.owner), _MOST_DEFINITIONS))
         of_torch = [each for path, each in found if index.record(path).may_import("torch")]
         computing = [each for each in of_torch if any(call.startswith("self") for call in each.calls)]
-        return bool(computing) and not any(each.mentions(*_ENDS_A_GRAPH) for each in computing) if found else None
+        cutting = [each for each in computing if each.mentions(*_ENDS_A_GRAPH)]
+        is_switched = any(each.mentions(*torch_names.GRAD_SWITCH_WORDS, "backward") for each in cutting)
+        return 3 * len(cutting) < len(computing) and not is_switched if found else None
 
 
 def possible_forwards(call: Call) -> list[n.Function]:
-    """The `forward` of each of the project's classes that the called object may have."""
+    """The `forward` of each of the project's classes that the called object may have, and the methods that it calls."""
     objects = identities(call.receiver) if call.receiver else []
-    return [each.of.forward for each in objects if isinstance(each, Instance) and each.of.forward]
+    classes = (each.of for each in objects if isinstance(each, Instance))
+    return [method for each in classes if each.forward for method in each.methods_reached_from(each.forward)]
 
 
 def is_frozen(module: Value) -> bool:
@@ -157,6 +168,10 @@ def _role_of_module(module: Value, call: Call) -> Kind:
     name = module.of.definition.name.name if isinstance(module, Instance) else module.key
     if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
+    if isinstance(module, Instance) and any(
+        module.of.library.call(each).returns is Kind.LOSS for each in module.of.outside_bases
+    ):
+        return Kind.LOSS
     words = module.of.vocabulary if isinstance(module, Instance) and not call.followed else frozenset()
     if (
         isinstance(module, Instance)
@@ -164,7 +179,9 @@ def _role_of_module(module: Value, call: Call) -> Kind:
         and _forward_switches_grad(module)
     ):
         return Kind.OBJECT
-    may_be_frozen = not words.isdisjoint({"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS})
+    may_be_frozen = not module.lists_its_weights and not words.isdisjoint(
+        {"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS}
+    )
     return Kind.LAYER if may_be_frozen or has_nothing_to_train(module) else Kind.MODULE
 
 
@@ -174,6 +191,10 @@ def _forward_switches_grad(module: Instance) -> bool:
         return False
     decorators = {n.last_name(each) for each in forward.decorators}
     return any(word in decorators or forward.scope.mentions(word) for word in torch_names.GRAD_SWITCH_WORDS)
+
+
+def _is_given_a_moved_tensor(call: Call) -> bool:
+    return any(each.op in ("to", "cuda") for each in call.values)
 
 
 def _is_of_other_library(callee: Value) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from memlint.analysis import hints
 from memlint.analysis.module import Module
+from memlint.analysis.ops import Op
 from memlint.analysis.values import Choice, Container, Instance, Value, identities, identity, literal, nearby
 from memlint.models import torch_names, words
 from memlint.models.library import Library

@@ -15,6 +15,7 @@ from memlint.models.schema import NO_MODEL, Kind, Tag
 _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
 _EXTENDS = frozenset({"extend", "extendleft"})
 _REMOVALS = frozenset({"pop", "popleft", "popitem", "clear"})
+_STEP_IS_NO_UPDATE = ("gym", "gymnasium", "diffusers")
 _VIEWS = frozenset({"items", "values", "keys"})
 
 
@@ -22,7 +23,8 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
     call.method, call.receiver = name, base
     m.trace.calls[name].append(call)
     holder = plain(base)
-    if holder.kind is Kind.PLAIN and not isinstance(holder, Constant) and holder is base:
+    is_assigned = holder.cells is not None and name in holder.cells and bool(holder.cells[name].writes)
+    if holder.kind is Kind.PLAIN and not isinstance(holder, Constant) and holder is base and not is_assigned:
         result: Value | None = m.plain_value(call.node, Op.TEXT, [base, *call.values])
     elif isinstance(literal(base), str):
         result = m.plain_value(call.node, Op.TEXT, call.values)
@@ -140,7 +142,7 @@ def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attri
             Kind.OPTIMIZER,
             Kind.OBJECT,
         ):
-            for value in call.values if holder.made_by.partition(".")[0] not in ("gym", "gymnasium") else ():
+            for value in call.values if holder.made_by.partition(".")[0] not in _STEP_IS_NO_UPDATE else ():
                 m.touch(m.trace.escapes, value, call.node)
         kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
         return m.make(kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, Op.METHOD, [base, *call.values], call.node)

@@ -41,6 +41,7 @@ def apply(m: Machine, callee: Value, call: Call, base: Value | None = None) -> V
         if m.context.forward is None and (layers := _own_layers_in_sequence(callee)):
             return _run_sequence(m, callee, layers, call)
         if call.model.grad is False:
+            m.trace.calls["__call__"].append(call)
             return m.make(Kind.UNKNOWN, Link.CUT, Op.METHOD, call.values, call.node)
         if (result := modelled.apply_effects(m, call)) is not None:
             return result
@@ -163,6 +164,8 @@ def _is_flag(value: Value | None) -> bool:
 
 
 def _parameters(m: Machine, module: Value, name: str, call: Call) -> Value:
+    for each in identities(module):
+        each.lists_its_weights = True
     parameter = m.make(Kind.TENSOR, Link.SAME, Op.WEIGHTS, (), call.node)
     parameter.owner, parameter.requires_grad = module, True
     pair = [m.plain_value(call.node, Op.KEY), parameter]

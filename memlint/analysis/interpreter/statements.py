@@ -7,10 +7,11 @@ from typing import Any
 
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Grad
-from memlint.analysis.interpreter import attributes, control, expressions, functions, grad_mode, items, names
+from memlint.analysis.events import Call
+from memlint.analysis.interpreter import attributes, control, expressions, functions, grad_mode, instances, items, names
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Constant, Container, GradScope, Link, Value, options, plain
+from memlint.analysis.values import Closure, Constant, Container, GradScope, Instance, Link, Value, options, plain
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -91,13 +92,23 @@ def _augmented(m: Machine, statement: n.AugmentedAssign) -> None:
         return
     if statement.operator == "+" and plain(current).op is Op.DICT:
         return  # it raises
-    result = expressions.arithmetic(m, current, statement.operator, operand, statement)
+    adder = next(filter(None, (_own_method(m, current, each, statement) for each in ("__iadd__", "__add__"))), None)
+    if statement.operator == "+" and adder is not None:
+        result = functions.follow(m, adder, Call(statement, m.context, m.tick(), [operand], {}, []))
+    else:
+        result = expressions.arithmetic(m, current, statement.operator, operand, statement)
     if isinstance(target, n.Name):
         names.store(m, target, result)
     elif isinstance(target, n.Attribute):
         attributes.store(m, base, target.name, result, target)
     else:
         items.store(m, base, index, result, target)
+
+
+def _own_method(m: Machine, value: Value, name: str, node: n.Node) -> Closure | None:
+    holder = plain(value)
+    found = instances.class_member(m, holder.of, name, node, holder) if isinstance(holder, Instance) else None
+    return found if isinstance(found, Closure) else None
 
 
 def _delete(m: Machine, statement: n.Delete) -> None:
@@ -142,6 +153,9 @@ def _with(m: Machine, statement: n.With) -> Flow:
 
 
 def _function(m: Machine, statement: n.Function) -> None:
+    for default in (each.default for each in statement.parameters):
+        if isinstance(default, n.Call) and n.last_name(default) == "Depends":  # it registers a function
+            expressions.evaluate(m, default)
     closure = m.latest_definitions[statement] = Closure(statement, m.context.frame, m.context)
     names.store(m, statement.name, closure)
 

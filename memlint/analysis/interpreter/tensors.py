@@ -123,6 +123,10 @@ def receiver_node(call: Call) -> n.Node:
 
 def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> None:
     if literal(flag) is True:
+        for weights in identities(tensor):
+            if weights.op is Op.WEIGHTS and weights.owner is not None and weights.context.branch is m.context.branch:
+                for each in identities(weights.owner):
+                    each.is_frozen = False
         if not any(each.op is Op.WEIGHTS for each in identities(tensor)):
             tensor.requires_grad = True
             m.trace.values.append(tensor)
