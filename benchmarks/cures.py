@@ -113,9 +113,13 @@ def _no_grad(script: Script) -> Iterator[ast.stmt]:
         are_gone = [script.replace(each, "torch.autocast('cuda')") for each in _grad_switches(node)]
         scopes = [node] if isinstance(node, _FUNCTIONS) else script.around(node) if are_gone else []
         function = next((each for each in scopes if isinstance(each, _FUNCTIONS)), None)
-        if are_gone and all(are_gone) and function is not None and _is_evaluation(function.name.lower()):
-            if any(isinstance(each, _LOOPS) for each in (*scopes, *ast.walk(node))):
-                yield function
+        is_evaluation = are_gone and all(are_gone) and function is not None and _is_evaluation(function.name.lower())
+        if (
+            function is not None
+            and is_evaluation
+            and any(isinstance(each, _LOOPS) for each in (*scopes, *ast.walk(node)))
+        ):
+            yield function
 
 
 def _is_evaluation(name: str) -> bool:
@@ -146,9 +150,10 @@ def _reset(script: Script) -> Iterator[ast.stmt]:
 def _close(script: Script) -> Iterator[ast.stmt]:
     for call in (each for each in _methods(script.tree, "close") if ast.unparse(each.func) == "plt.close"):
         loop = script.loop_around(call)
-        if script.replace(call, "None") and isinstance(loop, ast.stmt) and _methods(loop, "figure", "subplots"):
-            if _methods(loop, "backward") and not _methods(loop, "show"):
-                yield loop
+        if not script.replace(call, "None") or not isinstance(loop, ast.stmt):
+            continue
+        if _methods(loop, "figure", "subplots") and _methods(loop, "backward") and not _methods(loop, "show"):
+            yield loop
 
 
 CURES = {

@@ -50,7 +50,8 @@ def outcomes(repository: Path, copy: Path, cure: Cure) -> Iterator[tuple[Site, b
     sites = sites[:: max(1, len(sites) // _MOST_FROM_A_REPOSITORY)][:_MOST_FROM_A_REPOSITORY]
     findings = memlint.check(copy, isolated=True).findings if sites else ()
     counting = [each for each in findings if each.name in cure.rules and (cure.notes_count or each.severity != "note")]
-    places = {(Path(one.path).resolve(), one.line) for each in counting for one in (each, *each.related)}
+    places = {(Path(each.path).resolve(), each.line) for each in counting}
+    places |= {(Path(one.path).resolve(), one.line) for each in counting for one in each.related}
     for site in sites:
         yield site, any((site.path, line) in places for line in site.lines)
 

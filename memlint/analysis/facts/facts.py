@@ -57,7 +57,7 @@ class Facts(Dataflow):
 
     @cached_property
     def _may_name_a_device(self) -> bool:
-        modules = {self.module, *(frames[0].module for frames in self.trace.frames.values())}
+        modules = {each.module for each in self.trace.roots} | {each[0].module for each in self.trace.frames.values()}
         return any(each.document.matches(_DEVICE_WORD) for each in modules)
 
     @cached_property
