@@ -61,8 +61,19 @@ class Callers:
                 run.callers_unknown = True
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
+            self._run_what_callers_skip(root)
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _run_what_callers_skip(self, replaced: Root) -> None:
+        """`fit` may validate only if it is given data for that, as no caller in view does."""
+        m = self._m
+        for function, runs in list(m.trace.reached.items()) if self._trains(replaced) else ():
+            is_skipped = replaced in runs and not any(each.counts for each in runs)
+            is_own = is_skipped and m.trace.frames[function][0].module is m.project.home
+            is_evaluation = is_own and hints.suggests(function.name.name, hints.EVALUATION)
+            if is_evaluation and (closure := roots.closure_of(m, function)) is not None:
+                roots.run_function(m, closure)
 
     def _is_looked_up_without_grad(self, function: n.Function) -> bool:
         """A decorator may put it into a table, and a function that switches grad uses that table."""

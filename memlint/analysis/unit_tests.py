@@ -57,7 +57,9 @@ class _File:
         name = function.name.name
         if function.scope.parent is not self._tree.scope or self._has_command_line:
             return False
-        if function in self._self_contained and (self._has_runner or len(self._self_contained) > 1):
+        if function in self._self_contained and (
+            self._has_runner or self._is_collected or len(self._self_contained) > 1
+        ):
             return True  # a suite, also where it can be run as a script
         if (
             not self._is_collected

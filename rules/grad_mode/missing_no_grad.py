@@ -400,6 +400,11 @@ def lookup(facts: Facts, forward: Forward) -> bool:
     return all(map(is_lookup, forward.outputs))
 
 
+@of_any_forward.when("retried-with-grad", "where the model raises without grad, the file calls it again with grad on")
+def retried_with_grad(facts: Facts, forward: Forward) -> bool:
+    return forward.call.receiver is not None and identity(forward.call.receiver) in facts.loops.retried_with_grad
+
+
 @of_any_forward.when("cpu-only", "the program builds the model itself, and never names a GPU")
 def cpu_only(facts: Facts, forward: Forward) -> bool:
     return facts.stays_on_the_host([forward.call])

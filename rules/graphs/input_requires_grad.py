@@ -3,7 +3,8 @@
 ## Why it matters
 
 Training needs gradients for the weights only. With this flag each step also computes and stores one for the whole
-batch, and any loss that is kept holds on to both.
+batch, and any loss that is kept holds on to both. Alone it costs one batch, so it is a note; MEM101 and MEM102
+report the kept loss as an error.
 
 ## Example
 
@@ -58,7 +59,7 @@ from memlint.rulekit.terms import (
 exempt = Exemptions[Touch]()
 
 
-@rule("MEM108", "input-requires-grad", "warning", exempt)
+@rule("MEM108", "input-requires-grad", "note", exempt)
 def check(facts: Facts) -> Verdicts:
     for request in facts.grad_requests:
         loop = next(written_loops(request.context), None)
@@ -67,7 +68,7 @@ def check(facts: Facts) -> Verdicts:
         if any(each.op is Op.ELEMENT and each.context.loop is loop for each in upstream([request.value], _copied_from)):
             yield exempt(facts, request, request.site) or Diagnostic(
                 request.site,
-                Severity.WARNING,
+                Severity.NOTE,
                 "the batch is made to require a gradient, but nothing reads it",
                 "remove `requires_grad`: the weights get their gradients without it",
             )

@@ -179,6 +179,14 @@ def _same_size(value: Value) -> Sequence[Value]:
     if value.op is Op.PART:
         key = key_name(value)
         call = value.inputs[0].call if value.inputs else None
+        if (
+            call is not None
+            and len(call.arguments) == 1
+            and "labels" not in call.keywords
+            and not call.spread
+            and _is_field(key)
+        ):
+            return value.inputs  # without targets, it computes no loss
         comes_after_loss = call is not None and "labels" in call.keywords
         is_output = (
             key == int(comes_after_loss)
@@ -191,6 +199,10 @@ def _same_size(value: Value) -> Sequence[Value]:
         return value.inputs if is_output else ()
     keeps_size = value.op in (Op.INDEX, Op.DATA, Op.ELEMENT) or value.effect in _KEEPS_SIZE
     return value.inputs if keeps_size or isinstance(value, Choice | Carried) else ()
+
+
+def _is_field(key: object) -> bool:
+    return isinstance(key, int) or hints.suggests(key, hints.RUNS_A_MODEL)
 
 
 def _is_list_of_outputs(value: Value) -> bool:

@@ -74,7 +74,10 @@ exempt = Exemptions[Call]()
 @rule("MEM412", "missing-set-device", "warning", exempt, has_fix=True, asks_callers=True)
 def check(facts: Facts) -> Verdicts:
     for call in facts.calls("torch.distributed.init_process_group"):
-        card, use = _own_card(facts, call), next(_uses_of_the_current_card(facts, call), None)
+        card, use = (
+            _own_card(facts, call),
+            next((each for each in _uses_of_the_current_card(facts, call) if _is_same_program(each, call)), None),
+        )
         if card is not None and use is not None:
             yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
@@ -121,6 +124,14 @@ def _uses_of_the_current_card(facts: Facts, set_up: Call) -> Iterator[Call]:
     yield from (each for each in loaders if literal(each.keywords.get("pin_memory")) is True)
     waits = facts.calls("torch.cuda.synchronize")
     yield from (each for each in waits if not each.values)
+
+
+def _is_same_program(use: Call, set_up: Call) -> bool:
+    """It is in the same run, or in another method of the same object."""
+    ours, theirs = set_up.context.frame.receiver, use.context.root.frame
+    return use.context.root is set_up.context.root or (
+        ours is not None and theirs is not None and theirs.receiver is ours
+    )
 
 
 def _is_unconditional(use: Call, set_up: Call) -> bool:

@@ -126,7 +126,8 @@ def is_small(value: Value) -> bool:
     if any(each.effect is Effect.MASK or _is_integer_tensor(each) for each in nearby([value], same_rows)):
         return True
     keys = [key_name(each) for each in nearby([value], same_rows)]
-    if any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
+    nearest = next((each for each in keys if isinstance(each, str)), None)
+    if hints.suggests(nearest, hints.LABELS) or any(hints.suggests(each, hints.TOKEN_IDS) for each in keys):
         return True
     found = [each for each in sources(value) if not isinstance(each, Container)]
     return all(

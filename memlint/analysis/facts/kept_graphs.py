@@ -122,7 +122,8 @@ def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]
     loop, holder = kept.loop, kept.insert.holder if kept.insert else None
     if loop.repetition is Repetition.HOOK and not flow.loops.trains(loop):
         return Setting.HOOK
-    if loop.context.forward is not None:
+    is_training_loop = flow.loops.trains(loop) and bool(flow.trace.named_inside(loop, "step"))
+    if loop.context.forward is not None and not is_training_loop:
         return Setting.INSIDE_FORWARD
     if kept.site.context.forward and any(isinstance(each.holder, Instance | ClassValue) for each in kept.cells):
         return Setting.MODULE_STATE

@@ -47,10 +47,11 @@ def cost_of(flow: Dataflow, kept: Retention, origin: Value) -> tuple[Cost, Site 
     for request in flow.trace.inside(kept.loop, flow.trace.grad_requests):
         if request.value in graph and _is_taken_with(request.context, kept.site.context):
             return Cost.INPUT_GRAD, request.site
-    if kept.how is Accumulation.STORED and not all(
-        flow.sizes.is_loss_like(each, flow.autograd.has_graph) for each in _tensors_in(flow, kept.term)
-    ):
-        return Cost.NOT_SCALAR, passes[-1].site
+    tensors = _tensors_in(flow, kept.term) if kept.how is Accumulation.STORED else []
+    outputs = [each for each in tensors if not flow.sizes.is_loss_like(each, flow.autograd.has_graph)]
+    if outputs:
+        is_costly = any(flow.sizes.is_large(each) or not flow.devices.is_copied_to_host(each) for each in outputs)
+        return Cost.NOT_SCALAR if is_costly else Cost.NODES_ONLY, passes[-1].site
     return Cost.SIDE_BRANCH if _has_side_branch(flow, kept) else Cost.NODES_ONLY, passes[-1].site
 
 

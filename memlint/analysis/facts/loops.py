@@ -76,6 +76,15 @@ class Loops:
         return found
 
     @cached_property
+    def retried_with_grad(self) -> set[Value]:
+        """Models that an `except` clause calls, after its `try` has done so without grad."""
+        calls = [each for each in self._trace.applications if each.receiver is not None]
+        failing = {(each.context.frame, callee_text(each)) for each in calls if each.context.grad is Grad.OFF}
+        retries = (each for each in calls if each.context.branch and each.context.branch.is_handler)
+        again = (each for each in retries if (each.context.frame, callee_text(each)) in failing)
+        return {identity(each.receiver) for each in again if each.receiver and each.context.grad is Grad.ON}
+
+    @cached_property
     def updates(self) -> list[Event]:
         """Backward passes, and what shows one that is out of view."""
         steps = [each for each in self._trace.named("step") if _is_optimizer(each.receiver)]

@@ -121,7 +121,8 @@ class Roles:
     def _is_forward_method(self, callee: Value, call: Call) -> bool:
         """A model's method that is given a tensor is a forward, unless its name or its code says otherwise."""
         name = str(callee.key)
-        if callee.op is not Op.PART or not _is_method_of_model(callee) or hints.names_an_action(name):
+        is_action = hints.names_an_action(name) and not (name == "test" and call.eval_call)
+        if callee.op is not Op.PART or not _is_method_of_model(callee) or is_action:
             return False
         owner = identity(callee.owner or callee)
         is_given_tensor = owner.kind is Kind.MODULE and any(map(self._is_tensor, call.values))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from memlint.analysis import hints
+from memlint.analysis.classes import calls_on_self
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Choice, Container, Instance, Value, identities, identity, literal, nearby
@@ -24,7 +25,8 @@ _MAY_HAVE_WEIGHTS = (Kind.MODULE, Kind.CONTAINER)
 
 
 def has_nothing_to_train(module: Value) -> bool:
-    return any(test(module) for test in (only_augments, _is_weightless, _has_only_fixed_weights, lists_fixed_layers))
+    tests = (only_augments, _is_weightless, _computes_in_numpy, _has_only_fixed_weights, lists_fixed_layers)
+    return any(test(module) for test in tests)
 
 
 def _is_weightless(module: Value) -> bool:
@@ -61,6 +63,17 @@ def _builds_no_weights(callee: str, home: Module, library: Library, depth: int) 
         return False
     methods = [(home, each) for each in definition.body if isinstance(each, n.Function)]
     return depth < _DEEPEST_NESTING and _have_no_weights(methods, library, depth + 1)
+
+
+def _computes_in_numpy(module: Value) -> bool:
+    """A module only in name: it builds no layer, and its forward works with NumPy and never names torch."""
+    if not isinstance(module, Instance) or (forward := module.of.forward) is None:
+        return False
+    methods = module.of.methods_reached_from(forward)
+    names = {name for each in methods for scope in each.scope.walk() for name in scope.names}
+    called = {name for each in methods for name in calls_on_self(each)}
+    has_layers = any(map(hints.HAS_WEIGHTS.search, module.of.vocabulary)) or not all(map(module.of.find, called))
+    return not has_layers and not names.isdisjoint({"np", "numpy"}) and names.isdisjoint({"torch", "F", "nn"})
 
 
 def _has_only_fixed_weights(module: Value) -> bool:

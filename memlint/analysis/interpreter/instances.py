@@ -119,7 +119,7 @@ def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:
     is_placeholder = cell.value is m.unbound or (literal(cell.value) is None and cell.written_in.loop is None)
     if is_placeholder and (set_up := _set_up_elsewhere(m, instance, name)) is not None:
         cell.value = set_up
-    elif is_placeholder and instance.call is None and name not in m.rebound_attributes and hints.names_a_model(name):
+    elif is_placeholder and instance.call is None and hints.names_a_model(name):
         cell.value = m.unbound  # left for a subclass to fill
     return attributes.opaque_part(m, instance, name, node)
 

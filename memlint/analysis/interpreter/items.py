@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from memlint.analysis.events import Call, Insert, Insertion
+from memlint.analysis.events import Call, Insert, Insertion, Touch
 from memlint.analysis.interpreter import attributes, call_targets, control, functions, instances
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
@@ -323,6 +323,8 @@ def _store_in(m: Machine, holder: Value, index: Value, value: Value, node: n.Sub
         m.trace.inserts.append(Insert(node, m.context, m.tick(), Insertion.UNDER_KEY, holder, node.base, kept, index))
         if _is_own_key(index, holder):
             _replace_entries(m, holder, value)
+            if isinstance(value, Constant) and (loop := m.context.loop) and m.context.is_always_run_by(loop):
+                m.trace.removals.append(Touch(node, loop.context, m.tick(), holder))
         add(m, holder, value)
 
 
