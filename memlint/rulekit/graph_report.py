@@ -133,7 +133,7 @@ def _may_have_few_items(facts: Facts, loop: Loop, term: Value) -> bool:
     if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
         return False
     if loop.iterable is None or loop.iterable.op is Op.RANGE:
-        return not (facts.loops.trains(loop) and facts.loops.is_batch_loop(loop))
+        return not facts.loops.is_batch_loop(loop) or not (facts.loops.trains(loop) or facts.loops.feeds_model(loop))
     if facts.loops.trains(loop) and facts.loops.is_batch_loop(loop) and facts.trace.named_inside(loop, "step"):
         return not varies_with(term, loop)
     drawn = upstream(

@@ -110,13 +110,18 @@ def _modes_of(model: Value) -> list[Write]:
 
 
 def _train(facts: Facts, enabling: Call, found: Checkpointed) -> Fix | None:
-    if enabling.site.module is not facts.module or n.last_name(found.eval_call.node) != "from_pretrained":
+    is_as_loaded = isinstance(found.eval_call.node, n.Call) and n.last_name(found.eval_call.node) == "from_pretrained"
+    if enabling.site.module is not facts.module or not is_as_loaded:
         return None
     statement, node = facts.module.statement_at(enabling.node), enabling.node
     if isinstance(statement, n.Assign):
         name = n.dotted_name(statement.targets[0])
     else:
-        name = n.dotted_name(node.callee.base) if isinstance(node, n.Call) and enabling.method else None
+        name = (
+            n.dotted_name(node.callee.base)
+            if isinstance(node, n.Call) and isinstance(node.callee, n.Attribute) and enabling.method
+            else None
+        )
     added = edits.line_after(facts.module, statement, f"{name}.train()") if name else None
     return Fix(f"Add `{name}.train()`", [added], is_safe=False) if added else None
 

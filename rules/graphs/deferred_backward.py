@@ -66,6 +66,7 @@ from memlint.rulekit.terms import (
     reach,
     upstream,
     varies_with,
+    words_in,
 )
 from memlint.rulekit.terms import nodes as n
 
@@ -99,6 +100,8 @@ def _draws_batches(facts: Facts, graph: KeptGraph) -> bool:
     loop = graph.retention.loop
     is_plain_loop = loop.repetition is Repetition.WRITTEN and loop.context.forward is None
     if not is_plain_loop or (forward := graph.forward) is None or facts.roles.of(forward) is not Kind.MODULE:
+        return False
+    if isinstance(forward.node, n.Call) and not loop.rebinds.isdisjoint(words_in(forward.node.callee)):
         return False
     model = forward.receiver
     return (

@@ -52,13 +52,16 @@ from memlint.rulekit.terms import (
     Closure,
     Container,
     Device,
+    Instance,
     Item,
     Kind,
     Module,
     Op,
     Tag,
+    Value,
     device_named,
     hints,
+    identities,
     literal,
     options,
     plain,
@@ -147,13 +150,23 @@ def not_resuming(facts: Facts, load: Call) -> bool:
         for call in facts.trace.named_inside(load.context.root, "load_state_dict")
         if load.result in upstream(call.values[:1], lambda each: each.inputs if each.op in (Op.PART, Op.CHOICE) else ())
     ]
+    is_optimizer_state = not load.result.cells and all(
+        each is not None and _may_be_optimizer(each) for each in restored
+    )
+    if not _is_unmapped(load):  # an optimizer takes the tensors over, and a model copies them
+        return not restored or is_optimizer_state
     if any(each is not None and plain(each).kind is Kind.OPTIMIZER for each in restored):
-        return False
-    if restored and not _is_unmapped(load):
         return False
     keys = [each.index_ for each in load.result.cells or () if isinstance(each, Item)]
     has_progress = any(hints.suggests(each, hints.TRAINING_STATE) for each in keys)
     return not (restored and has_progress and _speaks_of_training(load.site.module))
+
+
+def _may_be_optimizer(value: Value) -> bool:
+    return any(
+        each.kind is Kind.OPTIMIZER or isinstance(each, Instance) and each.kind is Kind.OBJECT
+        for each in identities(value)
+    )
 
 
 def _speaks_of_training(module: Module) -> bool:
@@ -170,7 +183,10 @@ def gone_before_training(facts: Facts, load: Call) -> bool:
         for frame in load.context.frames()
         if any(load.result in options(each.value) for each in frame.cells.values())
     )
-    return not _is_unmapped(load) and not any(each.context.is_under(frame) for frame in holders for each in backwards)
+    is_held = load.result not in facts.trace.removed and any(
+        each.context.is_under(frame) for frame in holders for each in backwards
+    )
+    return not _is_unmapped(load) and not is_held
 
 
 @exempt.when("cpu-only", "the program builds its model itself, and never names a GPU")

@@ -190,10 +190,15 @@ def _outlives(holder: Value, handler: Frame) -> bool:
 
 
 def _is_stored_by_key(site: Site) -> bool:
-    statement = site.module.statement_at(site.node)
+    around = site.module.tree.statements_around(site.node.start)
+    statement = around[-2] if len(around) > 1 and isinstance(around[-2], n.Try) else around[-1]
     tests = (test for each in site.context.branches() for test in each.tests if each.node.contains(site.node))
     is_first_run = any("session_state" in words_in(each) for each in tests)
-    return is_first_run or (isinstance(statement, n.Assign) and isinstance(statement.targets[0], n.Subscript))
+    later = (statement, *(each for each in site.module.statements_after(statement) if site.context.frame.function))
+    targets = (each.targets[0] for each in later if isinstance(each, n.Assign))
+    tables = {n.dotted_name(each.base) for each in targets if isinstance(each, n.Subscript)}
+    scope = site.context.frame.scope
+    return is_first_run or any(each and (scope.parent is None or each not in scope.bound) for each in tables)
 
 
 @exempt.when("freed", "the handler empties the cache after use, so the card is shared on purpose")

@@ -17,6 +17,7 @@ from memlint.analysis.values import (
     Comparison,
     Constant,
     Container,
+    Link,
     Value,
     birth,
     given_name,
@@ -341,7 +342,7 @@ def is_over_loader(loop: Loop) -> bool:
 def draws_batches(loop: Loop, forward: Call) -> bool:
     """Each pass gives it another batch: of a loader, from a call that draws one, or cut from something larger."""
     is_cut_up = loop.iterable is not None and any(
-        _cuts_up(each.node) or hints.suggests(given_name(each), hints.BATCHES)
+        _is_cut_up_data(each) or hints.suggests(given_name(each), hints.BATCHES)
         for each in nearby([loop.iterable], lambda each: each.inputs if each.op in (Op.ENUMERATE, Op.ZIP) else ())
     )
     if is_over_loader(loop) or has_stride(loop) or is_cut_up:
@@ -357,8 +358,12 @@ def draws_batches(loop: Loop, forward: Call) -> bool:
     return any(_is_next_batch(each) and each.context.loop is loop for each in _ancestry(forward.values, loop))
 
 
-def _cuts_up(node: n.Node) -> bool:
-    return isinstance(node, n.Call) and n.last_name(node) in ("chunk", "split", "tensor_split")
+def _is_cut_up_data(value: Value) -> bool:
+    """Rather than a model's output."""
+    if not isinstance(value.node, n.Call) or n.last_name(value.node) not in ("chunk", "split", "tensor_split"):
+        return False
+    wholes = nearby(value.inputs[-1:] if value.link is Link.APPLIED else value.inputs[:1], lambda each: each.inputs)
+    return not any(each.op is Op.CALL for each in wholes)
 
 
 def _is_next_batch(value: Value) -> bool:

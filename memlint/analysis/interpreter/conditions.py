@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from memlint.analysis.classes import ClassValue
 from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value, identity, options
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
@@ -54,6 +55,12 @@ def _contains(holder: Value, sought: Value) -> bool | None:
 
 def is_instance(value: Value, types: Value) -> bool | None:
     candidates = types.inputs if isinstance(types, Container) else [types]
+    if (
+        isinstance(value, Instance)
+        and value.call is not None
+        and all(isinstance(each, ClassValue) for each in candidates)
+    ):
+        return any(each.node is own.definition for each in candidates for own in value.of.lineage)
     names = [each.name.rpartition(".")[2] if isinstance(each, Reference) else None for each in candidates]
     if isinstance(value, Container) and value.shape in _BUILTIN_TYPES:
         matching = _BUILTIN_TYPES[value.shape]
