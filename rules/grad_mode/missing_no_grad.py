@@ -88,7 +88,9 @@ from memlint.rulekit.terms import (
     nearby,
     open_inputs,
     owners,
+    plain,
     possible_forwards,
+    reach,
     repeating,
     returns_graph_to_caller,
     torch_names,
@@ -187,7 +189,9 @@ class Forward:
     def site(self) -> Site:
         """Climbs out of helpers that pass the output on, to the function that knows that it is not training."""
         site = self.call.site
-        for outer in [] if self.is_reference else list(site.call_path())[1:]:
+        if self.is_reference:
+            return next((each for each in site.call_path() if each.node not in self._shared_with_trained), site)
+        for outer in list(site.call_path())[1:]:
             if (
                 self._decides(site)
                 or not isinstance(outer.node, n.Call)
@@ -196,6 +200,14 @@ class Forward:
                 break
             site = outer
         return site
+
+    @property
+    def _shared_with_trained(self) -> set[n.Node]:
+        """The calls that also lead to a model that an optimizer holds."""
+        facts = self._facts
+        same = (each for each in facts.loops.forwards if each.node is self.call.node and each.receiver is not None)
+        trained = (each for each in same if each.receiver and not facts.optimizers.leaves_out(each.receiver))
+        return {site.node for each in trained for site in each.site.call_path()}
 
     def _decides(self, site: Site) -> bool:
         facts, frame, eval_call = self._facts, site.context.frame, self.call.eval_call
@@ -514,12 +526,14 @@ def wrapper(facts: Facts, forward: Forward) -> bool:
     return is_wrapper and not any(each.call and facts.roles.is_sure(each.call) for each in forward.outputs)
 
 
-@exempt.when("side-effect", "a mode picks what the model does, and the result is dropped")
+@exempt.when("side-effect", "the result is dropped, and the model is given a mode, or an object that it may fill")
 def side_effect(facts: Facts, forward: Forward) -> bool:
     call = forward.call
     statement = call.site.module.statement_at(call.node)
     is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
-    return is_dropped and not call.followed and any(isinstance(literal(each), str) for each in call.values)
+    is_given_mode = not call.followed and any(isinstance(literal(each), str) for each in call.values)
+    is_given_object = not forward.is_in_eval_mode and all(plain(each).op is Op.PARAMETER for each in call.values)
+    return is_dropped and (is_given_mode or is_given_object)
 
 
 @exempt.when("just-trained", "a backward pass of this step has freed a graph of the same model, which leaves room")
@@ -547,3 +561,33 @@ def acts(facts: Facts, forward: Forward) -> bool:
     is_in_training = any(map(facts.loops.trains, forward.loops))
     is_in_rollout = is_in_training and bool(forward.idle_loops) and not forward.is_over_data
     return is_in_rollout and forward.purpose is not Purpose.EVALUATION and is_tiny(forward.call.receiver)
+
+
+@exempt.when("in-train-mode", "the model is put in train mode, and an attribute keeps its output, as for a hook")
+def in_train_mode(facts: Facts, forward: Forward) -> bool:
+    if forward.is_in_eval_mode or forward.is_named or forward.call.receiver is None:
+        return False
+    if reach(
+        each.value for each in facts.trace.inside(forward.call.context.root, facts.trace.attribute_writes)
+    ).isdisjoint(forward.outputs):
+        return False
+    calls = facts.method_calls("train", inside=forward.call.context.root)
+    return any(identity(each.receiver) in owners(forward.call.receiver) for each in calls if each.receiver)
+
+
+@exempt.when("dead-caller", "the script runs it without grad, and only a function that nothing uses leaves grad on")
+def dead_caller(facts: Facts, forward: Forward) -> bool:
+    call, root = forward.call, forward.call.context.root
+    if root.function is None or root.function.owner is not None or root.function.contains(forward.site.node):
+        return False
+    same = (each.context for each in facts.loops.forwards if each.node is call.node)
+    is_run_without_grad = any(each.grad is Grad.OFF and each.root.function is None for each in same)
+    return is_run_without_grad and not any(facts.index.mentioning(root.function.name.name))
+
+
+@exempt.when("namesake-trains", "the object's class is a guess, and another class's method of that name trains")
+def namesake_trains(facts: Facts, forward: Forward) -> bool:
+    node = forward.site.node
+    is_method = isinstance(node, n.Call) and isinstance(node.callee, n.Attribute)
+    is_unsure = forward.call.context.root.is_guess or (bool(forward.call.method) and not forward.call.followed)
+    return isinstance(node, n.Call) and is_method and is_unsure and facts.index.may_train(n.last_name(node))

@@ -6,7 +6,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 
 from memlint.analysis import hints
 from memlint.analysis.context import Frame, Site
@@ -17,7 +16,6 @@ from memlint.analysis.values import Link, identity, upstream
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
-_MOST_NAMESAKES = 10
 _TRAINING_METHOD = re.compile(r"_?(fit\w*|\w+_fit|train_\w+|retrain|learn|fine_?tune\w*)")
 
 
@@ -40,8 +38,7 @@ class GradNeeds:
     def _may_be_one_that_trains(self, call: Call) -> bool:
         if not call.method or call.followed or not call.values or call.method in ("forward", "__call__"):
             return False
-        found = islice(self._flow.index.definitions(call.method), _MOST_NAMESAKES)
-        return any(each.owner and "backward" in each.calls for _, each in found)
+        return self._flow.index.may_train(call.method)
 
     def has_unreached_backward(self, scope: n.Scope) -> bool:
         """True if a branch that no caller in view takes may differentiate what the function computes."""

@@ -57,12 +57,13 @@ class Optimizers:
 
     @cached_property
     def _may_be_trained(self) -> set[Value]:
-        """Models that go to an optimizer or out of view, whole or by their weights, or whose gradients are read."""
+        """Models that go to an optimizer or out of view, whole or by their weights, or whose layers or gradients are read."""
         trace = self._trace
         calls = [*self.built, *(each for each in trace.named(*trace.calls) if _takes_out_of_view(each))]
         calls += [each for each in trace.applications if self._roles.of(each) is Kind.UNKNOWN]
         calls += [each for each in trace.constructions if _is_unbuilt(each)]
         given = [value for call in calls for value in call.values]
+        given += [each.receiver for each in trace.named("modules", "named_modules", "children") if each.receiver]
         given += [each.value for each in (*trace.grad_reads, *trace.handed_on, *trace.escapes)]
         return {one for each in upstream(given, _carried) for one in identities(each)}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from memlint.analysis.index.records import FileRecord, ScopeRecord
@@ -10,6 +11,7 @@ from memlint.models.torch_names import GRAD_SWITCH_WORDS
 
 _CONSTRUCTORS = ("__init__", "setup", "__post_init__")
 _MOST_SUBCLASSES = 50
+_MOST_NAMESAKES = 10
 
 
 class Index:
@@ -54,6 +56,14 @@ class Index:
                         yield path, scope.name
                         if scope.name not in names and len(names) < _MOST_SUBCLASSES:
                             names.append(scope.name)
+
+    def may_train(self, method: str, depth: int = 1) -> bool:
+        """Some method of this name, other than `forward`, calls `backward`, itself or through another."""
+        found = [each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner]
+        helpers = {call[len("self.") :] for each in found for call in each.calls if call.startswith("self.")}
+        is_direct = any("backward" in each.calls for each in found)
+        related = (each for each in sorted(helpers) if depth and each.startswith(method))
+        return method != "forward" and (is_direct or any(self.may_train(each, depth - 1) for each in related))
 
     def switches_grad(self, path: Path) -> bool:
         return self.record(path).mentions(*GRAD_SWITCH_WORDS)
