@@ -585,9 +585,16 @@ def dead_caller(facts: Facts, forward: Forward) -> bool:
     return is_run_without_grad and not any(facts.index.mentioning(root.function.name.name))
 
 
-@exempt.when("namesake-trains", "the object's class is a guess, and another class's method of that name trains")
+@exempt.when("namesake-trains", "the call may mean another class's method of that name, which trains")
 def namesake_trains(facts: Facts, forward: Forward) -> bool:
     node = forward.site.node
-    is_method = isinstance(node, n.Call) and isinstance(node.callee, n.Attribute)
-    is_unsure = forward.call.context.root.is_guess or (bool(forward.call.method) and not forward.call.followed)
-    return isinstance(node, n.Call) and is_method and is_unsure and facts.index.may_train(n.last_name(node))
+    if (
+        not isinstance(node, n.Call)
+        or not isinstance(node.callee, n.Attribute)
+        or n.dotted_name(node.callee.base) == "self"
+    ):
+        return False
+    is_seen = any(
+        each.scope.mentions("backward") for each in forward.call.context.frames() if each.name == node.callee.name
+    )
+    return not is_seen and facts.index.may_train(node.callee.name)
