@@ -241,3 +241,21 @@ def train(self, model, loader):
 """
     (finding,) = memlint.check_source(source).findings
     assert [edit.text for edit in finding.fix.edits] == [suffix]
+
+
+def test_help_for_a_line_that_also_trains_leaves_its_gradient_on():
+    (finding,) = memlint.check_source(
+        textwrap.dedent("""
+            import torch
+            def run(model, loader, train=False):
+                model.train() if train else model.eval()
+                for x in loader:
+                    loss = model(x.cuda()).mean()
+                    print(loss.item())
+                    if train:
+                        loss.backward()
+            run(net, batches, True)
+            run(net, batches)
+        """)
+    ).findings
+    assert finding.fix is None and "`with torch.set_grad_enabled(train):`" in finding.help

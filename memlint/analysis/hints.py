@@ -18,7 +18,7 @@ MODEL = words(
     student unet vae bert features head fc"""
 )
 MODEL_CODE = MODEL | words("models nets networks modeling cnn rnn lstm mlp resnet transformer")
-LOSS = words("loss losses criterion crit nll")
+LOSS = words("loss losses criterion crit nll lpips")
 NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
     score scorer callback logger log scheduler schedule sampler fn func function hook"""
@@ -30,7 +30,9 @@ _ACTIONS = words(
 )
 _DRAWING = words("draw fetch get load next random read sample")
 _NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks shape size length lengths")
-RUNS_A_MODEL = words("predict forward encode decode embed embedding embeddings infer inference score logits features")
+RUNS_A_MODEL = words(
+    "predict forward encode decode embed embedding embeddings infer inference classify score logits features"
+)
 MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")
 HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
 SETTING_UP = words("init initial initialize reset zero")

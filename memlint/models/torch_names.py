@@ -34,7 +34,7 @@ USUAL_NAMES = {
     **{name: f"torch.utils.data.{name}" for name in ("DataLoader", "Dataset", "TensorDataset")},
 }
 """What a star import from one of those libraries brings along."""
-LOOK_ALIKES = words("chainer jittor megengine mindspore mxnet oneflow paddle tinygrad")
+LOOK_ALIKES = words("chainer flax jax jittor megengine mindspore mxnet oneflow paddle tinygrad")
 """Frameworks that have `backward` and `eval` too, with rules of their own."""
 GRAPH_LIBRARIES = words("torch_geometric dgl ogb torch_sparse")
 """Their networks see the whole graph at once."""

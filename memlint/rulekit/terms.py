@@ -31,7 +31,7 @@ from memlint.analysis.facts.optimizers import is_built_in_view
 from memlint.analysis.facts.resets import is_ever_reset
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.facts.roles import is_frozen, possible_forwards
-from memlint.analysis.facts.weights import is_perceptron, is_tiny
+from memlint.analysis.facts.weights import has_nothing_to_train, is_perceptron, is_tiny
 from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
@@ -128,6 +128,7 @@ __all__ = [
     "given_name",
     "graph_of",
     "has_few_passes",
+    "has_nothing_to_train",
     "has_stride",
     "hints",
     "identities",

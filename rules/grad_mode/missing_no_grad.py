@@ -69,6 +69,7 @@ from memlint.rulekit.terms import (
     Link,
     Loop,
     Op,
+    Repetition,
     Root,
     Site,
     Value,
@@ -82,13 +83,13 @@ from memlint.rulekit.terms import (
     is_grad_surely_on,
     is_left_to_caller,
     is_named_evaluation,
+    is_over_loader,
     is_perceptron,
     is_tiny,
     literal,
     nearby,
     open_inputs,
     owners,
-    plain,
     possible_forwards,
     reach,
     repeating,
@@ -181,7 +182,8 @@ class Forward:
         is_warm_up = not is_repeated and not self.is_in_step and call.values and all(map(_is_made_up, call.values))
         may_repeat = self.loops and (context.root.function is None or context.root.function.name.name != "main")
         is_evaluation = self.is_named or (self.is_in_eval_mode and (self.idle_loops or may_repeat))
-        if not is_warm_up and (self.leaves_view or self.is_over_data or (is_evaluation and not self.is_in_step)):
+        is_part_of_step = self.is_in_step and not (self.is_named and self.is_in_eval_mode)
+        if not is_warm_up and (self.leaves_view or self.is_over_data or (is_evaluation and not is_part_of_step)):
             return Purpose.ONE_OFF if self._is_linear_probe else Purpose.EVALUATION
         return Purpose.TRAINING_STEP if self.is_in_step else Purpose.ONE_OFF
 
@@ -230,9 +232,13 @@ class Forward:
 
     @property
     def _is_linear_probe(self) -> bool:
-        """It saves only its input."""
-        call = self.outputs[0].call if self.outputs == [self.call.result] else None
-        return call is not None and call.receiver is not None and identity(call.receiver).made_by == "torch.nn.Linear"
+        """Only one or two linear layers record, and they save no more than their inputs."""
+        callees = [each.call.receiver if each.call else None for each in self.outputs]
+        are_linear = all(each is not None and identity(each).made_by == "torch.nn.Linear" for each in callees)
+        if not are_linear or self.outputs == [self.call.result]:
+            return are_linear
+        inner = (each for each in self._facts.trace.applications if each.context.forward is self.call)
+        return len(callees) <= 2 and any(each.context.grad is Grad.OFF for each in inner)
 
 
 @rule("MEM201", "missing-no-grad", "warning or note", exempt, has_fix=True, asks_callers=True)
@@ -249,15 +255,8 @@ def check(facts: Facts) -> Verdicts:
         site = forward.site
         loops = [each for each in written_loops(site.context) if each.context.frame is site.context.frame]
         outermost = next((each for each in reversed(loops) if not facts.loops.trains(each)), None)
-        region = (
-            site.node
-            if forward.is_reference
-            else outermost.node
-            if outermost
-            else loops[0].node
-            if loops
-            else site.context.frame.scope
-        )
+        widest = outermost or next(iter(loops), None)
+        region = site.node if forward.is_reference else widest.node if widest else site.context.frame.scope
         first = reported.setdefault((region, site.context.root), site)
         yield _diagnose(facts, forward, outermost, repeats=None if first is site else first)
     yield from _detached_inside_a_forward(facts)
@@ -326,9 +325,15 @@ def _hangs_on_callers(facts: Facts, call: Call) -> bool:
 def _help_without_fix(facts: Facts, forward: Forward) -> str:
     if forward.is_reference:
         return "run this call under `with torch.no_grad():`, or freeze the model with `.requires_grad_(False)`"
+    if forward.site.node in facts.grad_needs.nodes_that_train | facts.escapes.differentiated_nodes:
+        function = forward.site.context.frame.function
+        if function is not None and (flag := training_flag(function)) is not None:
+            return f"training runs this line too: put it under `with torch.set_grad_enabled({flag}):`"
+        return "training runs this line too: turn grad off only in the callers that do not train"
     if no_grad.may_also_train(facts, forward.site.node):
         return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
-    if facts.grad_needs.lie_in(forward.site.node):
+    has_inner_call = any(isinstance(each, n.Call) for each in list(n.descendants(forward.site.node))[1:])
+    if has_inner_call and facts.grad_needs.lie_in(forward.site.node):
         return (
             "compute its arguments first, as they may need a gradient, and run only this call under `torch.no_grad()`"
         )
@@ -526,14 +531,19 @@ def wrapper(facts: Facts, forward: Forward) -> bool:
     return is_wrapper and not any(each.call and facts.roles.is_sure(each.call) for each in forward.outputs)
 
 
-@exempt.when("side-effect", "the result is dropped, and the model is given a mode, or an object that it may fill")
+@exempt.when("side-effect", "the result is dropped, so a hook, a mode or an argument may carry it to a loss")
 def side_effect(facts: Facts, forward: Forward) -> bool:
     call = forward.call
     statement = call.site.module.statement_at(call.node)
     is_dropped = isinstance(statement, n.Evaluate) and call.node in statement.values
     is_given_mode = not call.followed and any(isinstance(literal(each), str) for each in call.values)
-    is_given_object = not forward.is_in_eval_mode and all(plain(each).op is Op.PARAMETER for each in call.values)
-    return is_dropped and (is_given_mode or is_given_object)
+    is_inference = forward.is_in_eval_mode or forward.is_named or any(map(is_over_loader, forward.idle_loops))
+    is_unexplained = not is_inference and not all(map(_is_made_up, call.values))
+    frame = call.context.frame
+    is_side_pass = frame.receiver is not None and frame.receiver.kind is Kind.MODULE and "forward" in frame.name
+    if is_side_pass and is_unexplained and literal(frame.result) is None:
+        return True
+    return is_dropped and (is_given_mode or is_unexplained)
 
 
 @exempt.when("just-trained", "a backward pass of this step has freed a graph of the same model, which leaves room")
@@ -598,3 +608,8 @@ def namesake_trains(facts: Facts, forward: Forward) -> bool:
         each.scope.mentions("backward") for each in forward.call.context.frames() if each.name == node.callee.name
     )
     return not is_seen and facts.index.may_train(node.callee.name)
+
+
+@exempt.when("in-a-hook", "it is part of the forward pass of the module that is hooked")
+def in_a_hook(facts: Facts, forward: Forward) -> bool:
+    return any(each.repetition is Repetition.HOOK for each in forward.loops)

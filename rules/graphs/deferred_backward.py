@@ -63,6 +63,7 @@ from memlint.rulekit.terms import (
     is_tiny,
     nearby,
     open_inputs,
+    owners,
     reach,
     upstream,
     varies_with,
@@ -157,11 +158,19 @@ def shared_graph(facts: Facts, found: Gathered) -> bool:
     kept, loop = found.graph.retention, found.graph.retention.loop
     for value in graph_of(facts, kept.term, loop):
         is_state = isinstance(value, Carried) and value.loop is loop and value not in kept.contents
-        is_older = not loop.encloses(value.context) and value.link in (Link.COMPUTED, Link.APPLIED)
+        is_older = not loop.encloses(value.context) and not value.requires_grad and value not in kept.contents
         if is_state or is_older:
             return True
     forward = found.graph.forward
     assert forward is not None
-    carried = (each for each in nearby(forward.values, open_inputs) if isinstance(each, Carried) and each.loop is loop)
+    given = list(nearby(forward.values, open_inputs))
+    if any(not loop.encloses(each.context) and _may_have_a_graph(facts, each) for each in given):
+        return True
+    carried = (each for each in given if isinstance(each, Carried) and each.loop is loop)
     is_fed_back = any(facts.autograd.sources.intersection(reach([each.back])) for each in carried if each.back)
     return is_fed_back or any(each.retains_graph for each in facts.trace.inside(loop, facts.trace.backwards))
+
+
+def _may_have_a_graph(facts: Facts, value: Value) -> bool:
+    callee = value.call.receiver if value.call is not None and value.op is Op.CALL else None
+    return callee is not None and any(each.kind is Kind.MODULE for each in owners(callee))

@@ -40,7 +40,7 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Instance, Kind, Tag, Value
+from memlint.rulekit.terms import Instance, Kind, Tag, Value, has_nothing_to_train
 from memlint.rulekit.terms import nodes as n
 
 _DEFAULT_CAPACITY = 128
@@ -58,7 +58,13 @@ class Cache(NamedTuple):
 def check(facts: Facts) -> Verdicts:
     for function, decorator in facts.syntax.decorated_with(("functools.cache", "functools.lru_cache")):
         arguments = [each for frame in facts.trace.frames.get(function, ()) for each in frame.arguments]
-        cache = Cache(_capacity(decorator), any(each.kind is Kind.MODULE or each.may_be_module for each in arguments))
+        cache = Cache(
+            _capacity(decorator),
+            any(
+                (each.kind is Kind.MODULE or each.may_be_module) and not has_nothing_to_train(each)
+                for each in arguments
+            ),
+        )
         place, start = Place(decorator, facts.module), f"the cache of `{function.name.name}` keeps"
         if cache.holds_modules:
             is_own = (

@@ -61,6 +61,7 @@ from memlint.rulekit.terms import (
     birth,
     destination,
     identity,
+    is_built_in_view,
     retention,
     upstream,
     written_loops,
@@ -86,7 +87,7 @@ def check(facts: Facts) -> Verdicts:
                     kept.site,
                     Severity.WARNING,
                     f"`{kept.holder_text}` keeps the model of every pass on the GPU",
-                    "save it to disk or move it with `.cpu()`, and keep only its score",
+                    "save it to disk or move it with `.cpu()`, and bring it back only while it is used",
                     [Label(model.site, "a new model is built here")],
                 )
 
@@ -103,7 +104,7 @@ def _prepared_again(facts: Facts) -> Verdicts:
             continue
         for loop in (each for each in written_loops(call.context) if not each.encloses(birth(accelerator))):
             models = [each for value in call.values for each in _models_in(value) if loop.encloses(birth(each))]
-            if models and not facts.trace.named_inside(loop, "free_memory", "clear"):
+            if any(map(is_built_in_view, models)) and not facts.trace.named_inside(loop, "free_memory", "clear"):
                 yield Diagnostic(
                     call.site,
                     Severity.WARNING,

@@ -15,6 +15,7 @@ from memlint.analysis.values import (
     Link,
     Value,
     all_inputs,
+    birth,
     identities,
     identity,
     owners,
@@ -35,7 +36,8 @@ class Optimizers:
     def leaves_out(self, model: Value) -> bool:
         """True if every optimizer in view does without the model, and no code out of view could train or freeze it."""
         wholes = [whole for each in identities(model) for whole in owners(each)]
-        if not wholes or not self._may_be_trained.isdisjoint(wholes):
+        builders = [frame.receiver for each in wholes for frame in birth(each).frames() if frame.name == "__init__"]
+        if not wholes or not self._may_be_trained.isdisjoint([*wholes, *builders]):
             return False
         if not self._wholes_of_trained.isdisjoint(identities(model)):
             return False

@@ -10,7 +10,7 @@ from memlint.analysis.classes import calls_on_self
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Choice, Container, Instance, Value, identities, identity, literal, nearby
-from memlint.models import torch_names, words
+from memlint.models import operations, torch_names, words
 from memlint.models.library import Library
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
@@ -57,7 +57,9 @@ def _have_no_weights(methods: list[tuple[Module, n.Function]], library: Library,
 def _builds_no_weights(callee: str, home: Module, library: Library, depth: int) -> bool:
     first, dot, rest = callee.partition(".")
     if first in home.tree.scope.imports:
-        return library.call(library.canonical(home.tree.scope.imports[first] + dot + rest)).returns is Kind.LAYER
+        name = library.canonical(home.tree.scope.imports[first] + dot + rest)
+        is_tensor = name.rpartition(".")[0] == "torch" and name.rpartition(".")[2] in operations.EFFECTS
+        return is_tensor or library.call(name).returns in (Kind.LAYER, Kind.ARRAY, Kind.PLAIN)
     definition = home.top_level_bindings.get(callee)
     if not isinstance(definition, n.Class) or list(map(n.last_name, definition.bases)) != ["Module"]:
         return False

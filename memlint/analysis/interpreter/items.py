@@ -211,6 +211,10 @@ def _container_part(m: Machine, container: Container, key: Hashable, node: n.Nod
     if container.shape != "dict" and isinstance(key, int):
         if container.length is None and key == -1 and container.last is not None:
             return container.last
+        if container.op == "cat" and key >= 0:  # as `totals = [0] * 3`
+            if (entry := m.slot(container, Item(key))).value is m.unbound:
+                entry.value = m.rest_of(container)
+            return m.read(entry)
         if not container.length or not -container.length <= key < container.length:
             return contents(m, container, node)
         key %= container.length
