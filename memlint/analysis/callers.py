@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memlint.analysis import hints
 from memlint.analysis.context import Grad, Root
+from memlint.analysis.events import Call
 from memlint.analysis.index.records import WORD, FileRecord
 from memlint.analysis.interpreter import roots
 from memlint.analysis.interpreter.machine import Machine
@@ -58,7 +59,7 @@ class Callers:
                 is_switched = _may_call_without_grad(module, scope) or self._is_run_without_grad(module, scope)
                 may_turn_grad_off |= is_switched and not self._are_calls_harmless(run, scope, function)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
-                run.callers_unknown = True
+                run.callers_unknown = not self._trains(run)
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
             root.counts = False
             self._run_what_callers_skip(root)
@@ -92,6 +93,7 @@ class Callers:
         trace, name = self._m.trace, function.name.name
         calls = [*trace.inside(run, trace.followed), *trace.named_inside(run, name)] if run else []
         resolved = {each.node for each in calls if (each.followed or each.skipped) not in (None, function)}
+        resolved -= {each.node for each in calls if each.context.grad is not Grad.ON and _calls_sibling(each, function)}
         resolved |= {each.node for each in calls if scope.definition is None and each.context.grad is Grad.ON}
         written = [each for each in scope.calls if n.last_name(each) == name]
         return bool(written) and resolved.issuperset(written)
@@ -163,7 +165,7 @@ class Callers:
         calls = [each for each in m.trace.followed if each.followed in m.homes_of_wanted and each.context.root.counts]
         guarded = {each.followed for each in calls if each.context.grad is not Grad.ON}
         for call in calls:
-            if call.followed in guarded and call.context.root.is_guess:
+            if call.followed in guarded and call.context.root.is_guess and not self._trains(call.context.root):
                 call.context.root.callers_unknown = True
 
     def doubt_if_called_as_object(self, root: Root) -> bool:
@@ -255,6 +257,16 @@ def _calls_its_own_version(root: Root, scope: n.Scope, function: n.Function) -> 
         return False
     callees = {n.dotted_name(each.callee) for each in scope.calls if n.last_name(each) == name}
     return callees == {f"self.{name}"} and all(each.definition is not owner for each in receiver.of.lineage)
+
+
+def _calls_sibling(call: Call, function: n.Function) -> bool:
+    """That does not rule out this class: only a few of the classes in a table are followed."""
+    target = call.followed or call.skipped
+    return target is not None and not _bases(target).isdisjoint(_bases(function) - {"Module", "object", "ABC"})
+
+
+def _bases(method: n.Function) -> set[str]:
+    return {n.last_name(each) for each in method.owner.bases} if method.owner else set()
 
 
 def _is_test(m: Machine, path: Path) -> bool:

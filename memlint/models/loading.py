@@ -130,7 +130,7 @@ def _list_of(read: _Reader) -> Callable[[object], tuple[object, ...]]:
 _OF_A_CALL: Mapping[str, _Reader] = {
     "returns": _member_of(Kind),
     "type": _text,
-    **dict.fromkeys(("passes", "keeps", "sums", "differentiates", "repeats"), _list_of(_argument)),
+    **dict.fromkeys(("passes", "keeps", "sums", "differentiates", "repeats", "applies"), _list_of(_argument)),
     **dict.fromkeys(("passes-all", "grad", "forward", "eval", "frozen", "clears"), _flag),
     **dict.fromkeys(("unless", "recognised-by"), _list_of(_text)),
     "tags": _list_of(_member_of(Tag)),

@@ -83,6 +83,7 @@ class CallModel:
     clears: bool = False
     differentiates: Arguments = ()
     repeats: Arguments = ()
+    applies: Arguments = ()
     unless: tuple[str, ...] = ()
     recognised_by: tuple[str, ...] = ()
     tags: frozenset[Tag] = frozenset()

@@ -80,8 +80,8 @@ class Roles:
 
     def _suggested(self, call: Call) -> Kind:
         assert call.receiver is not None
-        if not call.values:
-            return Kind.UNKNOWN
+        if not call.values or (call.method == "head" and all(each.kind is Kind.PLAIN for each in call.values)):
+            return Kind.UNKNOWN  # `table.head(1)` is pandas
         if "torch" not in call.context.frame.module.imported_packages:
             is_forward = call.eval_call is not None and self._is_forward_method(identity(call.receiver), call)
             return Kind.MODULE if is_forward else Kind.UNKNOWN
@@ -162,7 +162,11 @@ def possible_forwards(call: Call) -> list[n.Function]:
 
 
 def is_frozen(module: Value) -> bool:
-    return any(owner.is_frozen for each in identities(module) for owner in owners(each))
+    """One that may also be another model, which is not frozen, records a graph when it is that one."""
+    candidates = [each for each in identities(module) if not isinstance(each, Choice)]
+    frozen = [each for each in identities(module) if any(owner.is_frozen for owner in owners(each))]
+    has_another_option = any(each not in frozen and each.kind is Kind.MODULE for each in candidates)
+    return bool(frozen) and (identity(module) in frozen or not has_another_option)
 
 
 def _role_of_module(module: Value, call: Call) -> Kind:

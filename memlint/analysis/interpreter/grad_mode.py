@@ -50,9 +50,10 @@ def _mode_of(m: Machine, manager: Value, node: n.Node) -> Grad | None:
     if isinstance(manager, Closure | ClassValue):
         return Grad.UNKNOWN if _switches_grad(manager) else None
     is_suggestive = isinstance(node, n.Call | n.Attribute) and hints.suggests(n.last_name(node), hints.GRAD_MODE)
-    # A manager that was handed in could be anything.
+    # A manager that was handed in could be anything. `tqdm(loader)` only passes on what it is given.
     called = manager.call.receiver if manager.call and not manager.call.method else None
-    is_handed_in = manager.op is Op.PARAMETER or (called is not None and called.op is Op.PARAMETER)
+    is_parameter = manager.op is Op.PARAMETER and not isinstance(node, n.Call)
+    is_handed_in = is_parameter or (called is not None and called.op is Op.PARAMETER)
     return Grad.UNKNOWN if is_suggestive or is_handed_in else None
 
 

@@ -50,6 +50,8 @@ def apply_effects(m: Machine, call: Call) -> Value | None:
         return m.constant(None, call.node)
     for callback in arguments(call, model.repeats):
         _repeat(m, callback, call)
+    if (networks := arguments(call, model.applies)) and (inputs := arguments(call, (0, "inputs"))):
+        return calls.call_value(m, networks[0], Call(call.node, m.context, m.tick(), inputs[:1], {}, []))
     if model.clears and holder is not None and not call.values:
         m.touch(m.trace.removals, plain(holder), call.node)
     if (model.keeps or model.sums) and not is_void(model, call, identity(holder).call if holder else None):
