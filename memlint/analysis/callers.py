@@ -61,10 +61,20 @@ class Callers:
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = not self._trains(run)
         if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
-            root.counts = False
+            root.counts = is_complete and not may_turn_grad_off and self._alone_reaches_an_override(root)
             self._run_what_callers_skip(root)
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
             root.callers_unknown = True
+
+    def _alone_reaches_an_override(self, root: Root) -> bool:
+        """A base class's method is called with grad on, but in view only on objects of its other subclasses."""
+        m, function = self._m, root.function
+        assert function is not None
+        calls = (each for each in m.trace.followed if each.followed is function and each.context.root.counts)
+        overrides = (each for each in m.homes_of_wanted if each.owner not in (None, function.owner))
+        runs = (m.trace.reached.get(each, ()) for each in overrides if function.owner is not None)
+        is_alone = any([each for each in some if each.counts] == [root] for some in runs)
+        return is_alone and all(each.context.grad is Grad.ON for each in calls)
 
     def _run_what_callers_skip(self, replaced: Root) -> None:
         """`fit` may validate only if it is given data for that, as no caller in view does."""

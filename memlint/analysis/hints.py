@@ -53,6 +53,7 @@ DIFFERENTIATING = words(
     "backward backprop grad grads gradient gradients minimize optimize optimization jacobian hessian"
 )
 NEEDS_GRAD = DIFFERENTIATING | words("attack perturb adversarial adv fgsm pgd attribute explain saliency cam adapt")
+_FREEZES_ALL = words("freeze all model net network params parameters weights")
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 
 
@@ -68,6 +69,11 @@ def suggests(name: object, vocabulary: frozenset[str]) -> bool:
 def names_a_model(name: object) -> bool:
     """`self.policy_net` does, and `self.save_model` does not."""
     return suggests(name, MODEL) and not suggests(name, NOT_A_MODEL) and not suggests(name, _ACTIONS)
+
+
+def freezes_all(method: str) -> bool:
+    """`freeze_all` does, and `freeze_backbone` does not."""
+    return method.startswith("freeze") and _FREEZES_ALL.issuperset(words_in(method))
 
 
 def names_an_action(name: str) -> bool:

@@ -613,3 +613,11 @@ def namesake_trains(facts: Facts, forward: Forward) -> bool:
 @exempt.when("in-a-hook", "it is part of the forward pass of the module that is hooked")
 def in_a_hook(facts: Facts, forward: Forward) -> bool:
     return any(each.repetition is Repetition.HOOK for each in forward.loops)
+
+
+@exempt.when("inside-a-loss", "it runs while a loss is computed, and only its loop looks like evaluation")
+def inside_a_loss(facts: Facts, forward: Forward) -> bool:
+    if forward.purpose is not Purpose.EVALUATION or forward.is_in_eval_mode or forward.is_named:
+        return False
+    results = (each.result for each in forward.call.context.frames() if each.caller and each.result is not None)
+    return any(not facts.escapes.differentiated.isdisjoint(nearby([each], open_inputs)) for each in results)

@@ -4,8 +4,8 @@
 
 Each stored tensor keeps its graph alive. `.cpu()` and `.clone()` do not help: the copy points back at the graph, and
 so at the activations on the GPU. A scalar or a host copy of scores that a plain `backward()` has passed through keeps
-only graph nodes, in host memory, and that is a warning. It is a note where nothing shows that the loop goes over data or training steps,
-and where some steps empty the collection.
+only graph nodes, in host memory, and that is a warning. It is a note where nothing shows that the loop goes over data
+or training steps, and where some steps empty the collection.
 
 ## Example
 

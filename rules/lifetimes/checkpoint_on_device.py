@@ -164,7 +164,7 @@ def not_resuming(facts: Facts, load: Call) -> bool:
 
 def _may_be_optimizer(value: Value) -> bool:
     return any(
-        each.kind is Kind.OPTIMIZER or isinstance(each, Instance) and each.kind is Kind.OBJECT
+        each.kind is Kind.OPTIMIZER or (isinstance(each, Instance) and each.kind is Kind.OBJECT)
         for each in identities(value)
     )
 

@@ -132,7 +132,8 @@ class Loops:
         if is_counted and any(map(is_over_loader, outer)):
             return True
         is_in_enumeration = any(each.iterable is not None and each.iterable.op is Op.ENUMERATE for each in outer[:1])
-        is_given_data = any(self._draws_data(each, self._forwards_by_loop.get(loop)) for each in outer)
+        steps = (each for each in outer if not _counts_epochs(each))  # an epoch may shuffle the data anew
+        is_given_data = any(self._draws_data(each, self._forwards_by_loop.get(loop)) for each in steps)
         return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or is_given_data)
 
     def trains_one_model_each_pass(self, loop: Loop) -> bool:
@@ -317,6 +318,11 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
         return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
 
     return nearby(list(values), sources)
+
+
+def _counts_epochs(loop: Loop) -> bool:
+    target = loop.node.target if isinstance(loop.node, n.Repeat) else None
+    return target is not None and "epoch" in hints.words_in(n.last_name(target))
 
 
 def _is_picked_by(loop: Loop, call: n.Node) -> bool:

@@ -39,7 +39,7 @@ class Optimizers:
         builders = [frame.receiver for each in wholes for frame in birth(each).frames() if frame.name == "__init__"]
         if not wholes or not self._may_be_trained.isdisjoint([*wholes, *builders]):
             return False
-        if not self._wholes_of_trained.isdisjoint(identities(model)):
+        if not self._wholes_of_trained.isdisjoint(identities(model)) or self._wraps_what_trains(model):
             return False
         if not all(map(_has_known_weights, self.built)) or not has_weights(wholes[0]):
             return False
@@ -52,6 +52,26 @@ class Optimizers:
             return True
         return wholes[0].op is Op.PARAMETER and bool(self.built) and not self._has_unknown_step
 
+    def _wraps_what_trains(self, model: Value) -> bool:
+        """It was built around a network that may be trained, as a loss is around a discriminator."""
+
+        def given(value: Value) -> list[Value]:
+            made = (each.call for each in identities(value) if isinstance(each, Instance) and each.call)
+            return [argument for call in made for argument in call.values]
+
+        parts = (one for each in upstream(given(model), given) for one in identities(each))
+        return any(map(self._may_be_a_trained_network, parts))
+
+    def _may_be_a_trained_network(self, part: Value) -> bool:
+        if part.kind is Kind.MODULE or part in self._called:
+            return part in self._may_be_trained or not is_built_in_view(part)
+        holder = identity(part.owner) if part.kind is Kind.UNKNOWN and part.owner is not None else None
+        return holder in self._wholes_of_trained and not isinstance(holder, Instance)
+
+    @cached_property
+    def _called(self) -> set[Value]:
+        return {one for each in self._trace.applications if each.receiver for one in identities(each.receiver)}
+
     @cached_property
     def _has_unknown_step(self) -> bool:
         stepping = [each.receiver for each in self._trace.named("step") if each.receiver and not each.values]
@@ -59,7 +79,7 @@ class Optimizers:
 
     @cached_property
     def _may_be_trained(self) -> set[Value]:
-        """Models that go to an optimizer or out of view, whole or by their weights, or whose layers or gradients are read."""
+        """Models that go, or whose weights go, to an optimizer or out of view, or whose layers or grads are read."""
         trace = self._trace
         calls = [*self.built, *(each for each in trace.named(*trace.calls) if _takes_out_of_view(each))]
         calls += [each for each in trace.applications if self._roles.of(each) is Kind.UNKNOWN]

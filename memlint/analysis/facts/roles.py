@@ -15,9 +15,12 @@ from memlint.analysis.values import (
     Item,
     Link,
     Value,
+    all_inputs,
     given_name,
     identities,
     identity,
+    literal,
+    nearby,
     owners,
     plain,
 )
@@ -80,8 +83,8 @@ class Roles:
 
     def _suggested(self, call: Call) -> Kind:
         assert call.receiver is not None
-        if not call.values or (call.method == "head" and all(each.kind is Kind.PLAIN for each in call.values)):
-            return Kind.UNKNOWN  # `table.head(1)` is pandas
+        if not call.values:
+            return Kind.UNKNOWN
         if "torch" not in call.context.frame.module.imported_packages:
             is_forward = call.eval_call is not None and self._is_forward_method(identity(call.receiver), call)
             return Kind.MODULE if is_forward else Kind.UNKNOWN
@@ -101,7 +104,8 @@ class Roles:
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
-            if hints.names_a_model(callee.key) and not self._is_helper(callee) and not _is_of_other_library(callee):
+            is_named = hints.names_a_model(callee.key) and not _is_given_only_numbers(call)
+            if is_named and not self._is_helper(callee) and not _is_of_other_library(callee):
                 return Kind.MODULE
             if call.context.forward is None and self._is_forward_method(callee, call):
                 return Kind.MODULE
@@ -198,8 +202,14 @@ def _forward_switches_grad(module: Instance) -> bool:
     return any(word in decorators or forward.scope.mentions(word) for word in torch_names.GRAD_SWITCH_WORDS)
 
 
+def _is_given_only_numbers(call: Call) -> bool:
+    """As `table.head(1)` and `ResNet(18)` are."""
+    return all(isinstance(literal(each), int) for each in call.values)
+
+
 def _is_given_a_moved_tensor(call: Call) -> bool:
-    return any(each.op in ("to", "cuda") for each in call.values)
+    given = nearby(call.values, lambda each: all_inputs(each) if each.link is Link.SAME or each.rest else ())
+    return any(each.op in ("to", "cuda") for each in given)
 
 
 def _is_of_other_library(callee: Value) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
-from memlint.analysis.context import Frame, Loop, Repetition
+from memlint.analysis.context import Frame, Loop, Repetition, Root
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
@@ -71,6 +71,12 @@ def _is_tensor_or_model(value: Value) -> bool:
     return is_output or identity(value).kind in (Kind.TENSOR, Kind.MODULE, Kind.LOADER) or value.may_be_module
 
 
+def _caller(m: Machine, function: n.Function) -> tuple[n.Function, n.Scope, Root | None]:
+    """A function that is run again through its own callers must see as much as it did alone."""
+    frame = m.context.frame
+    return function, frame.scope, m.context.root if frame.function in m.homes_of_wanted else None
+
+
 def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
     """What the limit on work that forbids this call leaves out."""
     function, frame = closure.function, m.context.frame
@@ -80,7 +86,8 @@ def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
         return "the later calls of a long run were not followed"
     if function in m.homes_of_wanted:
         return None
-    if not is_small and m.times_followed[function] >= _MOST_TIMES_FOLLOWED:
+    is_new_caller = frame.module is m.project.home and _caller(m, function) not in m.followed_from
+    if not is_small and not is_new_caller and m.times_followed[function] >= _MOST_TIMES_FOLLOWED:
         return f"a function was followed for only {_MOST_TIMES_FOLLOWED} of its calls"
     if closure.frame.module is m.project.home:
         return None
@@ -108,6 +115,7 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     if _is_central(m, m.context.frame):
         m.allowance = m.fuel - _FUEL_FOR_IMPORTED_CALL
     m.times_followed[closure.function] += 1
+    m.followed_from.add(_caller(m, closure.function))
     call.followed = closure.function
     m.trace.followed.append(call)
     frame = _new_frame(m, closure)

@@ -63,6 +63,7 @@ class Machine:
         self.typical_instances: dict[ClassValue, Instance] = {}
         self.latest_definitions: dict[n.Node, Value] = {}
         self.times_followed: Counter[n.Function] = Counter()
+        self.followed_from: set[tuple[n.Function, n.Scope, Root | None]] = set()
         self.left_behind: dict[Cell, list[Value]] = {}
         self.searched_tables: set[Container] = set()
         self.library_states: dict[str, Container] = {}

@@ -15,7 +15,7 @@ from memlint.models.schema import NO_MODEL, Kind, Tag
 _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
 _EXTENDS = frozenset({"extend", "extendleft"})
 _REMOVALS = frozenset({"pop", "popleft", "popitem", "clear"})
-_STEP_IS_NO_UPDATE = ("gym", "gymnasium", "diffusers")
+_STEP_IS_NO_UPDATE = ("gym.", "gymnasium.", "diffusers.", "torch.optim.lr_scheduler.")
 _VIEWS = frozenset({"items", "values", "keys"})
 
 
@@ -138,11 +138,9 @@ def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attri
         return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.METHOD, [base], call.node)
     is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
     if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
-        if (name == "step" or hints.suggests(name, hints.DIFFERENTIATING)) and holder.kind in (
-            Kind.OPTIMIZER,
-            Kind.OBJECT,
-        ):
-            for value in call.values if holder.made_by.partition(".")[0] not in _STEP_IS_NO_UPDATE else ():
+        may_update = name == "step" or hints.suggests(name, hints.DIFFERENTIATING)
+        if may_update and holder.kind in (Kind.OPTIMIZER, Kind.OBJECT):
+            for value in call.values if not holder.made_by.startswith(_STEP_IS_NO_UPDATE) else ():
                 m.touch(m.trace.escapes, value, call.node)
         kind = holder.kind if holder.kind in (Kind.ARRAY, Kind.OBJECT) else Kind.UNKNOWN
         return m.make(kind, Link.CUT if kind is Kind.ARRAY else Link.OPAQUE, Op.METHOD, [base, *call.values], call.node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from memlint.analysis import hints
 from memlint.analysis.context import Repetition, Site
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, conditions, functions, instances, items, modelled
@@ -139,11 +140,13 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         for each in identities(base):
             each.may_be_module = True
         return apply(m, base, call, base)
-    if not any(each.kind in (Kind.MODULE, Kind.LAYER, Kind.LOSS) for each in identities(base)):
-        return None
-    if name == "freeze" or (name == "requires_grad_" and first is not None and literal(first) is not True):
+    is_module = any(each.kind in (Kind.MODULE, Kind.LAYER, Kind.LOSS) for each in identities(base))
+    turns_grad_off = name == "requires_grad_" and first is not None and literal(first) is not True
+    if hints.freezes_all(name) or (is_module and turns_grad_off):
         for each in identities(base):
             each.is_frozen = True
+    if not is_module:
+        return None
     if name in torch_names.PARAMETER_LISTS:
         return _parameters(m, base, name, call)
     if name in ("register_buffer", "register_parameter", "add_module") and len(call.arguments) >= 2:
