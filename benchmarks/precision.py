@@ -16,7 +16,6 @@ import click
 _COLUMNS = ["repository", "commit", "path", "cell", "line", "code", "model_label"]
 _LABELS = ["true", "unreached", "false"]
 _MOST_FROM_A_FILE = 3
-_MOST_FROM_A_REPOSITORY = 8
 
 
 @click.group()
@@ -42,15 +41,16 @@ def draw(size: int, seed: int, folder: Path) -> None:
 @main.command()
 @click.argument("sample", type=click.File(), default=str(Path(__file__).with_name("precision_sample.tsv")))
 def score(sample: TextIO) -> None:
-    """Count the labels of SAMPLE, for each rule and in all."""
+    """Count the labels of SAMPLE, for each rule and in all. The precision leaves the unreached out."""
     rows = list(csv.DictReader(sample, delimiter="\t"))
     if not rows or any(row.get("model_label") not in _LABELS for row in rows):
         raise click.ClickException(f"every finding needs a model_label, one of: {', '.join(_LABELS)}")
-    click.echo("\t".join(["rule", *_LABELS, "not false"]))
+    click.echo("\t".join(["rule", *_LABELS, "precision"]))
     for code in [*sorted({row["code"] for row in rows}), "all"]:
         counts = Counter(row["model_label"] for row in rows if code in (row["code"], "all"))
-        share = 1 - counts["false"] / counts.total()
-        click.echo("\t".join([code, *(str(counts[label]) for label in _LABELS), f"{share:.1%}"]))
+        reached = counts["true"] + counts["false"]
+        share = f"{counts['true'] / reached:.1%}" if reached else "-"
+        click.echo("\t".join([code, *(str(counts[label]) for label in _LABELS), share]))
 
 
 def _findings(clone: Path) -> list[dict[str, str]]:
@@ -67,13 +67,13 @@ def _findings(clone: Path) -> list[dict[str, str]]:
 
 
 def _spread(rows: list[dict[str, str]]) -> list[dict[str, str]]:
-    """Research code is copied from file to file, so a few habits would fill the sample."""
-    taken: Counter[str | tuple[str, str]] = Counter()
+    """One file can repeat a habit so often that it would fill the sample."""
+    taken: Counter[tuple[str, str]] = Counter()
     kept = []
     for row in rows:
-        repository, file = row["repository"], (row["repository"], row["path"])
-        if taken[file] < _MOST_FROM_A_FILE and taken[repository] < _MOST_FROM_A_REPOSITORY:
-            taken.update([repository, file])
+        file = row["repository"], row["path"]
+        taken[file] += 1
+        if taken[file] <= _MOST_FROM_A_FILE:
             kept.append(row)
     return kept
 

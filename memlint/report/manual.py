@@ -10,7 +10,7 @@ from memlint.rulekit import Rule
 
 def listing(rules: Iterable[Rule]) -> str:
     return "".join(
-        f"{each.code}  {each.name:<23} {each.severity}{' (has a fix)' * each.has_fix}\n        {each.summary}\n"
+        f"{each.code}  {each.name:<25} {each.severity}{' (has a fix)' * each.has_fix}\n        {each.summary}\n"
         for each in rules
     )
 

@@ -132,7 +132,7 @@ class Loops:
         if is_counted and any(map(is_over_loader, outer)):
             return True
         is_in_enumeration = any(each.iterable is not None and each.iterable.op is Op.ENUMERATE for each in outer[:1])
-        steps = (each for each in outer if not _counts_epochs(each))  # an epoch may shuffle the data anew
+        steps = (each for each in outer if is_over_loader(each) or not _is_over_generator(loop))
         is_given_data = any(self._draws_data(each, self._forwards_by_loop.get(loop)) for each in steps)
         return not self.feeds_model(loop) and ((is_counted and is_in_enumeration) or is_given_data)
 
@@ -320,9 +320,11 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
     return nearby(list(values), sources)
 
 
-def _counts_epochs(loop: Loop) -> bool:
-    target = loop.node.target if isinstance(loop.node, n.Repeat) else None
-    return target is not None and "epoch" in hints.words_in(n.last_name(target))
+def _is_over_generator(loop: Loop) -> bool:
+    """Such as one that cuts what an epoch has shuffled into batches."""
+    source = plain(loop.iterable) if loop.iterable is not None else None
+    source = plain(source.inputs[0]) if source is not None and source.op is Op.ENUMERATE else source
+    return isinstance(source, Container) and source.shape == "iterator"
 
 
 def _is_picked_by(loop: Loop, call: n.Node) -> bool:
