@@ -322,9 +322,9 @@ def test_a_note_that_is_measured_at_megabytes_a_step_fails_the_run(project):
 def test_graphs_that_are_gathered_for_one_backward_pass_are_not_to_be_detached():
     done = probe("run", "gathered_micro_batches.py", cwd=PROGRAMS)
     (finding,) = done.report["findings"]
-    assert (
-        "up to 10 graphs" in finding["message"] and "backward()" in finding["help"] and "detach" not in finding["help"]
-    )
+    assert (finding["code"], finding["runtime"]["verdict"]) == ("MEM109", "confirmed")
+    assert finding["runtime"]["bound_bytes"] == pytest.approx(10 * finding["runtime"]["device_bytes_per_step"], rel=0.1)
+    assert "backward()" in finding["help"] and "detach" not in finding["help"]
 
 
 @pytest.mark.parametrize(

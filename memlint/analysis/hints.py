@@ -33,6 +33,7 @@ _NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks sh
 RUNS_A_MODEL = words(
     "predict forward encode decode embed embedding embeddings infer inference classify score logits features"
 )
+ALSO_OF_TOKENIZERS = words("encode decode")
 MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")
 HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
 SETTING_UP = words("init initial initialize reset zero")

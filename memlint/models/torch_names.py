@@ -20,6 +20,7 @@ PARAMETER_LISTS = words("parameters named_parameters")
 MODULE_RETURNS_SELF = words("to cuda cpu half float double bfloat16 type train eval requires_grad_ apply share_memory")
 FORWARD_HOOKS = words("register_forward_hook register_forward_pre_hook")
 MODULE_HOOKS = FORWARD_HOOKS | words("register_backward_hook register_full_backward_hook")
+MODULE_METHODS = MODULE_EVIDENCE | MODULE_RETURNS_SELF | MODULE_HOOKS | words("load_state_dict state_dict zero_grad")
 DERIVATIVES = words("grad backward jacobian hessian vjp")
 RAISE_WITHOUT_GRAPH = words("register_hook retain_grad")
 

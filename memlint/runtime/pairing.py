@@ -12,8 +12,10 @@ from memlint.runtime.slopes import Slope
 from memlint.runtime.traces import Trace
 from memlint.runtime.weighing import Weighed
 
-GROWTH_RULES = frozenset({"MEM101", "MEM102", "MEM103", "MEM106", "MEM401", "MEM402"})
+GROWTH_RULES = frozenset({"MEM101", "MEM102", "MEM103", "MEM106", "MEM109", "MEM401", "MEM402"})
 MEASURABLE_RULES = GROWTH_RULES | {"MEM201", "MEM301"}
+_CUT_THE_GRAPH = ("MEM101", "MEM102", "MEM401")
+"""Their cures do, so they cannot explain a graph that is in use."""
 _STEPS_TO_REFUTE = 2
 
 
@@ -37,11 +39,7 @@ def lines_of(finding: Finding) -> set[Line]:
 
 def explains(finding: Finding, slope: Slope) -> bool:
     is_its_kind = finding.code in GROWTH_RULES and (finding.code != "MEM401" or slope.per_step.device_bytes > 0)
-    if slope.is_differentiated and finding.code in (
-        "MEM101",
-        "MEM102",
-        "MEM401",
-    ):  # their cure would cut a graph in use
+    if slope.is_differentiated and finding.code in _CUT_THE_GRAPH:
         return False
     return is_its_kind and any(not lines_of(finding).isdisjoint(stack) for stack in slope.stacks)
 

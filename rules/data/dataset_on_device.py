@@ -32,6 +32,7 @@ Nothing in view cuts the tensor into batches.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from memlint.rulekit import (
     Diagnostic,
@@ -56,9 +57,11 @@ from memlint.rulekit.terms import (
     operations,
     plain,
     retention,
+    written_loops,
 )
 
 _HELP = "keep it on the CPU, and move each batch inside the loop"
+_MOST_FORWARDS = 20
 exempt = Exemptions[Value]()
 
 
@@ -123,6 +126,13 @@ def graph_network(facts: Facts, move: Value) -> bool:
 def small_data(facts: Facts, move: Value) -> bool:
     for_other_callers = facts.devices.moves_at[move.node] if extents.is_handed_in(move) else [move]
     return any(map(extents.is_small, for_other_callers))
+
+
+@exempt.when("used-whole", "a model also takes all of it at once, so it has to be there")
+def used_whole(facts: Facts, move: Value) -> bool:
+    forwards = facts.trace.inside(move.context.root, facts.loops.forwards)
+    in_training = (each for each in forwards if any(map(facts.loops.trains, written_loops(each.context))))
+    return any(move in nearby(each.values, extents.same_rows) for each in islice(in_training, _MOST_FORWARDS))
 
 
 @exempt.when("one-batch", "the tensor came out of a loader or a model, or is a piece of something larger")

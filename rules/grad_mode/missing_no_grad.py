@@ -65,6 +65,7 @@ from memlint.rulekit.terms import (
     FileRecord,
     Frame,
     Grad,
+    Instance,
     Kind,
     Link,
     Loop,
@@ -446,6 +447,10 @@ def grad_asked_for(facts: Facts, forward: Forward) -> bool:
 
 @of_any_forward.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")
 def differentiates_itself(facts: Facts, forward: Forward) -> bool:
+    assert forward.call.receiver is not None
+    annotated = (each for each in identities(forward.call.receiver) if isinstance(each, Instance) and not each.call)
+    if any(facts.index.has_subclass_that_differentiates(each.of.definition.name.name) for each in annotated):
+        return True
     methods = possible_forwards(forward.call)
     called = {n.last_name(each) for method in methods for scope in method.scope.walk() for each in scope.calls}
     is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
@@ -509,7 +514,8 @@ def _handles_tensors(facts: Facts, call: Call) -> bool:
     users = facts.autograd.users
     made = [call.result, *users.get(call.result, ())] if call.result else []
     around = [*nearby(call.values, extents.same_rows), *(user for each in made for user in users.get(each, ()))]
-    is_scored = call.result in facts.autograd.used_as_scores
+    around += [user for each in made for user in facts.autograd.cutting_users.get(each, ())]
+    is_scored = not facts.autograd.used_as_scores.isdisjoint(made) or any(each.op is Op.DATA for each in around)
     return is_scored or any(each.kind is Kind.TENSOR or each.effect is not None for each in around)
 
 

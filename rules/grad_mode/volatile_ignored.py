@@ -3,7 +3,7 @@
 ## Why it matters
 
 It has done nothing since PyTorch 0.4. Code that was written to evaluate without a graph now records one for every
-batch.
+batch. It is a note in a data set, where nothing shows that the tensor meets a model.
 
 ## Example
 
@@ -53,6 +53,7 @@ from memlint.rulekit.terms import (
     Kind,
     Op,
     Value,
+    extents,
     hints,
     identities,
     is_frozen,
@@ -97,9 +98,10 @@ def check(facts: Facts) -> Verdicts:
             continue
         hangs_on = None if facts.trace.inside(context.root, facts.loops.updates) else context
         region, place = _region(facts, node), Place(argument, module)
-        yield exempt(facts, Volatile(facts, call), place) or Diagnostic(
+        volatile = Volatile(facts, call)
+        yield exempt(facts, volatile, place) or Diagnostic(
             place,
-            Severity.ERROR,
+            Severity.NOTE if _only_prepares_data(facts, volatile) else Severity.ERROR,
             _MESSAGE,
             _HELP,
             fix=_replace(facts, call, argument, region),
@@ -114,6 +116,12 @@ def check(facts: Facts) -> Verdicts:
         )
         if is_flag and is_tensor and write.context.grad is Grad.ON and write.site.module is module:
             yield Diagnostic(write.site, Severity.ERROR, _MESSAGE, _HELP, covers=_region(facts, write.node))
+
+
+def _only_prepares_data(facts: Facts, volatile: Volatile) -> bool:
+    """A data set hands it to something that only a name suggests to be a model."""
+    is_in_dataset = any(map(extents.is_dataset_method, volatile.call.context.frames()))
+    return is_in_dataset and not any(each.eval_call or facts.roles.is_sure(each) for each in volatile.takers)
 
 
 def _region(facts: Facts, node: n.Node) -> n.Node:

@@ -230,13 +230,20 @@ class Autograd:
         calls = [call for name in names for call in self._trace.calls[name]]
         calls += [each for each in self._trace.applications if self._roles.of(each) is Kind.LOSS]
         scored = [call.receiver if call.method in operations.SCORE_OPERATIONS else call.argument(0) for call in calls]
-        return {each for each in scored if each is not None} | set(self._trace.detached)
+        return {*upstream([each for each in scored if each is not None], _first_operand), *self._trace.detached}
 
 
 def forward_site(value: Value) -> Site:
     """Where to point for a graph: at the outermost forward call, not into the model."""
     forward = value.context.forward
     return forward.site if forward is not None and forward.receiver is not None else value.site
+
+
+def _first_operand(value: Value) -> Sequence[Value]:
+    """Scores are computed from an output, and the other operands may be masks or weights."""
+    if value.op is Op.CHOICE:
+        return value.inputs
+    return value.inputs[:1] if value.link is Link.COMPUTED and value.effect is Effect.COMPUTE else ()
 
 
 def _output_slot(part: Value) -> tuple[Value, Hashable] | None:

@@ -100,6 +100,8 @@ def _has_side_branch(flow: Dataflow, kept: Retention) -> bool:
         return [] if value in differentiated or not kept.loop.encloses(value.context) else flow.autograd.parents(value)
 
     branch = [each for each in upstream([kept.term], untouched_parents) if each not in differentiated]
+    if all(each.op in _SAVE_NOTHING or each.op in ("sum", "mean") for each in branch):
+        return False
     return any(
         each.link is Link.APPLIED or each.effect in (Effect.REDUCE, Effect.LOSS, Effect.RANK) for each in branch
     ) and not all(flow.sizes.is_loss_like(each) for value in branch for each in flow.autograd.parents(value))

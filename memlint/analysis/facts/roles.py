@@ -6,6 +6,7 @@ from itertools import islice
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
+from memlint.analysis.facts.freezing import may_freeze_itself, switches_grad
 from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
 from memlint.analysis.index.queries import Index
 from memlint.analysis.ops import Op
@@ -73,6 +74,8 @@ class Roles:
         modules = [each for each in callees if each.kind is Kind.MODULE]
         if modules:
             roles = {_role_of_module(each, call) for each in modules if not isinstance(each, Choice)}
+            if Kind.MODULE in roles and Kind.OBJECT not in roles:
+                return Kind.MODULE  # where a setting picks the class, one that has weights is enough
             return roles.pop() if len(roles) == 1 else _role_of_module(modules[0], call)
         for callee in callees:
             if callee.kind in (Kind.LOSS, Kind.LAYER):
@@ -181,25 +184,12 @@ def _role_of_module(module: Value, call: Call) -> Kind:
         module.of.library.call(each).returns is Kind.LOSS for each in module.of.outside_bases
     ):
         return Kind.LOSS
-    words = module.of.vocabulary if isinstance(module, Instance) and not call.followed else frozenset()
-    if (
-        isinstance(module, Instance)
-        and not words.isdisjoint(torch_names.GRAD_SWITCH_WORDS)
-        and _forward_switches_grad(module)
-    ):
-        return Kind.OBJECT
-    may_be_frozen = not module.lists_its_weights and not words.isdisjoint(
-        {"requires_grad", "requires_grad_", *torch_names.GRAD_SWITCH_WORDS}
-    )
-    return Kind.LAYER if may_be_frozen or has_nothing_to_train(module) else Kind.MODULE
-
-
-def _forward_switches_grad(module: Instance) -> bool:
-    """Then it may not even pass on the graph of its input."""
-    if (forward := module.of.forward) is None:
-        return False
-    decorators = {n.last_name(each) for each in forward.decorators}
-    return any(word in decorators or forward.scope.mentions(word) for word in torch_names.GRAD_SWITCH_WORDS)
+    if isinstance(module, Instance) and not call.followed:
+        if module.of.forward is not None and switches_grad(module.of.forward):
+            return Kind.OBJECT  # it may not even pass on the graph of its input
+        if not module.lists_its_weights and may_freeze_itself(module.of):
+            return Kind.LAYER
+    return Kind.LAYER if has_nothing_to_train(module) else Kind.MODULE
 
 
 def _is_given_only_numbers(call: Call) -> bool:
@@ -263,7 +253,7 @@ def _may_take_text(call: Call) -> bool:
     is_tensor = any(
         each.kind is Kind.TENSOR or each.effect is not None or each.link is Link.APPLIED for each in call.values
     )
-    return call.method in ("encode", "decode") and not is_tensor
+    return call.method in hints.ALSO_OF_TOKENIZERS and not is_tensor
 
 
 def _is_ruled_out(call: Call) -> bool:

@@ -57,6 +57,13 @@ class Index:
                         if scope.name not in names and len(names) < _MOST_SUBCLASSES:
                             names.append(scope.name)
 
+    def has_subclass_that_differentiates(self, name: str) -> bool:
+        """In its `forward`, as a model of forces does."""
+        forwards = (
+            (each, owner) for path, owner in self.subclasses(name) for each in self.record(path).defining("forward")
+        )
+        return any(each.owner == owner and "grad" in each.calls for each, owner in forwards)
+
     def may_train(self, method: str, depth: int = 1) -> bool:
         """Some method of this name, other than `forward`, calls `backward`, itself or through another."""
         found = [each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner]

@@ -6,13 +6,16 @@ from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 
+from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Frame
 from memlint.analysis.events import Call
-from memlint.analysis.interpreter import calls, expressions, names
+from memlint.analysis.interpreter import calls, expressions, functions, instances, names
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
-from memlint.analysis.values import Container, Value
+from memlint.analysis.values import Closure, Container, Instance, Value, given_name, identity, owners
+from memlint.models import torch_names
+from memlint.models.schema import NO_MODEL, Kind
 from memlint.source import nodes as n
 
 MOST_TARGETS = 3
@@ -35,6 +38,23 @@ def subclasses_defining(m: Machine, base: ClassValue, methods: Collection[str], 
         ):
             found.append(subclass)
     return found
+
+
+def sole_method_of_a_model(m: Machine, holder: Value, name: str, call: Call) -> Closure | None:
+    """A model of unknown class is given data, through a method that one of the project's modules alone defines."""
+    model = identity(holder)
+    is_model = model.kind is Kind.MODULE or (model.kind is Kind.UNKNOWN and hints.names_a_model(given_name(model)))
+    is_unknown = not isinstance(model, Instance) and not model.made_by and not any(e.is_frozen for e in owners(model))
+    if not (is_model and is_unknown and call.values) or m.context.forward is not None or not m.is_in_written_loop():
+        return None
+    if m.library.method(name) is not NO_MODEL or name in torch_names.MODULE_METHODS or name in hints.ALSO_OF_TOKENIZERS:
+        return None
+    found = list(islice((each for each in m.project.index.definitions(name) if each[1].owner), 2))
+    of = _top_level(m, found[0][0], found[0][1].owner, call.node) if len(found) == 1 else None
+    if not isinstance(of, ClassValue) or of.instance_kind is not Kind.MODULE:
+        return None
+    method = instances.class_member(m, of, name, call.node, instances.typical_instance(m, of))
+    return method if isinstance(method, Closure) and not functions.is_abstract(method.function) else None
 
 
 def fill_registry(m: Machine, table: Container) -> None:

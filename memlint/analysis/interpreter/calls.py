@@ -164,6 +164,10 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
             m.context.root.is_guess = True
             modules.hand_over_mode(m, base, closures)
             return control.either(m, call.node, [partial(_call_in_arm, m, each, call) for each in closures])
+    method = call_targets.sole_method_of_a_model(m, holder, name, call) if name not in _NEVER_GUESSED else None
+    if method is not None and _accepts(method.function, call) and functions.can_follow(m, method, call):
+        modules.hand_over_mode(m, base, [method])
+        return functions.follow(m, method, call)
     return methods.call(m, base, name, call)
 
 

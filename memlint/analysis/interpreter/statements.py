@@ -11,7 +11,18 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, control, expressions, functions, grad_mode, instances, items, names
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Constant, Container, GradScope, Instance, Link, Value, options, plain
+from memlint.analysis.values import (
+    Choice,
+    Closure,
+    Constant,
+    Container,
+    GradScope,
+    Instance,
+    Link,
+    Value,
+    options,
+    plain,
+)
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -39,13 +50,7 @@ def assign(m: Machine, target: n.Expression, value: Value) -> None:
     elif isinstance(target, n.Display):
         count = len(target.elements)
         star = next((index for index, each in enumerate(target.elements) if isinstance(each, n.Starred)), count)
-        if (
-            star == count
-            and isinstance(value, Container)
-            and value.shape == "tuple"
-            and value.length not in (None, count)
-        ):
-            value = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (value,), target)  # it raises, so no part is known
+        value = _of_length(m, value, count, target) if star == count else value
         parts = [
             items.copy_of(m, "list", value, each)
             if index == star
@@ -54,6 +59,15 @@ def assign(m: Machine, target: n.Expression, value: Value) -> None:
         ]
         for each, part in zip(target.elements, parts, strict=True):
             assign(m, each.value if isinstance(each, n.Starred) else each, part)
+
+
+def _of_length(m: Machine, value: Value, count: int, target: n.Node) -> Value:
+    """Unpacking raises for a sequence of another length, so the value is none of those."""
+    found = options(value) if isinstance(value, Choice) and value.op is Op.CHOICE else [value]
+    fitting = [each for each in found if not isinstance(each, Container) or each.length in (None, count)]
+    if not fitting and value.op is Op.TUPLE:
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (value,), target)
+    return m.join(fitting, target) if 0 < len(fitting) < len(found) else value
 
 
 def _evaluate(m: Machine, statement: n.Evaluate) -> None:
