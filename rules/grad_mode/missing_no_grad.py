@@ -423,9 +423,9 @@ def retried_with_grad(facts: Facts, forward: Forward) -> bool:
     return forward.call.receiver is not None and identity(forward.call.receiver) in facts.loops.retried_with_grad
 
 
-@of_any_forward.when("cpu-only", "the program builds the model itself, and never names a GPU")
+@of_any_forward.when("cpu-only", "the program builds the model itself and never moves it, or names no GPU at all")
 def cpu_only(facts: Facts, forward: Forward) -> bool:
-    return facts.stays_on_the_host([forward.call])
+    return facts.host_only.runs([forward.call])
 
 
 @exempt.when("differentiated", "the output is differentiated, or goes to code that may do so")
@@ -443,6 +443,20 @@ def grad_asked_for(facts: Facts, forward: Forward) -> bool:
             if any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators)):
                 return True
     return not facts.autograd.requested.isdisjoint(nearby(forward.call.values, open_inputs))
+
+
+@of_any_forward.when("gradient-is-read", "the program reads an output's `.grad`, or has a backward pass for it alone")
+def gradient_is_read(facts: Facts, forward: Forward) -> bool:
+    if not facts.escapes.with_grad_read.isdisjoint([forward.call.result, *forward.outputs]):
+        return True
+    passes = facts.escapes.backwards_through(forward.outputs[0]) if forward.is_reference else []
+    return any(_reaches_only_untrained_models(facts, each.objectives) for each in passes)
+
+
+def _reaches_only_untrained_models(facts: Facts, objectives: list[Value]) -> bool:
+    sources = (each for each in reach(objectives) if each in facts.autograd.sources)
+    calls = [each.context.forward or each.call for each in sources]
+    return all(each and each.receiver and facts.optimizers.leaves_out(each.receiver) for each in calls)
 
 
 @of_any_forward.when("differentiates-itself", "the model's own `forward` takes or watches a gradient")

@@ -169,6 +169,6 @@ def no_sign_of_a_use(facts: Facts, found: Unfrozen) -> bool:
     return not (facts.optimizers.built and _steps(facts, found.backward)) and not is_for_input
 
 
-@exempt.when("cpu-only", "the program builds the network itself, and never names a GPU")
+@exempt.when("cpu-only", "the program builds the network itself and never moves it, or names no GPU at all")
 def cpu_only(facts: Facts, found: Unfrozen) -> bool:
-    return facts.stays_on_the_host([found.forward])
+    return facts.host_only.runs([found.forward])

@@ -189,6 +189,6 @@ def gone_before_training(facts: Facts, load: Call) -> bool:
     return not _is_unmapped(load) and not is_held
 
 
-@exempt.when("cpu-only", "the program builds its model itself, and never names a GPU")
+@exempt.when("cpu-only", "the program builds its model itself and never moves it, or names no GPU at all")
 def cpu_only(facts: Facts, load: Call) -> bool:
-    return facts.stays_on_the_host(facts.trace.inside(load.context.root, facts.loops.forwards))
+    return facts.host_only.runs(facts.trace.inside(load.context.root, facts.loops.forwards))

@@ -135,13 +135,22 @@ class Autograd:
         """`.numpy()` raises on a tensor with a graph, so what leads there records none, for a reason out of view."""
         calls = [each for each in self._trace.named("numpy") if not each.values]
         tensors = [each for each in self._trace.made_arrays if plain(each).kind is not Kind.CONTAINER]
-        converted = [each for each in (*(call.receiver for call in calls), *tensors) if each and each in self.attached]
+        converted = list(filter(None, [*(call.receiver for call in calls), *tensors]))
 
         def sure_parents(value: Value) -> list[Value]:
             is_avoidable = isinstance(value, Choice) and not self.attached.issuperset(value.inputs)
             return [] if is_avoidable else self.parents(value)
 
-        return {each for each in upstream(converted, sure_parents) if each in self.sources} - self._proven.keys()
+        sure = upstream([each for each in converted if each in self.attached], sure_parents)
+        likely = self.sources.intersection(upstream(converted, _wholes))
+        return {*self.sources.intersection(sure), *filter(self._shows_no_graph, likely)} - self._proven.keys()
+
+    def _shows_no_graph(self, output: Value) -> bool:
+        """A part that becomes an array may be the indices beside the scores. Then the scores are used as such."""
+        later = list(nearby([output], lambda each: self.users.get(each, ())))
+        cuts = (user for each in later for user in self.cutting_users.get(each, ()))
+        is_cut = any(each.op in (Op.DATA, "detach", "item") or each.effect is Effect.INDICES for each in cuts)
+        return not is_cut and self.used_as_scores.isdisjoint(later)
 
     def _spread_from(self, sources: Iterable[Value]) -> None:
         pending = [each for each in sources if each not in self.attached and not each.is_detached_in_place]
@@ -237,6 +246,14 @@ def forward_site(value: Value) -> Site:
     """Where to point for a graph: at the outermost forward call, not into the model."""
     forward = value.context.forward
     return forward.site if forward is not None and forward.receiver is not None else value.site
+
+
+def _wholes(value: Value) -> Sequence[Value]:
+    """What it is a part, a view or a copy of."""
+    if value.link in (Link.PART, Link.SAME):
+        return all_inputs(value)
+    is_copy = value.link is Link.COMPUTED and value.context.grad is Grad.ON
+    return [*value.inputs[: int(is_copy)], *filter(None, [value.rest])]
 
 
 def _first_operand(value: Value) -> Sequence[Value]:

@@ -41,6 +41,12 @@ class Escapes:
         return reach([*(each.value for each in self._trace.escapes), *given, *filter(None, watched)])
 
     @cached_property
+    def with_grad_read(self) -> set[Value]:
+        """The `.grad` of it, or of a part of it, is read."""
+        read = [each.value for each in self._trace.grad_reads]
+        return set(upstream(read, lambda each: all_inputs(each) if each.link in (Link.PART, Link.SAME) else ()))
+
+    @cached_property
     def returned(self) -> set[Value]:
         return reach(each.value for each in self._trace.returns if _counts(each))
 

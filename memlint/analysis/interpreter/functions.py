@@ -73,8 +73,8 @@ def _is_tensor_or_model(value: Value) -> bool:
 
 def _caller(m: Machine, function: n.Function) -> tuple[n.Function, n.Scope, Root | None]:
     """A function that is run again through its own callers must see as much as it did alone."""
-    frame = m.context.frame
-    return function, frame.scope, m.context.root if frame.function in m.homes_of_wanted else None
+    is_run_again = any(each.function in m.homes_of_wanted for each in m.context.frames())
+    return function, m.context.frame.scope, m.context.root if is_run_again else None
 
 
 def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:

@@ -135,7 +135,7 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
         # A flag that we cannot read may freeze it, and "may" is enough for silence.
         for option in identities(tensor):
             option.requires_grad, option.is_frozen = False, True
-            if option.op is Op.WEIGHTS and _is_an_option_for_some_weights(m, option):
+            if option.op is Op.WEIGHTS and (_is_an_option_for_some_weights(m, option) or _picks_by_name(m, option)):
                 continue
             if option.owner is not None and (option.op is Op.WEIGHTS or option.key in ("weight", "bias")):
                 _freeze(option.owner)
@@ -147,6 +147,17 @@ def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
     if weights.owner is None or around is None or inner is around or not isinstance(around.node, n.If):
         return False
     return around is not birth(weights.owner).branch and around.node.contains(weights.node)
+
+
+def _picks_by_name(m: Machine, weights: Value) -> bool:
+    """`if name == "head.bias":` or `if "embedding" in name:` freezes a few weights, and the others train."""
+    branch = m.context.branch
+    if branch is None or branch is weights.context.branch or branch.condition is None or not branch.condition.holds:
+        return False
+    tests = list(n.descendants(branch.node.test)) if isinstance(branch.node, n.If) else []
+    operators = {each.operator for each in tests if isinstance(each, n.Comparison | n.Unary)}
+    is_of_text = any(isinstance(each, n.Literal) and isinstance(each.value, str) for each in tests)
+    return is_of_text and bool(operators) and operators <= {"==", "in"} and not getattr(branch.node, "orelse", None)
 
 
 def _freeze(module: Value) -> None:

@@ -1,0 +1,115 @@
+"""Models that never leave the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from memlint.analysis.events import Call
+from memlint.analysis.facts.dataflow import Dataflow
+from memlint.analysis.facts.devices import Device
+from memlint.analysis.ops import Op
+from memlint.analysis.values import (
+    Container,
+    Instance,
+    Value,
+    all_inputs,
+    identities,
+    identity,
+    literal,
+    nearby,
+    owners,
+)
+from memlint.models import words
+from memlint.models.schema import Tag
+
+_DEVICE_WORD = r"(?i)cuda|gpu|device|accelerat|fabric|lightning|trainer|deepspeed|parallel|\.to\("
+_MOVES_EVERYTHING = r"set_default_(?:tensor_type|device)|with torch\.device"
+_NAMES_OF_ACCELERATORS = words(
+    """cuda CUDA gpu GPU gpus mps xla accelerate accelerator lightning pytorch_lightning transformers deepspeed
+    DataParallel"""
+)
+_MOVING = words("cuda to device DataParallel")
+_LEAVE_IT_THERE = words("print info debug len isinstance save")
+_FILES_OF_A_WHOLE_PROJECT = 5
+
+
+class HostOnly:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+
+    def runs(self, forwards: Sequence[Call]) -> bool:
+        """True if all these calls are surely made on the CPU."""
+        models = [one for each in forwards if each.receiver for one in identities(each.receiver)]
+        if not models:
+            return False
+        if all(map(_is_built_in_view, models)) and not self._matches(_DEVICE_WORD):
+            return True
+        return all(map(self._is_never_moved, forwards)) or self._is_project_without_accelerator
+
+    def _is_never_moved(self, forward: Call) -> bool:
+        """It is built and given its weights in view, so a move would be in view too."""
+        assert forward.receiver is not None
+        devices = self._flow.devices
+        wholes = [owner for each in identities(forward.receiver) for owner in owners(each)]
+        if self._loaded.isdisjoint(wholes) or not all(map(_is_plain_torch, wholes)):
+            return False
+        if not self._given_away.isdisjoint(wholes):
+            return False
+        is_placed = devices.holds_module(forward.receiver) or self._matches(_MOVES_EVERYTHING)
+        return not is_placed and all(devices.of(each) is not Device.ACCELERATOR for each in forward.values)
+
+    @cached_property
+    def _loaded(self) -> set[Value]:
+        return {identity(each.receiver) for each in self._flow.trace.named("load_state_dict") if each.receiver}
+
+    @cached_property
+    def _given_away(self) -> set[Value]:
+        """To code that was not followed, and that may move it."""
+        trace = self._flow.trace
+        calls = (each for name, named in trace.calls.items() if name not in _LEAVE_IT_THERE for each in named)
+        given: list[Value] = []
+        for call in (*calls, *trace.applications):
+            given += [] if Tag.REPORTS in call.model.tags else call.values
+            given += [call.receiver] if call.receiver and (call.skipped or _may_move(call)) else []
+        given += [value for call in trace.constructions for value in call.values]
+        inside = (one for each in given for one in nearby([each], _contents))
+        return {one for each in inside for one in identities(each)}
+
+    def _matches(self, pattern: str) -> bool:
+        """In the code that ran."""
+        trace = self._flow.trace
+        modules = {each.module for each in trace.roots} | {each[0].module for each in trace.frames.values()}
+        return any(each.document.matches(pattern) for each in modules)
+
+    @cached_property
+    def _is_project_without_accelerator(self) -> bool:
+        """It trains models of its own, and nowhere names a GPU or takes a device."""
+        project, index = self._flow.project, self._flow.index
+        if project.home.mentions(*_NAMES_OF_ACCELERATORS):
+            return False
+        if any(map(project.files_with, sorted(_NAMES_OF_ACCELERATORS))) or not project.files_with("optim"):
+            return False
+        takes_one = index.files("device", lambda record: any("device" in each.names for each in record.scopes))
+        return len(project.files_with("torch")) >= _FILES_OF_A_WHOLE_PROJECT and not any(takes_one)
+
+
+def _may_move(call: Call) -> bool:
+    """A parameter's default of "cpu" is there to be changed."""
+    return call.method == "to" and literal(call.argument(0, "device")) != "cpu"
+
+
+def _contents(value: Value) -> Sequence[Value]:
+    return all_inputs(value) if isinstance(value, Container) else ()
+
+
+def _is_built_in_view(model: Value) -> bool:
+    return model.call is not None and model.op in (Op.LIBRARY, Op.INSTANCE)
+
+
+def _is_plain_torch(model: Value) -> bool:
+    """It is built in view, and nothing in it moves it."""
+    if isinstance(model, Instance):
+        is_plain = model.of.outside_bases == ["torch.nn.Module"] and model.of.vocabulary.isdisjoint(_MOVING)
+        return is_plain and model.call is not None
+    return _is_built_in_view(model) and model.made_by.startswith(("torch.nn.", "torchvision.models."))
