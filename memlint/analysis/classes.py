@@ -120,6 +120,17 @@ class ClassValue(Value):
         return frozenset().union(*(scope.attributes for scope in scopes), *(scope.names for scope in scopes))
 
 
+def is_abstract(function: n.Function) -> bool:
+    """It stands for the subclasses' versions, which are not in view."""
+    last = function.body[-1]
+    raises = isinstance(last, n.Jump) and (
+        last.keyword == "raise" or (last.value is not None and n.last_name(last.value) == "NotImplementedError")
+    )
+    is_marked = any(n.last_name(each) == "abstractmethod" for each in function.decorators)
+    is_stub = function.name.name == "forward" and type(last) is n.Statement and len(function.body) <= 2
+    return is_marked or is_stub or (raises and len(function.body) <= 2)
+
+
 def calls_on_self(function: n.Function) -> set[str]:
     callees = ((n.dotted_name(call.callee) or "").split(".") for call in function.scope.calls)
     return {names[1] for names in callees if len(names) == 2 and names[0] == "self"}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from memlint.analysis import hints
 from memlint.analysis.callers import Callers
-from memlint.analysis.classes import calls_on_self
+from memlint.analysis.classes import calls_on_self, is_abstract
 from memlint.analysis.context import Context, Repetition
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.open_questions import (
@@ -16,7 +16,7 @@ from memlint.analysis.facts.open_questions import (
     functions_whose_users_matter,
     methods_called_through_their_class,
 )
-from memlint.analysis.interpreter import call_targets, functions, instances, roots
+from memlint.analysis.interpreter import call_targets, instances, roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.project import Project
@@ -105,7 +105,7 @@ def is_unit_test(project: Project, function: n.Function) -> bool:
 def _is_left_to_subclasses(instance: Instance, method: str) -> bool:
     if (found := instance.of.find(method)) is None:
         return method == "forward"
-    return isinstance(found[1], n.Function) and functions.is_abstract(found[1])
+    return isinstance(found[1], n.Function) and is_abstract(found[1])
 
 
 def _callers_first(module: Module) -> list[n.Function]:

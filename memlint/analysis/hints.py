@@ -38,6 +38,7 @@ MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transc
 HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)Norm|LSTM|GRU|Attention")
 SETTING_UP = words("init initial initialize reset zero")
 SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
+HEAD = words("head heads fc classifier linear cls last final out output logits pooler weight bias")
 LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")

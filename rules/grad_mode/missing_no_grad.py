@@ -46,6 +46,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
+from itertools import islice
 
 from memlint.rulekit import (
     Diagnostic,
@@ -103,6 +104,7 @@ from memlint.rulekit.terms import (
 from memlint.rulekit.terms import nodes as n
 
 _MOST_FORWARDS_SEARCHED, _MOST_BACKWARDS_SEARCHED = 8, 4
+_MOST_CALLERS_SHOWN = 4
 of_any_forward = Exemptions["Forward"]()
 exempt = Exemptions["Forward"](of_any_forward)
 
@@ -177,6 +179,7 @@ class Forward:
         if self.is_reference:
             return Purpose.REFERENCE
         own_loops = [each for each in self.idle_loops if each.context.frame is context.frame]
+        own_loops = [each for each in own_loops if call.receiver is None or not varies_with(call.receiver, each)]
         is_repeated = any(
             each.encloses(birth(value)) or varies_with(value, each) for each in own_loops for value in call.values
         )
@@ -219,14 +222,25 @@ class Forward:
         passes_it_on = any(each in self.outputs for each in nearby([frame.result], open_inputs))
         serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
         own_loops = [each for each in written_loops(site.context) if each.context.frame is frame]
-        is_evaluation = any(map(facts.loops.feeds_model, own_loops)) or hints.suggests(frame.name, hints.EVALUATION)
+        # A `predict` that returns the graph may serve training too, so its name alone does not make it the place.
+        is_called_by_evaluation = passes_it_on and self._has_signs_outside(frame)
+        is_named = hints.suggests(frame.name, hints.EVALUATION) and not is_called_by_evaluation
+        is_evaluation = is_named or any(map(facts.loops.feeds_model, own_loops))
         if not serves_both and eval_call is not None and eval_call.context.frame is frame:
             return True
         if not serves_both and is_evaluation and not (passes_it_on and _may_serve_training(facts, frame)):
             return True
         if any(each.context.is_under(frame) for each in facts.trace.inside(site.context.root, facts.trace.backwards)):
             return True
-        return not passes_it_on and site.node not in facts.grad_needs.nodes_that_train
+        is_trained = site.node in facts.grad_needs.nodes_that_train or site.node in facts.escapes.differentiated_nodes
+        return not passes_it_on and not is_trained
+
+    def _has_signs_outside(self, frame: Frame) -> bool:
+        """A caller of this frame sets eval mode, or goes over data."""
+        callers = list(frame.caller.frames()) if frame.caller else []
+        signs = [each.context.frame for each in self.idle_loops if self._facts.loops.feeds_model(each)]
+        signs += [self.call.eval_call.context.frame] if self.call.eval_call else []
+        return any(each in callers for each in signs)
 
     def _is_step(self, loop: Loop) -> bool:
         return self._facts.loops.trains(loop) and self._facts.loops.is_batch_loop(loop)
@@ -251,6 +265,10 @@ def check(facts: Facts) -> Verdicts:
             yield silence
         else:
             idle.append(forward)
+    callers: dict[n.Node, dict[n.Node, Site]] = {}
+    for forward in (each for each in idle if each.purpose is Purpose.EVALUATION):
+        for caller in list(forward.site.call_path())[1:2]:
+            callers.setdefault(forward.site.node, {}).setdefault(caller.node, caller)
     reported: dict[tuple[object, Root], Site] = {}
     for forward in sorted(idle, key=lambda each: each.purpose is not Purpose.EVALUATION):
         site = forward.site
@@ -259,7 +277,8 @@ def check(facts: Facts) -> Verdicts:
         widest = outermost or next(iter(loops), None)
         region = site.node if forward.is_reference else widest.node if widest else site.context.frame.scope
         first = reported.setdefault((region, site.context.root), site)
-        yield _diagnose(facts, forward, outermost, repeats=None if first is site else first)
+        called_from = list(islice(callers.get(site.node, {}).values(), _MOST_CALLERS_SHOWN))
+        yield _diagnose(facts, forward, outermost, called_from, repeats=None if first is site else first)
     yield from _detached_inside_a_forward(facts)
 
 
@@ -289,7 +308,9 @@ def _detaching_frame(facts: Facts, value: Value) -> Frame:
     return next(each for each in facts.autograd.cutting_users[value] if each.op == "detach").context.frame
 
 
-def _diagnose(facts: Facts, forward: Forward, loop: Loop | None, repeats: Site | None) -> Diagnostic:
+def _diagnose(
+    facts: Facts, forward: Forward, loop: Loop | None, callers: list[Site], repeats: Site | None
+) -> Diagnostic:
     site, is_evaluation = forward.site, forward.purpose is Purpose.EVALUATION
     is_shown = site.module is facts.module and repeats is None
     fix = None
@@ -304,7 +325,7 @@ def _diagnose(facts: Facts, forward: Forward, loop: Loop | None, repeats: Site |
         Severity.WARNING if forward.is_costly else Severity.NOTE,
         forward.purpose.value.format(callee),
         fix.message[0].lower() + fix.message[1:] if fix else advice,
-        _labels(forward),
+        _labels(forward, callers),
         fix,
         hangs_on=forward.call.context if _hangs_on_callers(facts, forward.call) else None,
         repeats=repeats,
@@ -341,14 +362,12 @@ def _help_without_fix(facts: Facts, forward: Forward) -> str:
     return "run this call under `with torch.no_grad():` when it is not training"
 
 
-def _labels(forward: Forward) -> list[Label]:
-    call, callers = forward.call, list(forward.site.call_path())[1:]
+def _labels(forward: Forward, callers: list[Site]) -> list[Label]:
+    call = forward.call
     labels = [Label(call.eval_call, "eval mode does not turn grad off")] if call.eval_call else []
     if forward.site.node is not call.node:
         labels.append(Label(call.site, "the graph is recorded here"))
-    if callers and forward.purpose is Purpose.EVALUATION:
-        labels.append(Label(callers[0], "called from here with grad on"))
-    return labels
+    return labels + [Label(each, "called from here with grad on") for each in callers]
 
 
 def _draws(value: Value) -> bool:
@@ -370,6 +389,8 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
     assert frame.function is not None
     name, runs = frame.name, [each for each in facts.trace.frames.get(frame.function, ()) if each.caller]
     others = [each.result for each in runs if each is not frame and each.result is not None]
+    if not facts.escapes.differentiated.isdisjoint(each.result for each in facts.trace.named(name)):
+        return True
     if any(each in facts.escapes.returned or facts.escapes.may_be_differentiated(each) for each in others):
         return True
     followed = {each.caller.frame.scope for each in runs if each.caller}

@@ -169,7 +169,7 @@ class Loops:
         return any(
             call.receiver is not None
             and not varies_with(call.receiver, loop)
-            and not loop.encloses(birth(call.receiver))
+            and not loop.encloses(birth(_collection_of(call.receiver)))
             and any(_is_drawn_in(value, loop) for value in call.values)
             for call in forwards or self._forwards_by_loop.get(loop, [])
         )
@@ -318,6 +318,13 @@ def _ancestry(values: Iterable[Value], loop: Loop) -> Iterator[Value]:
         return [*value.inputs, *(each for each in (value.index, value.rest) if each is not None)]
 
     return nearby(list(values), sources)
+
+
+def _collection_of(model: Value) -> Value:
+    """An ensemble's member is as old as the ensemble."""
+    members = (each for each in owners(model) if each.op is Op.ELEMENT and each.owner is not None)
+    found = next((each.owner for each in members if each.owner), model)
+    return found.inputs[0] if found.op in (Op.ENUMERATE, Op.ZIP) and found.inputs else found
 
 
 def _is_over_generator(loop: Loop) -> bool:

@@ -128,7 +128,9 @@ class Roles:
     def _is_forward_method(self, callee: Value, call: Call) -> bool:
         """A model's method that is given a tensor is a forward, unless its name or its code says otherwise."""
         name = str(callee.key)
-        is_action = hints.names_an_action(name) and not (name == "test" and call.eval_call)
+        is_evaluation = call.eval_call is not None and hints.suggests(name, hints.EVALUATION)
+        is_evaluation = is_evaluation and (name == "test" or any(self._index.definitions(name)))
+        is_action = hints.names_an_action(name) and not is_evaluation
         if callee.op is not Op.PART or not _is_method_of_model(callee) or is_action:
             return False
         owner = identity(callee.owner or callee)
@@ -155,7 +157,7 @@ class Roles:
         index = self._index
         found = list(islice(((path, each) for path, each in index.definitions(name) if each.owner), _MOST_DEFINITIONS))
         of_torch = [each for path, each in found if index.record(path).may_import("torch")]
-        computing = [each for each in of_torch if any(call.startswith("self") for call in each.calls)]
+        computing = [each for each in of_torch if any(map(_may_run_a_layer, each.calls))]
         cutting = [each for each in computing if each.mentions(*_ENDS_A_GRAPH)]
         is_switched = any(each.mentions(*torch_names.GRAD_SWITCH_WORDS, "backward") for each in cutting)
         return 3 * len(cutting) < len(computing) and not is_switched if found else None
@@ -190,6 +192,10 @@ def _role_of_module(module: Value, call: Call) -> Kind:
         if not module.lists_its_weights and may_freeze_itself(module.of):
             return Kind.LAYER
     return Kind.LAYER if has_nothing_to_train(module) else Kind.MODULE
+
+
+def _may_run_a_layer(callee: str) -> bool:
+    return callee.startswith("self") and not hints.suggests(callee, hints.NOT_A_MODEL)
 
 
 def _is_given_only_numbers(call: Call) -> bool:

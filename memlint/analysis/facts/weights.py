@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from memlint.analysis import hints
-from memlint.analysis.classes import calls_on_self
+from memlint.analysis.classes import calls_on_self, is_abstract
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Choice, Container, Instance, Value, identities, identity, literal, nearby
@@ -25,6 +25,8 @@ _MAY_HAVE_WEIGHTS = (Kind.MODULE, Kind.CONTAINER)
 
 
 def has_nothing_to_train(module: Value) -> bool:
+    if isinstance(module, Instance) and module.of.forward is not None and is_abstract(module.of.forward):
+        return False  # it stands for its subclasses
     tests = (only_augments, _is_weightless, _computes_in_numpy, _has_only_fixed_weights, lists_fixed_layers)
     return any(test(module) for test in tests)
 

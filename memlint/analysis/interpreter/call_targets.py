@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 from memlint.analysis import hints
-from memlint.analysis.classes import ClassValue
+from memlint.analysis.classes import ClassValue, is_abstract
 from memlint.analysis.context import Frame
 from memlint.analysis.events import Call
-from memlint.analysis.interpreter import calls, expressions, functions, instances, names
+from memlint.analysis.interpreter import calls, expressions, instances, names
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.values import Closure, Container, Instance, Value, given_name, identity, owners
@@ -19,6 +19,7 @@ from memlint.models.schema import NO_MODEL, Kind
 from memlint.source import nodes as n
 
 MOST_TARGETS = 3
+_MOST_COPIES = 10
 TOO_MANY_TARGETS = f"a call with more than {MOST_TARGETS} possible targets was not followed to all of them"
 
 
@@ -47,14 +48,22 @@ def sole_method_of_a_model(m: Machine, holder: Value, name: str, call: Call) -> 
     is_unknown = not isinstance(model, Instance) and not model.made_by and not any(e.is_frozen for e in owners(model))
     if not (is_model and is_unknown and call.values) or m.context.forward is not None or not m.is_in_written_loop():
         return None
-    if m.library.method(name) is not NO_MODEL or name in torch_names.MODULE_METHODS or name in hints.ALSO_OF_TOKENIZERS:
+    may_be_a_librarys = name != "generate" or "transformers" in m.context.frame.module.imported_packages
+    if may_be_a_librarys and m.library.method(name) is not NO_MODEL:
         return None
-    found = list(islice((each for each in m.project.index.definitions(name) if each[1].owner), 2))
-    of = _top_level(m, found[0][0], found[0][1].owner, call.node) if len(found) == 1 else None
-    if not isinstance(of, ClassValue) or of.instance_kind is not Kind.MODULE:
+    if name in torch_names.MODULE_METHODS or name in hints.ALSO_OF_TOKENIZERS:
+        return None
+    # Research code is copied from folder to folder, and the nearest copy comes first.
+    found = list(islice((each for each in m.project.index.definitions(name) if each[1].owner), _MOST_COPIES))
+    nearest = {each.owner: path for path, each in reversed(found)}
+    if len(nearest) > MOST_TARGETS or len(found) == _MOST_COPIES:
+        return None
+    classes = [_top_level(m, path, owner, call.node) for owner, path in nearest.items()]
+    models = [each for each in classes if not isinstance(each, ClassValue) or each.instance_kind is Kind.MODULE]
+    if len(models) != 1 or not isinstance(of := models[0], ClassValue):
         return None
     method = instances.class_member(m, of, name, call.node, instances.typical_instance(m, of))
-    return method if isinstance(method, Closure) and not functions.is_abstract(method.function) else None
+    return method if isinstance(method, Closure) and not is_abstract(method.function) else None
 
 
 def fill_registry(m: Machine, table: Container) -> None:

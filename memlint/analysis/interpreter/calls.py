@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from memlint.analysis.classes import ClassValue
+from memlint.analysis.classes import ClassValue, is_abstract
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import (
     attributes,
@@ -174,8 +174,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
 def _implementations(m: Machine, instance: Instance, name: str, node: n.Node) -> list[Instance]:
     """An object that is known only by its annotation is of a subclass, if its own class leaves the method abstract."""
     found = instance.of.find(name)
-    is_abstract = found is not None and isinstance(found[1], n.Function) and functions.is_abstract(found[1])
-    if not is_abstract or instance.call is not None or any(each.receiver is instance for each in m.context.frames()):
+    is_left_open = found is not None and isinstance(found[1], n.Function) and is_abstract(found[1])
+    if not is_left_open or instance.call is not None or any(each.receiver is instance for each in m.context.frames()):
         return [instance]
     subclasses = call_targets.subclasses_defining(m, instance.of, [name], node)
     return [instances.typical_instance(m, each) for each in subclasses] or [instance]

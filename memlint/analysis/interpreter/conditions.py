@@ -42,6 +42,15 @@ def tested_for_none(test: n.Expression) -> tuple[str, bool] | None:
     return (name, test.operator == "is") if name and isinstance(other, n.Literal) and other.value is None else None
 
 
+def tested_for_a_number(test: n.Expression) -> str | None:
+    """The name in `isinstance(x, (int, float))`."""
+    if not isinstance(test, n.Call) or n.last_name(test) != "isinstance" or len(test.arguments) != 2:
+        return None
+    subject, types = (each.value for each in test.arguments)
+    names = set(map(n.last_name, types.elements if isinstance(types, n.Display) else [types]))
+    return n.dotted_name(subject) if names and names <= {"int", "float", "bool", "Number"} else None
+
+
 def _contains(holder: Value, sought: Value) -> bool | None:
     if not (isinstance(sought, Constant) and sought.is_sure):
         return None

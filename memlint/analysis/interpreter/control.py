@@ -133,6 +133,9 @@ def _execute_arm(m: Machine, statement: n.If, test: Value, test_holds: bool) -> 
     )
     if cell is not None and is_replaced and is_none is False and not test_holds:
         m.set(cell, m.constant(None, statement.test))
+    if test_holds and (number := conditions.tested_for_a_number(as_written(m, statement.test, test))):
+        for cell in filter(None, [m.context.frame.cells.get(number)]):
+            m.set(cell, m.plain_value(statement.test, Op.PLAIN))
     return statements.execute_block(m, statement.body if test_holds else statement.orelse)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from memlint.analysis import hints
-from memlint.analysis.classes import ClassValue
+from memlint.analysis.classes import ClassValue, is_abstract
 from memlint.analysis.context import Frame, Loop, Repetition, Root
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
@@ -42,7 +42,7 @@ def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
         return False
     if closure.frame.module is not m.project.home and not _is_worth_another_file(m, closure, call):
         return False
-    call.limit = _limit_reached(m, closure, _size(function) < _SMALL_FUNCTION)
+    call.limit = _limit_reached(m, closure, call)
     if call.limit is not None and m.context.forward is None and any(map(_is_tensor_or_model, call.values)):
         m.reach_limit(call.limit, call.node)
     return call.limit is None
@@ -77,9 +77,9 @@ def _caller(m: Machine, function: n.Function) -> tuple[n.Function, n.Scope, Root
     return function, m.context.frame.scope, m.context.root if is_run_again else None
 
 
-def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
+def _limit_reached(m: Machine, closure: Closure, call: Call) -> str | None:
     """What the limit on work that forbids this call leaves out."""
-    function, frame = closure.function, m.context.frame
+    function, frame, is_small = closure.function, m.context.frame, _size(closure.function) < _SMALL_FUNCTION
     if frame.depth >= MAX_DEPTH:
         return f"calls more than {MAX_DEPTH} deep were not followed"
     if m.fuel <= (-FUEL_FOR_ROOT if function in m.homes_of_wanted else 0):
@@ -93,6 +93,8 @@ def _limit_reached(m: Machine, closure: Closure, is_small: bool) -> str | None:
         return None
     # Set-up code must not use up what the training loop needs, so each has its own share.
     is_in_loop = m.is_in_written_loop()
+    if is_new_caller and is_in_loop and any(identity(each).kind is Kind.MODULE for each in call.values):
+        return None
     is_spent = m.spent_in_other_files[is_in_loop] > _FUEL_IN_OTHER_FILES[is_in_loop] * (1 + is_small)
     if is_spent or not (_is_central(m, frame) or m.fuel > m.allowance - is_small * _FUEL_FOR_IMPORTED_CALL):
         return "calls into other files were followed only in part"
@@ -124,16 +126,6 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
         m.spent_in_other_files[m.is_in_written_loop()] += closure.function.scope.statements
     call.result = _run(m, closure, frame, call)
     return call.result
-
-
-def is_abstract(function: n.Function) -> bool:
-    """It stands for the subclasses' versions, which are not in view."""
-    last = function.body[-1]
-    raises = isinstance(last, n.Jump) and (
-        last.keyword == "raise" or (last.value is not None and n.last_name(last.value) == "NotImplementedError")
-    )
-    is_marked = any(n.last_name(each) == "abstractmethod" for each in function.decorators)
-    return is_marked or (raises and len(function.body) <= 2)
 
 
 def not_followed(m: Machine, closure: Closure, call: Call) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from memlint.analysis import hints
+from memlint.analysis.classes import is_abstract
 from memlint.analysis.context import Repetition, Site
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, conditions, functions, instances, items, modelled
@@ -84,7 +85,7 @@ def run_forward(m: Machine, module: Instance, forward: Closure, call: Call) -> V
     if m.context.forward is not None or module.kind is not Kind.MODULE:
         is_own = module.kind is not Kind.MODULE or m.context.frame.receiver is module
         return functions.follow(m, forward, call) if is_own else apply(m, module, call)
-    if functions.is_abstract(forward.function) or not functions.can_follow(m, forward, call):
+    if is_abstract(forward.function) or not functions.can_follow(m, forward, call):
         return apply(m, module, call)
     call.receiver = module
     _record(m, call, module)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from memlint.analysis import hints
 from memlint.analysis.events import Backward, Call, Insertion
 from memlint.analysis.interpreter import conditions, items
 from memlint.analysis.interpreter.machine import Machine
@@ -124,7 +125,8 @@ def receiver_node(call: Call) -> n.Node:
 def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> None:
     if literal(flag) is True:
         for weights in identities(tensor):
-            if weights.op is Op.WEIGHTS and weights.owner is not None and weights.context.branch is m.context.branch:
+            trains = weights.context.branch is m.context.branch or _leaves_layers_to_train(m, weights, freezes=False)
+            if weights.op is Op.WEIGHTS and weights.owner is not None and trains:
                 for each in identities(weights.owner):
                     each.is_frozen = False
         if not any(each.op is Op.WEIGHTS for each in identities(tensor)):
@@ -135,7 +137,8 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
         # A flag that we cannot read may freeze it, and "may" is enough for silence.
         for option in identities(tensor):
             option.requires_grad, option.is_frozen = False, True
-            if option.op is Op.WEIGHTS and (_is_an_option_for_some_weights(m, option) or _picks_by_name(m, option)):
+            is_partial = _is_an_option_for_some_weights(m, option) or _leaves_layers_to_train(m, option, freezes=True)
+            if option.op is Op.WEIGHTS and is_partial:
                 continue
             if option.owner is not None and (option.op is Op.WEIGHTS or option.key in ("weight", "bias")):
                 _freeze(option.owner)
@@ -149,15 +152,16 @@ def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
     return around is not birth(weights.owner).branch and around.node.contains(weights.node)
 
 
-def _picks_by_name(m: Machine, weights: Value) -> bool:
-    """`if name == "head.bias":` or `if "embedding" in name:` freezes a few weights, and the others train."""
+def _leaves_layers_to_train(m: Machine, weights: Value, *, freezes: bool) -> bool:
+    """A test of the weight's name picks what is frozen, and more than a head trains: prompts or adapters, say."""
     branch = m.context.branch
-    if branch is None or branch is weights.context.branch or branch.condition is None or not branch.condition.holds:
+    if branch is None or branch is weights.context.branch or not isinstance(branch.node, n.If):
         return False
-    tests = list(n.descendants(branch.node.test)) if isinstance(branch.node, n.If) else []
-    operators = {each.operator for each in tests if isinstance(each, n.Comparison | n.Unary)}
-    is_of_text = any(isinstance(each, n.Literal) and isinstance(each.value, str) for each in tests)
-    return is_of_text and bool(operators) and operators <= {"==", "in"} and not getattr(branch.node, "orelse", None)
+    test = list(n.descendants(branch.node.test))
+    names = [each.value for each in test if isinstance(each, n.Literal) and isinstance(each.value, str)]
+    is_negated = any(getattr(each, "operator", None) in ("not", "not in", "!=") for each in test)
+    are_named_frozen = (is_negated == bool(branch.arm)) == freezes
+    return bool(names) and (are_named_frozen or not all(hints.suggests(each, hints.HEAD) for each in names))
 
 
 def _freeze(module: Value) -> None:
