@@ -6,7 +6,8 @@ The data then competes with the model for memory, and a smaller batch does not h
 this is a fair way to gain speed: `memlint run` measures it. `torch.load` puts tensors that were saved from the GPU
 back there.
 
-It is a warning where the data comes from files or a `Dataset`, and a note where it is handed in, or read from a table.
+It is a warning where the data comes from files or a `Dataset`, and a note where it is handed in, read from a table, or
+an entry of a checkpoint.
 
 ## Example
 
@@ -53,6 +54,7 @@ from memlint.rulekit.terms import (
     Tag,
     Value,
     extents,
+    hints,
     nearby,
     operations,
     plain,
@@ -94,11 +96,19 @@ def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
             is_loaded_there = move.made_by == "torch.load"
             yield exempt(facts, move, move.site) or Diagnostic(
                 move.site,
-                Severity.NOTE if source is None or Tag.READS_TABLE in source.model.tags else Severity.WARNING,
+                Severity.WARNING if source is not None and _is_surely_data(move, source) else Severity.NOTE,
                 "the whole data set goes to the GPU, though it is used a batch at a time",
                 'pass `map_location="cpu"`, and move each batch inside the loop' if is_loaded_there else _HELP,
                 [Label(batched_at, "it is cut into batches here")],
             )
+
+
+def _is_surely_data(move: Value, source: Value) -> bool:
+    """A table may be small, and an entry of a checkpoint may be anything."""
+    entries = (each.key.index_ for each in nearby([move], extents.same_rows) if isinstance(each.key, Item))
+    keys = [each for each in entries if isinstance(each, str) and source.made_by == "torch.load"]
+    is_named_otherwise = bool(keys) and not any(hints.suggests(each, hints.SAMPLES) for each in keys)
+    return Tag.READS_TABLE not in source.model.tags and not is_named_otherwise
 
 
 def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Verdicts:

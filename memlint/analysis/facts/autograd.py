@@ -149,7 +149,7 @@ class Autograd:
         """A part that becomes an array may be the indices beside the scores. Then the scores are used as such."""
         later = list(nearby([output], lambda each: self.users.get(each, ())))
         cuts = (user for each in later for user in self.cutting_users.get(each, ()))
-        is_cut = any(each.op in (Op.DATA, "detach", "item") or each.effect is Effect.INDICES for each in cuts)
+        is_cut = any(each.op in (Op.DATA, Op.MASK, "detach", "item") or each.effect is Effect.INDICES for each in cuts)
         return not is_cut and self.used_as_scores.isdisjoint(later)
 
     def _spread_from(self, sources: Iterable[Value]) -> None:

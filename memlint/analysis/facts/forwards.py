@@ -15,7 +15,9 @@ def is_grad_surely_on(call: Call) -> bool:
     root = call.context.root
     if any(hints.suggests(key, hints.INFERENCE_FLAG) and literal(each) is True for key, each in call.keywords.items()):
         return False
-    is_kind_of_forward = _is_method_of_module(root) and root.frame is not None and root.frame.name.startswith("forward")
+    name = root.frame.name if root.frame is not None else ""
+    is_step_of_a_framework = name.endswith("_step") and root.hook is None
+    is_kind_of_forward = _is_method_of_module(root) and (name.startswith("forward") or is_step_of_a_framework)
     is_up_to_others = root.has_unseen_base or is_kind_of_forward
     # A method that sets eval mode itself does not leave such things to its base class.
     return (

@@ -112,4 +112,4 @@ def _is_plain_torch(model: Value) -> bool:
     if isinstance(model, Instance):
         is_plain = model.of.outside_bases == ["torch.nn.Module"] and model.of.vocabulary.isdisjoint(_MOVING)
         return is_plain and model.call is not None
-    return _is_built_in_view(model) and model.made_by.startswith(("torch.nn.", "torchvision.models."))
+    return _is_built_in_view(model) and model.made_by.startswith(("torch.nn.", "torchvision.models.", "transformers."))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import cached_property
@@ -90,7 +91,18 @@ class Loops:
         """Backward passes, and what shows one that is out of view."""
         steps = [each for each in self._trace.named("step") if _is_optimizer(each.receiver)]
         passes = [each for each in self._trace.backwards if each.fills_grad]
-        return [*passes, *steps, *self._trace.named("zero_grad")]
+        return [*passes, *steps, *filter(self._may_begin_a_step, self._trace.named("zero_grad"))]
+
+    def _may_begin_a_step(self, zeroing: Call) -> bool:
+        """Not in a loop that only gathers the terms of a backward pass which follows it."""
+        loop, backwards = next(written_loops(zeroing.context), None), self._trace.backwards
+        if loop is None or self._trace.inside(loop, backwards):
+            return True
+        later = self._trace.inside(zeroing.context.root, backwards)
+        first = bisect_right(later, zeroing.time, key=lambda each: each.time)
+        following = (each.context for each in later[first : first + 1])
+        is_own = any(each.frame is loop.context.frame and each.loop is loop.context.loop for each in following)
+        return not is_own or bool(self._trace.named_inside(loop, "step"))
 
     def updates_after(self, event: Event) -> bool:
         """An optimizer steps later in the same call, which spoils the graph for any further backward."""

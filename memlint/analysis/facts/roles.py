@@ -231,6 +231,7 @@ def _is_front_end(callee: Value, call: Call) -> bool:
         and callee.owner is not None
         and isinstance(key := callee.owner.key, str)
         and not hints.names_a_model(key)
+        and not any(each.made_by in torch_names.MODULE_CONTAINERS for each in identities(callee.owner))
     )
 
 
@@ -262,9 +263,18 @@ def _may_take_text(call: Call) -> bool:
     return call.method in hints.ALSO_OF_TOKENIZERS and not is_tensor
 
 
+def _is_looked_up_without_a_tensor(call: Call) -> bool:
+    """`getattr(module, name)(key)` may be any of its methods."""
+    callee = call.node.callee if isinstance(call.node, n.Call) else None
+    if not isinstance(callee, n.Call) or n.last_name(callee) != "getattr" or call.context.forward is not None:
+        return False
+    given = nearby(call.values, lambda each: all_inputs(each) if each.link is not Link.CUT else ())
+    return not call.eval_call and not any(each.kind is Kind.TENSOR or each.effect is not None for each in given)
+
+
 def _is_ruled_out(call: Call) -> bool:
     """It is awaited, or stands in the `else` of `if isinstance(callee, ...)`: one of a mixed list, and no module."""
-    if call.is_awaited:
+    if call.is_awaited or _is_looked_up_without_a_tensor(call):
         return True
     callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
     tests = [

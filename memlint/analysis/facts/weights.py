@@ -27,7 +27,14 @@ _MAY_HAVE_WEIGHTS = (Kind.MODULE, Kind.CONTAINER)
 def has_nothing_to_train(module: Value) -> bool:
     if isinstance(module, Instance) and module.of.forward is not None and is_abstract(module.of.forward):
         return False  # it stands for its subclasses
-    tests = (only_augments, _is_weightless, _computes_in_numpy, _has_only_fixed_weights, lists_fixed_layers)
+    tests = (
+        only_augments,
+        _is_weightless,
+        _extends_a_fixed_layer,
+        _computes_in_numpy,
+        _has_only_fixed_weights,
+        lists_fixed_layers,
+    )
     return any(test(module) for test in tests)
 
 
@@ -37,6 +44,13 @@ def _is_weightless(module: Value) -> bool:
         return False
     methods = [(owner.frame.module, method) for owner, method in module.of.methods()]
     return _have_no_weights(methods, module.of.library, depth=0)
+
+
+def _extends_a_fixed_layer(module: Value) -> bool:
+    """As the wrappers of body models do, without a layer of their own."""
+    if not isinstance(module, Instance) or any(map(hints.HAS_WEIGHTS.search, module.of.vocabulary)):
+        return False
+    return {module.of.library.call(each).returns for each in module.of.outside_bases} == {Kind.LAYER}
 
 
 def _have_no_weights(methods: list[tuple[Module, n.Function]], library: Library, depth: int) -> bool:
