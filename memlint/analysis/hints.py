@@ -31,7 +31,7 @@ _ACTIONS = words(
 _DRAWING = words("draw fetch get load next random read sample")
 _NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks shape size length lengths")
 RUNS_A_MODEL = words(
-    "predict forward encode decode embed embedding embeddings infer inference classify score logits features"
+    "predict forward encode decode emb embed embedding embeddings infer inference classify score logits features"
 )
 ALSO_OF_TOKENIZERS = words("encode decode")
 MAY_TURN_GRAD_OFF = words("predict generate sample infer inference detect transcribe translate chat act")

@@ -120,12 +120,24 @@ def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
     kept, loop = graph.retention, graph.retention.loop
     if graph.setting is Setting.REPLAY:
         return False
+    if _gathers_one_update(facts, loop) and graph.cost[0] is Cost.NODES_ONLY:
+        return True
     is_window = kept.is_reset and facts.loops.trains(loop)
     if graph.cost[0] is Cost.NO_BACKWARD and not kept.is_reset and facts.loops.kind(loop) is LoopKind.EPOCHS:
         return False
     is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop, kept.term))
     is_counted = loop.iterable is not None and loop.iterable.op is Op.RANGE and not has_stride(loop)
     return is_short_list or (is_counted and not facts.loops.trains(loop) and not facts.loops.feeds_model(loop))
+
+
+def _gathers_one_update(facts: Facts, loop: Loop) -> bool:
+    """It accumulates gradients: the optimizer steps only after it, and it does not go over a whole loader."""
+    if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop) or facts.trace.named_inside(loop, "step"):
+        return False
+    steps = facts.trace.named_inside(loop.context.root, "step")
+    after = (each for each in steps if each.context.frame is loop.context.frame and each.node.start > loop.node.end)
+    draws_with_next = bool(facts.trace.named_inside(loop, "next"))
+    return draws_with_next and any(each.context.loop is loop.context.loop for each in after)
 
 
 def _may_have_few_items(facts: Facts, loop: Loop, term: Value) -> bool:

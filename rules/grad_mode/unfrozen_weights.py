@@ -68,6 +68,7 @@ from memlint.rulekit.terms import (
     Kind,
     Value,
     birth,
+    hints,
     identity,
     is_built_in_view,
     is_perceptron,
@@ -158,8 +159,15 @@ def only_some_inputs(facts: Facts, found: Unfrozen) -> bool:
     return found.backward.call is not None and "inputs" in found.backward.call.keywords
 
 
-@exempt.when("watched", "a hook watches the network's gradients, as for a class activation map")
+@exempt.when("watched", "the network's gradients are read or hooked, as for a class activation map")
 def watched(facts: Facts, found: Unfrozen) -> bool:
+    assert found.forward.receiver is not None
+    wholes = set(owners(found.forward.receiver))
+    read = [each.value for each in facts.trace.inside(found.backward.context.root, facts.trace.grad_reads)]
+    asked = facts.trace.named(*(name for name in facts.trace.calls if "grad" in hints.words_in(name)))
+    read += [each.receiver for each in asked if each.receiver and each.method.startswith("get")]
+    if any(not wholes.isdisjoint(owners(each)) for each in read):
+        return True
     return bool(facts.trace.named("register_backward_hook", "register_full_backward_hook", "register_hook"))
 
 

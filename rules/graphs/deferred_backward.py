@@ -60,6 +60,7 @@ from memlint.rulekit.terms import (
     birth,
     draws_batches,
     graph_of,
+    identity,
     is_tiny,
     nearby,
     open_inputs,
@@ -132,7 +133,15 @@ def joint_loss(facts: Facts, found: Gathered) -> bool:
     kept, autograd = found.graph.retention, facts.autograd
     if not facts.sizes.is_loss_like(kept.term, autograd.has_graph) and not _is_only_summed(facts, found):
         return True
-    return not all(_is_linear(facts, each) for each in _between(facts, found))
+    between = _between(facts, found)
+    return not all(_is_linear(facts, each) and not _has_a_later_weight(each, found) for each in between)
+
+
+def _has_a_later_weight(value: Value, found: Gathered) -> bool:
+    """Such as a reward, which is not known when the batch is."""
+    factors = nearby(value.inputs[1:], lambda each: each.inputs) if value.op == "mul" else ()
+    calls = (each.call for each in factors if each.op is Op.CALL and each.call is not None)
+    return any(each.time > found.graph.forward.time for each in calls if found.graph.forward)
 
 
 def _between(facts: Facts, found: Gathered) -> list[Value]:
@@ -151,6 +160,15 @@ def _is_linear(facts: Facts, value: Value) -> bool:
     if value.op in ("mul", "div"):
         return len(attached) == 1 and (value.op == "mul" or attached[0] is value.inputs[0])
     return value.op in _LINEAR
+
+
+@exempt.when("stateful-model", "the model carries a state from batch to batch, which the program detaches or resets")
+def stateful_model(facts: Facts, found: Gathered) -> bool:
+    forward = found.graph.forward
+    assert forward is not None and forward.receiver is not None
+    writes = facts.trace.inside(forward.context.root, facts.trace.attribute_writes)
+    detaching = (each for each in writes if each.value.op in ("detach", Op.DATA))
+    return any(identity(forward.receiver) in owners(each.holder) for each in detaching)
 
 
 @exempt.when("shared-graph", "the batches share a state, or a graph that was built before the loop")

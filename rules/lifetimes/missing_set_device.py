@@ -78,7 +78,7 @@ def check(facts: Facts) -> Verdicts:
             _own_card(facts, call),
             next((each for each in _uses_of_the_current_card(facts, call) if _is_same_program(each, call)), None),
         )
-        if card is not None and use is not None:
+        if card is not None and use is not None and literal(call.keywords.get("world_size")) != 1:
             yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.WARNING,

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
+from memlint.analysis.context import Root
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.devices import Device
+from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
+    Constant,
     Container,
     Instance,
     Value,
@@ -25,6 +28,7 @@ from memlint.models.schema import Tag
 
 _DEVICE_WORD = r"(?i)cuda|gpu|device|accelerat|fabric|lightning|trainer|deepspeed|parallel|\.to\("
 _MOVES_EVERYTHING = r"set_default_(?:tensor_type|device)|with torch\.device"
+_MOVES_TO_A_GPU = r"""\.cuda\(|["']cuda|""" + _MOVES_EVERYTHING
 _NAMES_OF_ACCELERATORS = words(
     """cuda CUDA gpu GPU gpus mps xla accelerate accelerator lightning pytorch_lightning transformers deepspeed
     DataParallel"""
@@ -43,9 +47,30 @@ class HostOnly:
         models = [one for each in forwards if each.receiver for one in identities(each.receiver)]
         if not models:
             return False
-        if all(map(_is_built_in_view, models)) and not self._matches(_DEVICE_WORD):
+        if all(map(_is_built_in_view, models)) and not self._may_be_placed(models, forwards):
             return True
-        return all(map(self._is_never_moved, forwards)) or self._is_project_without_accelerator
+        is_each_left = all(self._is_never_moved(each) or self._is_moved_to_the_cpu(each) for each in forwards)
+        return is_each_left or self._is_project_without_accelerator
+
+    def _may_be_placed(self, models: list[Value], forwards: Sequence[Call]) -> bool:
+        """A file on the way to the model or to its call speaks of a device, or some code moves things to a GPU."""
+        contexts = [each.context for each in models] + [each.context for each in forwards]
+        frames = (frame for each in contexts for frame in each.frames())
+        if any(module.document.matches(_DEVICE_WORD) for module in {each.module for each in frames}):
+            return True
+        is_moved = any(map(self._flow.devices.holds_module, models)) or self._matches(_MOVES_TO_A_GPU)
+        return is_moved or (not self._given_away.isdisjoint(models) and self._matches(_DEVICE_WORD))
+
+    def _is_moved_to_the_cpu(self, forward: Call) -> bool:
+        """By the last move before this call, to a device that every caller leaves at "cpu"."""
+        assert forward.receiver is not None
+        root = forward.context.root
+        own = (each for whole in owners(forward.receiver) for each in self._moves.get((whole, root), ()))
+        last = max((each for each in own if each.time < forward.time), key=lambda each: each.time, default=None)
+        if last is None or last.context.branch not in (None, *forward.context.branches()):
+            return False
+        device = last.argument(0, "device")
+        return last.method == "cpu" or (isinstance(device, Constant) and device.is_sure and device.value == "cpu")
 
     def _is_never_moved(self, forward: Call) -> bool:
         """It is built and given its weights in view, so a move would be in view too."""
@@ -58,6 +83,14 @@ class HostOnly:
             return False
         is_placed = devices.holds_module(forward.receiver) or self._matches(_MOVES_EVERYTHING)
         return not is_placed and all(devices.of(each) is not Device.ACCELERATOR for each in forward.values)
+
+    @cached_property
+    def _moves(self) -> dict[tuple[Value, Root], list[Call]]:
+        found: dict[tuple[Value, Root], list[Call]] = {}
+        for call in self._flow.trace.named("to", "cuda", "cpu"):
+            if call.receiver is not None:
+                found.setdefault((identity(call.receiver), call.context.root), []).append(call)
+        return found
 
     @cached_property
     def _loaded(self) -> set[Value]:
@@ -78,9 +111,12 @@ class HostOnly:
 
     def _matches(self, pattern: str) -> bool:
         """In the code that ran."""
+        return any(each.document.matches(pattern) for each in self._modules)
+
+    @cached_property
+    def _modules(self) -> set[Module]:
         trace = self._flow.trace
-        modules = {each.module for each in trace.roots} | {each[0].module for each in trace.frames.values()}
-        return any(each.document.matches(pattern) for each in modules)
+        return {each.module for each in trace.roots} | {each[0].module for each in trace.frames.values()}
 
     @cached_property
     def _is_project_without_accelerator(self) -> bool:

@@ -144,6 +144,8 @@ def load(m: Machine, base: Value, index: Value, node: n.Node) -> Value:
             return functions.follow(m, method, Call(node, m.context, m.tick(), [index], {}, []))
     if isinstance(index, Constant) and isinstance(index.value, str | int):
         return part(m, base, index.value, node)
+    if isinstance(index.node, n.Template) and all(each.link is Link.APPLIED for each in options(holder)):
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (base,), node)  # any entry of a model's result
     if isinstance(holder, Container) and index.op is Op.SLICE:
         return _sliced(m, holder, index, node)
     is_selection = index.op in (Op.SLICE, Op.TUPLE, Op.MASK, Op.CONSTANT) or index.kind is Kind.TENSOR
