@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from memlint.cli.commands import started_by
 from memlint.cli.group import Failure
 from memlint.cli.output import emit, file_unless_dash
 from memlint.cli.protection import refuse_as_report
-from memlint.probe.protocol import Request, launcher_number
+from memlint.probe.protocol import launcher_number
 from memlint.report.terminal import printable
-from memlint.runtime.cards import AMPERE, Card, card_named
+from memlint.runtime.cards import AMPERE, MOST_CARDS, Card, card_named, count_and_name
 from memlint.runtime.check import rank
 from memlint.runtime.launch import Launch, find_python
 
@@ -44,6 +44,7 @@ class ScriptOptions:
     words: tuple[str, ...]
     module: str | None
     gpu: str | None
+    gpus: int | None
     steps: int
     python: str | None
     timeout: float | None
@@ -53,7 +54,14 @@ class ScriptOptions:
 
     @property
     def card(self) -> Card | None:
-        return None if self.gpu is None else card_named(self.gpu)
+        return None if self.gpu is None else card_named(count_and_name(self.gpu)[1])
+
+    @property
+    def card_count(self) -> int | None:
+        named = None if self.gpu is None else count_and_name(self.gpu)[0]
+        if named and self.gpus and named != self.gpus:
+            raise Failure(f"`--gpu {printable(str(self.gpu))}` and `--gpus {self.gpus}` disagree")
+        return named or self.gpus
 
     @property
     def destination(self) -> Path | None:
@@ -65,58 +73,40 @@ class ScriptOptions:
 
     def launch(self) -> Launch:
         """Also tells the user what is about to happen."""
-        target, arguments = (
-            (self._module(self.module), self.words) if self.module is not None else (self._script(), self.words[1:])
+        python, card = find_python(self.python), self.card
+        request = replace(
+            started_by(self.words, self.module, python),
+            steps=self.steps,
+            write_guard=not self.no_write_guard,
+            gpus=self.card_count or 1,
         )
-        card = self.card
-        request = Request(
-            target, list(arguments), self.module is not None, steps=self.steps, write_guard=not self.no_write_guard
-        )
+        request.is_one_of_ranks = self.card_count is not None and not request.is_command
         if card is not None:
             request.card_name, request.capacity, request.capability = (
                 card.name,
                 card.usable,
                 list(card.capability or AMPERE),
             )
-        launch = Launch(
-            find_python(self.python), request, self.timeout, may_mount=not os.environ.get("MEMLINT_NO_MOUNTS")
-        )
+        launch = Launch(python, request, self.timeout, may_mount=not os.environ.get("MEMLINT_NO_MOUNTS"))
         refuse_as_report(self.destination, self.words)
         ours = {
             name for each in click.get_current_context().command.params for name in each.opts if name.startswith("--")
         }
         if not rank():
-            for flag in sorted(ours & {each.partition("=")[0] for each in arguments}):
+            for flag in sorted(ours & {each.partition("=")[0] for each in request.arguments}):
                 emit(f"memlint: `{flag}` goes to the script, as it follows the script's name.\n", to_stderr=True)
         for name in ("SIGTERM", "SIGHUP"):  # so that the script is ended, and its scratch folder removed
             if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as by `nohup`
                 signal.signal(getattr(signal, name), signal.default_int_handler)
         return launch
 
-    @staticmethod
-    def _module(name: str) -> str:
-        if not all(re.fullmatch(r"[^/\\]{1,200}", each) for each in name.split(".")):
-            raise Failure(f"`-m` takes a module's name, such as `package.train`, not `{printable(name)}`")
-        return name
-
-    def _script(self) -> str:
-        if not self.words:
-            raise click.UsageError("name a SCRIPT, or a module with `-m`")
-        script = self.words[0]
-        if script.lower().endswith(".ipynb"):
-            raise Failure(f"a notebook cannot be run; convert it first: `jupyter nbconvert --to script {script}`")
-        if not os.path.isfile(script):
-            raise Failure(f"no such script: {script}" + "; leave `python` out" * script.startswith("python"))
-        return script
-
 
 def script_options(default_steps: int) -> Callable[[Any], Any]:
     options = [
         click.argument("words", metavar="SCRIPT [ARG]...", nargs=-1, type=click.UNPROCESSED),
         click.option("-m", "module", metavar="MODULE", help="Run a module in place of SCRIPT."),
-        click.option(
-            "--gpu", metavar="MODEL|SIZE", help="The card: a model such as t4 or a100-80gb, or a size such as 8GiB."
-        ),
+        click.option("--gpu", metavar="MODEL|SIZE", help="A model such as t4 or 8xa100-80gb, or a size such as 8GiB."),
+        click.option("--gpus", type=click.IntRange(1, MOST_CARDS), metavar="N", help="How many cards there are."),
         click.option(
             "--steps",
             type=click.IntRange(min=1),

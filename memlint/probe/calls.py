@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections import Counter
 from typing import Any
@@ -17,6 +18,7 @@ from .trace import Bound, GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
 from .tracker import tensors_in
 
 _MOST_REPORTS_OF_A_CALL = 3
+_WRAPPERS = re.compile(r"(?:_orig_mod|_\w+_wrapped_module|^base_model\.model)\.|\._\w+_wrapped_module$")
 
 
 class Calls:
@@ -49,7 +51,8 @@ class Calls:
             self._director.on_forward(module)
             self._tell_input(args, kwargs)
         outer = context.layer
-        context.layer = self._names.get(module) or outer or (None, type(module).__name__)
+        context.layer = self._tracker.layer_names.get(module) or self._names.get(module)
+        context.layer = context.layer or outer or (None, type(module).__name__)
         self._tracker.role = "activations"
         context.depth += 1
         try:
@@ -66,7 +69,7 @@ class Calls:
         if module not in self._models and next(module.parameters(), None) is not None:
             self._models.add(module)
             for name, each in module.named_modules():
-                label = self._names.setdefault(each, (name.replace("_orig_mod.", "") or None, type(each).__name__))
+                label = self._names.setdefault(each, (_WRAPPERS.sub("", name) or None, type(each).__name__))
                 self._tracker.label([*each.parameters(recurse=False), *each.buffers(recurse=False)], "weights", label)
         return module in self._models
 

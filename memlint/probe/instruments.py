@@ -8,7 +8,9 @@ import threading
 from types import FrameType
 from typing import Any
 
-from . import internals, places, real_cards, uncompiled, virtual
+import torch.distributed
+
+from . import adapters, internals, places, real_cards, uncompiled, virtual
 from .calls import Calls
 from .channel import Channel
 from .loops import frameworks, rewrite
@@ -20,7 +22,7 @@ from .loops.windows import Windows
 from .patching import Function, wrap
 from .protocol import Request
 from .sampler import Sampler
-from .trace import Gap, RanOut
+from .trace import Gap, Ranked, RanOut
 from .tracker import Tracker
 
 _NOTABLE_STATE = 2**26
@@ -41,13 +43,16 @@ class Instruments:
         self._calls = Calls(director)
         for part in (loaders, library, self._calls):
             part.install()
-        frameworks.install(director, library)
+        frameworks.install(director, library, channel)
         uncompiled.install(tracker, channel)
         if is_virtual:
-            virtual.install(tracker, request, channel)
+            adapters.install(adapters.Setting(request, channel, virtual.install(tracker, request, channel)))
         else:
             self._cards.install()
             director.after_step = self._cards.tell
+        if torch.distributed.is_available():
+            for owner in (torch.distributed, torch.distributed.distributed_c10d):
+                wrap(owner, "init_process_group", self._join_group)
         tracker.on_out_of_memory = self._on_out_of_memory
         tracker.computes_values = not request.estimate
         tracker.on_result = Windows(tracker, channel).after
@@ -83,6 +88,10 @@ class Instruments:
         is_waited_for = thread.is_alive() and not thread.daemon and thread is not threading.current_thread()
         frame = sys._current_frames().get(thread.ident or 0)
         return is_waited_for and frame is not None and bool(places.user_stack(frame))
+
+    def _join_group(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        self._channel.send(Ranked(torch.distributed.get_rank(), torch.distributed.get_world_size()))
 
     def _on_out_of_memory(self) -> None:
         if not self._has_run_out:

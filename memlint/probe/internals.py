@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 import torch._dynamo  # every optimizer imports it, and it indexes the functions that the probe then replaces
 import torch.utils._device
 import torch.utils._python_dispatch
+import torch.utils._pytree
 import torch.utils.data._utils.worker
 import torch.utils.data.dataloader
 import torch.utils.flop_counter  # it warns of a missing Triton if it is first imported on the virtual GPU
@@ -27,6 +29,13 @@ THREAD_ENTRY = "_bootstrap_inner"
 MODULE_CALL = "_call_impl"
 MODULE_TABLES = ("_modules", "_buffers", "_parameters")
 MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+SPAWNING, DATA_PARALLEL = (
+    sys.modules[f"torch.{each}"] for each in ("multiprocessing.spawn", "nn.parallel.data_parallel")
+)
+REBUILDS_BUCKETS = "_rebuild_buckets"
+_FSDP1, _FSDP2 = "torch.distributed.fsdp._", "torch.distributed.fsdp._fully_shard._fsdp_param_group:FSDPParamGroup"
+FSDP_GATHERS = (f"{_FSDP1}flat_param:FlatParamHandle.unshard", f"{_FSDP2}.unshard", f"{_FSDP2}.wait_for_unshard")
+FSDP_REDUCES = (f"{_FSDP1}runtime_utils:_reduce_grad", f"{_FSDP2}.post_backward")
 _C: Any = torch._C
 
 
@@ -39,6 +48,10 @@ def storage_of(tensor: torch.Tensor) -> Any:
 
 
 def dense_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    if type(tensor) is not torch.Tensor and is_wrapper(type(tensor)):
+        wrapper: Any = tensor
+        inner = (getattr(wrapper, each) for each in wrapper.__tensor_flatten__()[0])
+        return tuple(part for each in inner if isinstance(each, torch.Tensor) for part in dense_parts(each))
     layout = tensor.layout
     if layout is torch.strided:
         return (tensor,)
@@ -224,3 +237,37 @@ def allow_on_lazy_weights(*methods: Function) -> None:
     """A lazy layer's weights refuse every method that is not on a list, which torch made before any was replaced."""
     parameter: Any = torch.nn.parameter
     parameter.UninitializedTensorMixin._allowed_methods += methods
+
+
+def fake_store() -> Any:
+    """Its module registers the fake backend."""
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    return FakeStore()
+
+
+def has_communication_hook(parallel: Any) -> bool:
+    return bool(parallel._comm_hooks)
+
+
+def copy_without_streams() -> None:
+    """For `DataParallel`, which would ask the driver for one on each card."""
+    replace(sys.modules["torch.nn.parallel._functions"], _get_stream=lambda device: None)
+
+
+def with_tensors_mapped(function: Function, values: Any) -> Any:
+    return torch.utils._pytree.tree_map_only(torch.Tensor, function, values)
+
+
+def is_wrapper(kind: type) -> bool:
+    """A subclass such as `DTensor`, whose operations come down to those of the plain tensors inside it."""
+    return hasattr(kind, "__tensor_flatten__")
+
+
+def is_faking() -> bool:
+    """As when `DTensor` works out the shape of a result."""
+    return _C._get_dispatch_mode(_C._TorchDispatchModeKey.FAKE) is not None
+
+
+def pick_cuda_as_accelerator() -> None:
+    replace(_C, _get_accelerator=lambda: torch.device("cuda"))

@@ -5,11 +5,13 @@ from __future__ import annotations
 import atexit
 import os
 import subprocess
+import sys
 from functools import partial
 from typing import Any
 
 from . import guard, places
 from .channel import Channel
+from .endings import ending_by, leave
 from .imports import when_imported
 from .loops import rewrite
 from .patching import Function, wrap
@@ -37,6 +39,14 @@ def join(request_file: str) -> None:
         instruments = Instruments(request, channel := Channel(request.scratch))
         atexit.register(channel.flush)
         atexit.register(instruments.finish, is_out_of_memory=False, frames=[])
+
+        def end(original: Function, kind: object, error: BaseException, stack: object) -> None:
+            ended, frames = ending_by(error)
+            instruments.finish(is_out_of_memory=ended.outcome == "out-of-memory", frames=frames)
+            leave(channel, ended, status=int(ended.outcome != "stopped"))
+
+        if request.is_command:
+            wrap(sys, "excepthook", end)
 
     when_imported("torch", measure)
 

@@ -19,12 +19,19 @@ class Request:
     target: str
     arguments: list[str] = field(default_factory=list)
     is_module: bool = False
+    is_command: bool = False
+    """The target is a program, such as a launcher or a shell, and the Python processes that it starts are measured."""
     device: str = "auto"
     steps: int = 8
     write_guard: bool = True
     card_name: str = "Virtual GPU"
     capability: list[int] = field(default_factory=lambda: [8, 0])
     capacity: int | None = None
+    gpus: int = 1
+    is_one_of_ranks: bool = False
+    """The script is started as torchrun would start it, with a rank for each card."""
+    supplied_packages: list[str] = field(default_factory=list)
+    """The script has failed for want of these, and the probe has stand-ins."""
     estimate: bool = False
     """The peak is sought, not leaks: the card sets no limit, and the worst batch is traced."""
     shapes_only: bool = False

@@ -37,6 +37,21 @@ class Started(Event):
 
 
 @dataclass(frozen=True)
+class Ranked(Event):
+    """The process is one of several that train together."""
+
+    rank: int
+    ranks: int
+
+
+@dataclass(frozen=True)
+class FrameworkEntered(Event):
+    """By a call such as `trainer.train()`, which is then the user's line for all that the framework does."""
+
+    line: Line | None
+
+
+@dataclass(frozen=True)
 class Site(Event):
     """Where blocks come from."""
 

@@ -35,6 +35,8 @@ class _Context(threading.local):
     """The card, or `HOST`, while a call says where its result goes."""
     last_card = HOST
     layer: Layer | None = None
+    purpose: Layer | None = None
+    """What a framework allocates for, in place of the layer."""
     depth = 0
     """Of the forward passes and optimizer steps that are under way."""
 
@@ -58,6 +60,8 @@ class Tracker(_Mode):
         self.operations = self.allocations = 0
         self.role: Role = "other"
         self.context = _Context()
+        self.layer_names: weakref.WeakKeyDictionary[torch.nn.Module, Layer] = weakref.WeakKeyDictionary()
+        """For what a module allocates as it runs, where an adapter knows better than the module's own name."""
         self.writers: dict[int, Stack] | None = None
         """While a step is watched: the stack that last wrote each storage."""
         self.runner: Runner | None = None
@@ -79,11 +83,13 @@ class Tracker(_Mode):
             self._channel.note(site)
 
     def __torch_dispatch__(
-        self, func: Any, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not self.is_active:
+        if not self.is_active or internals.is_faking():
             return func(*args, **kwargs)
+        if types and any(map(internals.is_wrapper, types)):
+            return NotImplemented  # it comes back with the tensors inside
         if internals.arrives_undecomposed(func):
             internals.enter_in_this_thread(self)
             try:
@@ -183,6 +189,15 @@ class Tracker(_Mode):
             context.placement = outer
 
     @contextmanager
+    def attributing(self, purpose: Layer | None, role: Role | None = None) -> Iterator[None]:
+        outer = self.context.purpose, self.role
+        self.context.purpose, self.role = purpose, role or self.role
+        try:
+            yield
+        finally:
+            self.context.purpose, self.role = outer
+
+    @contextmanager
     def paused(self) -> Iterator[None]:
         was_active, self.is_active = self.is_active, False
         try:
@@ -220,7 +235,7 @@ class Tracker(_Mode):
             origin = places.user_line(), self.context.layer
             if running is None:
                 self._origins.setdefault(internals.newest_node_number(), origin)
-        if (site := self._sites.get(key := (*origin, operation))) is None:
+        if (site := self._sites.get(key := (origin[0], self.context.purpose or origin[1], operation))) is None:
             site = self._sites[key] = Site(len(self._sites), *key)
             self._channel.note(site)
         return site

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from memlint.findings import Finding
-from memlint.probe.trace import RanOut, Skipped, place_text
+from memlint.probe.trace import Ranked, RanOut, Skipped, place_text
 from memlint.report.terminal import bold, counted, printable
 from memlint.runtime.check import Checked
 from memlint.runtime.recording import Recording
@@ -126,6 +126,9 @@ def conclusions(checked: Checked) -> Iterator[str]:
         f"{f', in each of {processes} processes' * (processes > 1)}. "
         f"Peak: {size_text(totals.peak_allocated or 0)}{of_card}."
     )
+    ranks = sorted((ranked.rank, each.peak) for each in recording.traces.values() for ranked in each.all(Ranked)[-1:])
+    if len(ranks) > 1:
+        yield f"Peak of tensors by rank: {'; '.join(f'{number}: {size_text(size)}' for number, size in ranks)}."
     is_whole = not (recording.has_failed or totals.out_of_memory or totals.unseen)
     if totals.device in ("virtual", "cuda") and not totals.peak_allocated and is_whole:
         yield "Nothing reached the GPU, so all growth is counted as host memory. Does the script call `.to(device)`?"
@@ -194,5 +197,9 @@ def failure(recording: Recording) -> str:
         "This system allows no overlay mount, so the write guard denies the writes that it cannot redirect."
         * bool(is_denied),
         "The write guard gave an empty answer to an upload, which may be the cause." * bool(recording.withheld),
+        "If that is data, put some there: a few samples are enough, if they include the longest."
+        * cause.startswith(("FileNotFoundError", "NotADirectoryError")),
+        "If the job uses several cards, say how many with `--gpus`, or name its launcher too."
+        * bool(re.search("_RANK|'RANK'|variable RANK|WORLD_SIZE|requested gpu|invalid device ordinal", cause)),
     ]
     return " ".join([f"The script did not finish: {cause}{'.' * any(hints)}", *filter(None, hints)])

@@ -41,6 +41,10 @@ def caveats(request: Request, assessment: Assessment, search: Search | None) -> 
         )
     if assessment.fraction < 1:
         found.append(f"The script limits itself to {assessment.fraction:.0%} of the card.")
+    if (ranks := assessment.recording.ranks) > 1:
+        found.append(f"This is rank 0 of {ranks}, with the batch of one card. NCCL's own buffers are not counted.")
+    elif request.gpus > 1 and assessment.cards_used == 1:
+        found.append(f"The script uses one of the {request.gpus} cards.")
     if assessment.cards_used > 1:
         found.append(f"The script uses {assessment.cards_used} cards. This is the fullest, cuda:{assessment.fullest}.")
     if not trace.all(Updated) and not assessment.unseen:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from memlint.engine.imports import files_reached_from
 from memlint.engine.session import Session, relative
 from memlint.findings import Finding, Report
-from memlint.probe.protocol import launcher_number
+from memlint.probe.protocol import Request, launcher_number
 from memlint.probe.trace import CardTotals, Line, PeakHolders
 from memlint.rulekit import Severity
 from memlint.runtime import pairing
@@ -82,7 +85,10 @@ def run_and_pair(
     on_progress: Callable[[Recording], None],
 ) -> Checked:
     request = launch.request
-    session.check_paths(files_reached_from(session.workspace, request.target, is_module=request.is_module))
+    reached = (
+        files_reached_from(session.workspace, name, is_module=is_module) for name, is_module in _entries(request)
+    )
+    session.check_paths(list(dict.fromkeys(path for each in reached for path in each)))
     static = [each for outcome in session.outcomes.values() for each in outcome.findings]
     watched = [
         list(line) for each in static if each.code in pairing.MEASURABLE_RULES for line in pairing.lines_of(each)
@@ -110,6 +116,17 @@ def run_and_pair(
     }
     hidden = _hidden_leaks(found, report.findings)
     return Checked(report, measurements, causes, _totals(recording, used, found, len(hidden)), recording, hidden)
+
+
+def _entries(request: Request) -> list[tuple[str, bool]]:
+    """Each script or module that is started, and whether it is a module. A shell script's own words count too."""
+    if not request.is_command:
+        return [(request.target, request.is_module)]
+    words = list(request.arguments)
+    for shell_script in [Path(each) for each in words if each.endswith((".sh", ".bash")) and os.path.isfile(each)]:
+        words += re.findall(r"[\w./-]+", shell_script.read_text(errors="replace"))
+    named = ((each, flag in ("-m", "--module")) for flag, each in pairwise(["", *words]))
+    return [(each, is_module) for each, is_module in named if each.endswith(".py") or is_module]
 
 
 def _unexplained(found: list[Weighed], findings: Sequence[Finding]) -> list[Weighed]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from memlint.probe.trace import Gap, Input, Resized, Scanned
+from memlint.probe.trace import FrameworkEntered, Gap, Input, Resized, Scanned
 from memlint.runtime import advice
 from memlint.runtime.batch_search import search_batches
 from memlint.runtime.cards import CONTEXT_LOW, Card
@@ -59,6 +59,8 @@ def estimate(launch: Launch, card: Card | None, tell: Callable[[str], None]) -> 
     search = search_batches(launch, assessment, tell) if card and not recording.has_failed else None
     shape = peak.moment.shape or next((each.shape for each in trace.all(Input)), None)
     is_training = trace.trains if peak.moment.during is None else peak.moment.during.trains
+    whole_jobs = {each.line for each in trace.all(FrameworkEntered)}
+    lines = [each for each in peak.largest("line", _MOST_NAMED) if each[0] not in whole_jobs]
     return Estimate(
         peak_allocated=peak.size,
         peak_reserved=assessment.replay.peak_reserved(assessment.room(CONTEXT_LOW) if card else None),
@@ -74,7 +76,7 @@ def estimate(launch: Launch, card: Card | None, tell: Callable[[str], None]) -> 
         steps_until_oom=outlook.steps_until_full if outlook else None,
         caveats=advice.caveats(launch.request, assessment, search),
         peak_during="training" if is_training else "evaluation",
-        lines=[{"path": path, "line": line, "bytes": size} for (path, line), size in peak.largest("line", _MOST_NAMED)],
+        lines=[{"path": path, "line": line, "bytes": size} for (path, line), size in lines],
         layers=[
             {"name": name, "type": kind, "bytes": size} for (name, kind), size in peak.largest("layer", _MOST_NAMED)
         ],
@@ -100,6 +102,7 @@ def _assess(recording: Recording, card: Card | None) -> Assessment:
     is_whole = recording.outcome in ("finished", "stopped")
     if not recording.trace.peak or recording.outcome == "interrupted":
         nothing = "the script put nothing on the GPU; does it call `.to(device)` or `.cuda()`?"
+        nothing = next((each.text for each in recording.gaps if each.weight == "blocks"), nothing)
         raise NoEstimate(recording, nothing if is_whole else None)
     if not is_whole:
         hint = " Raise `--timeout`." * (recording.outcome == "timeout")

@@ -73,8 +73,15 @@ class Recording:
                 self.traces.setdefault(path.name, Trace()).take(event)
         return sum(self._positions.values()) > before
 
+    @property
+    def ranks(self) -> int:
+        """Of an estimate, in which one process plays for all."""
+        return max((ranked.ranks for each in self.traces.values() for ranked in each.all(events.Ranked)), default=1)
+
     def close(self, exit_status: int, ended_by: Ended | None) -> None:
+        """A launcher fails because its script does, so an ending with a line of the user's comes first."""
         told = [ended for each in self.traces.values() for ended in each.all(Ended)]
+        told.sort(key=lambda each: (each.outcome in _SUCCESSES, each.line is None, not each.traceback))
         if ended_by is not None:
             self.ending = Ended(ended_by.outcome, ended_by.cause, told[0].traceback if told else "", None, True)
         elif told:

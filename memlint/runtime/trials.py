@@ -26,7 +26,6 @@ from memlint.runtime.recording import Recording
 from memlint.runtime.traces import Trace
 from memlint.sizes import GIB
 
-"""Host memory that a run with real values may take."""
 _MOST_RETRIES = 5
 _REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")
 
@@ -74,6 +73,8 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         and any(each in recording.ending.cause for each in _REFUSED_BY_OVERLAY)
     ):
         return replace(launch, may_mount=False), "The overlay mount refused a path; running again without it"
+    if has_failed and (otherwise := _started_otherwise(launch, recording.ending.cause)) is not None:
+        return otherwise
     if met := [each.path for one in recording.traces.values() for each in one.all(LibraryLoopMet)]:
         reason = f"A long loop lies in {os.path.basename(met[0])}; running again to shorten that too"
         return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
@@ -96,6 +97,15 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         return launch.but(shapes_only=False, needs_values=True), (
             f"It needs real values{purpose}; running it again with them, which is slower"
         )
+    return None
+
+
+def _started_otherwise(launch: Launch, cause: str) -> tuple[Launch, str] | None:
+    request = launch.request
+    if "No module named 'flash_attn'" in cause and not request.supplied_packages:
+        return launch.but(supplied_packages=["flash_attn"]), "It needs `flash_attn`; running again with a stand-in"
+    if request.is_one_of_ranks and "device_map" in cause:
+        return launch.but(is_one_of_ranks=False), "It spreads one model over the cards; running again as one process"
     return None
 
 

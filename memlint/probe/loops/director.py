@@ -61,7 +61,8 @@ class Director:
     def has_ranks(self) -> bool:
         """Ranks wait for each other, so each must run the same steps, whatever its own memory does."""
         distributed = torch.distributed
-        return bool(distributed.is_available() and distributed.is_initialized() and distributed.get_world_size() > 1)
+        has_group = not self.request.estimate and distributed.is_available() and distributed.is_initialized()
+        return bool(has_group and distributed.get_world_size() > 1)
 
     def loop(self, key: object, line: Line | None) -> Loop:
         if (loop := self._loops.get(key)) is None:

@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 
 from .. import places
+from ..channel import Channel
 from ..patching import Function, wrap_on_import
+from ..trace import FrameworkEntered
 from .director import Director
 from .library_loops import LibraryLoops, Schedule
 from .passes import Pass
 
 _TOKENS_RUN, _BATCHES_ACCUMULATED = 8, 16
+_WHOLE_JOBS = (
+    "lightning.pytorch.trainer.trainer:Trainer.fit",
+    "pytorch_lightning.trainer.trainer:Trainer.fit",
+    "transformers.trainer:Trainer.train",
+)
 
 
-def install(director: Director, library: LibraryLoops) -> None:
+def install(director: Director, library: LibraryLoops, channel: Channel) -> None:
     lightning, trainer, generation = _Lightning(library), _Trainer(library), _Generation(director)
     for package in ("lightning.pytorch", "pytorch_lightning"):
         wrap_on_import(f"{package}.trainer.trainer:Trainer.fit", lightning.fit)
         wrap_on_import(f"{package}.loops.fit_loop:_FitLoop.on_advance_end", lightning.end_epoch)
+    for call in _WHOLE_JOBS:
+        wrap_on_import(call, partial(_enter, channel))
     wrap_on_import("accelerate.accelerator:Accelerator.accumulate", _accumulate)
     wrap_on_import("transformers.trainer:Trainer.train", trainer.train)
     wrap_on_import("transformers.trainer_callback:DefaultFlowCallback.on_epoch_end", trainer.end_epoch)
     wrap_on_import("transformers.generation.utils:GenerationMixin.generate", generation.generate)
     wrap_on_import("transformers.generation.stopping_criteria:StoppingCriteriaList.__call__", generation.is_done)
+
+
+def _enter(channel: Channel, original: Function, *args: Any, **kwargs: Any) -> Any:
+    channel.send(FrameworkEntered(places.user_line()))
+    return original(*args, **kwargs)
 
 
 def _accumulate(original: Function, accelerator: Any, *models: Any) -> Any:

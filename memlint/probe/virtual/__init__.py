@@ -12,7 +12,7 @@ from .. import internals
 from ..channel import Channel
 from ..protocol import Request
 from ..tracker import Tracker
-from . import attention, autocast, recurrent, wrappers
+from . import attention, autocast, ranks, recurrent, wrappers
 from .card import VirtualCard
 from .kernels import Kernels
 from .tensors import VirtualTensors
@@ -20,13 +20,14 @@ from .tensors import VirtualTensors
 _registrations: list[object] = []
 
 
-def install(tracker: Tracker, request: Request, channel: Channel) -> None:
+def install(tracker: Tracker, request: Request, channel: Channel) -> Kernels:
     internals.start_script_unscripted()
     os.environ["USE_HUB_KERNELS"] = "NO"  # transformers would fetch CUDA kernels, which cannot run here
     tensors, kernels = VirtualTensors(tracker), Kernels(tracker, request, channel)
     tensors.install()
     VirtualCard(tracker, request, channel, tensors).install()
-    wrappers.install(tracker, tensors)
+    ranks.install(request, channel)
+    wrappers.install(tracker, tensors, has_fake_group=request.estimate)
     library: Any = torch.library
     _registrations.append(aten := library.Library("aten", "IMPL"))  # they last as long as this object
     with warnings.catch_warnings():
@@ -35,3 +36,4 @@ def install(tracker: Tracker, request: Request, channel: Channel) -> None:
         kernels.install(aten)
     attention.install(kernels)
     recurrent.install(kernels)
+    return kernels

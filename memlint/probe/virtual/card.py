@@ -55,6 +55,7 @@ class VirtualCard:
         replace(torch.cuda.nvtx, range_push=returning(0), range_pop=returning(0), mark=returning(None))
         replace(torch.version, cuda=torch.version.cuda or "12.8")
         internals.stub_cuda_start(self._configure)
+        internals.pick_cuda_as_accelerator()
         internals.hide_devices_from_checkpoint(returning("cpu"))
         replace(torch, Generator=_cpu_generator(torch.Generator, self._tensors))
         # A library that prefers Apple's GPU must pick the virtual one, also if the script has its own answer.
@@ -82,7 +83,7 @@ class VirtualCard:
             **dict.fromkeys(("device", "device_index"), tensors.card_context()),
             **dict.fromkeys(("current_stream", "default_stream", "stream", "Stream", "Event", "device_of"), _Inert),
             "is_available": returning(True),
-            "device_count": returning(launcher_number("LOCAL_WORLD_SIZE", 1)),
+            "device_count": lambda: launcher_number("LOCAL_WORLD_SIZE", request.gpus),
             "current_accelerator": returning(torch.device("cuda")),
             "get_device_name": returning(request.card_name),
             "get_device_capability": returning((major, minor)),

@@ -12,7 +12,6 @@ import torch
 
 from .. import internals
 from ..channel import Channel
-from ..patching import wrap_on_import
 from ..protocol import LARGEST_REAL_RUN, Request
 from ..trace import HOST, Gap
 from ..tracker import Tracker
@@ -24,9 +23,6 @@ _CUBLAS_WORKSPACE, _CUBLAS_WORKSPACE_FROM_HOPPER = 8_519_680, 32 * 2**20
 _MOST_COMPUTED = 2**29
 """Bytes on the card, beyond which `run` too skips the arithmetic. On a CPU it would take hours."""
 _ONLY_SHAPES = Gap("The job is large for a CPU, so only its shapes were traced. Its losses mean nothing.", "caveat")
-_TRITON = Gap(
-    "Triton kernels were not run. They allocate nothing themselves, but their results were missing.", "caveat"
-)
 
 
 class Kernels:
@@ -44,8 +40,6 @@ class Kernels:
     def install(self, aten: Any) -> None:
         aten.impl("dropout", _dropout, "AutogradCPU")
         self.tracker.runner = self._run
-        for target in ("jit:JITFunction.run", "autotuner:Autotuner.run"):
-            wrap_on_import(f"triton.runtime.{target}", lambda *args, **kwargs: self._channel.note(_TRITON))
 
     def take_and_give_back(self, card: int, sizes: Iterable[int], operation: str) -> None:
         for block in [self.tracker.reserve(card, each, f"{operation} scratch") for each in sizes if each]:

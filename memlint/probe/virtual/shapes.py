@@ -51,11 +51,14 @@ class ShapesOnly:
         name = internals.name_of(func)
         is_large = any(map(_is_large, inputs)) or len(inputs) >= _LARGE
         if is_large and name in _INITIALIZERS and isinstance(args[0], torch.nn.Parameter):
-            return args[0]
+            return self._marked(args[0], is_blank=True)
+        if is_large and func.namespace == "c10d":
+            return _with_nothing_to_send(func, args, kwargs)
         if name == "resize_" and not args[0].untyped_storage().resizable():
             return args[0].set_(_zeros(torch.Size(args[1]).numel(), args[0].dtype).view(args[1]))
         is_copy_to_host = name == "_to_copy" and is_large and self._tracker.block_of(inputs[0]) is not None
-        if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host):
+        is_copy_of_blank = is_large and not on_device and self._any_blank([each for each in inputs if _is_large(each)])
+        if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host or is_copy_of_blank):
             return func(*args, **kwargs)
         is_large = is_large or (not inputs and _is_large_factory(args, kwargs))
         result = self._skip(func, args, kwargs) if is_large else NotImplemented
@@ -117,6 +120,18 @@ class ShapesOnly:
         for storage in filter(lambda each: each is not None, map(internals.storage_of, tensors_in([result]))):
             (self._blank.add if is_blank else self._blank.discard)(internals.key_of(storage))
         return result
+
+
+def _with_nothing_to_send(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A collective works in place, and gives back its tensors with a handle to wait on."""
+    originals: dict[int, torch.Tensor] = {}
+
+    def emptied(tensor: torch.Tensor) -> torch.Tensor:
+        originals[id(empty := torch.ops.aten.zeros([0], dtype=tensor.dtype))] = tensor
+        return empty  # type: ignore[no-any-return]
+
+    sent = internals.with_tensors_mapped(emptied, args)
+    return internals.with_tensors_mapped(lambda each: originals.get(id(each), each), func(*sent, **kwargs))
 
 
 def _is_large(tensor: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import internals
-from ..patching import Function, replace, wrap
+from ..patching import Function, replace, returning, wrap
 from ..protocol import launcher_number
 from ..trace import HOST
 from ..tracker import Tracker
@@ -106,12 +106,15 @@ class VirtualTensors:
         return Context
 
     def moved(self, tensor: torch.Tensor, card: int, dtype: torch.dtype | None = None, **options: Any) -> Any:
-        tracker, changes_side = self._tracker, card != self._tracker.card_of(tensor)
+        tracker, source = self._tracker, self._tracker.card_of(tensor)
+        changes_side = card != source
         options = {**options, "copy": options.get("copy", False) or changes_side, "non_blocking": False}
         # A subclass or a function mode sends this call back through `to`, where "cpu" would mean leaving the device.
         device = "cpu" if tensor.is_meta else None
         with tracker.placing(card):
             result = self._to(tensor, device, dtype or tensor.dtype, **options)
+        if changes_side and HOST not in (card, source) and result.grad_fn is not None:
+            result.grad_fn.register_hook(lambda inward, _: tuple(self.moved(each, source) for each in inward))
         if changes_side and card != HOST and not tracker.context.layer:
             tracker.label([result], "weights" if isinstance(tensor, torch.nn.Parameter) else "inputs")
         return result
@@ -124,6 +127,8 @@ class VirtualTensors:
         """Blank pages cannot be resized, and need not be."""
         if storage.resizable():
             original(storage, size)
+        else:
+            storage.nbytes = storage.size = returning(size)
         if internals.key_of(storage) in self._tracker.blocks:
             self._tracker.resize(storage, size)
         return storage
@@ -162,7 +167,7 @@ class VirtualTensors:
             card = self.current_card if self._default_on_device else HOST if placed is None else placed
         with tracker.placing(card):
             result = original(*args, **kwargs)
-        if card is not None and card != HOST and tracker.is_active:
+        if card is not None and card != HOST and tracker.is_active and not internals.is_faking():
             tracker.follow(result, card, original.__name__)  # `torch.tensor` fills its result outside the dispatcher
             tracker.label([result] if tracker.role == "other" else [], "inputs")
         return result
