@@ -72,3 +72,14 @@ def test_what_no_adapter_covers_is_not_known(project, library, text, call, reaso
     write(project, {f"{library}/__init__.py": text})
     result = estimate_of(project, f"import {library}\nkept = torch.ones(1000).cuda()\n{call}\n")
     assert result["fits"] == "unknown" and reason in result["unseen"][0]
+
+
+@pytest.mark.parametrize("width", [8, 16384])
+def test_products_into_a_given_or_wider_result_take_no_more_than_that_result(project, width):
+    job = f"""
+        half = torch.empty({width}, {width}, dtype=torch.bfloat16, device="cuda")
+        wide = torch.mm(half, half, out_dtype=torch.float32)
+        torch.addmm(wide, half, half, out_dtype=torch.float32, out=wide)
+        assert wide.dtype == torch.float32
+    """
+    assert 0 <= estimate_of(project, job)["peak_allocated"] - 6 * width**2 < 9 * MIB

@@ -91,8 +91,8 @@ class VirtualCard:
             "is_bf16_supported": lambda including_emulation=True: including_emulation or major >= 8,
             "is_tf32_supported": returning(major >= 8),
             "is_current_stream_capturing": returning(False),
-            "get_rng_state": lambda *args, **kwargs: torch.get_rng_state(),
-            "get_rng_state_all": lambda: [torch.get_rng_state()],
+            "get_rng_state": lambda *args, **kwargs: _seed_and_offset(),
+            "get_rng_state_all": lambda: [_seed_and_offset()],
             "memory_summary": returning(""),
             "memory_stats": self._statistics,
             "empty_cache": lambda: self._channel.note(CacheEmptied()),
@@ -176,3 +176,8 @@ def _cpu_generator(original: Any, tensors: VirtualTensors) -> type:
 def _without_pinning(original: Function, loader: Any, *args: Any, **kwargs: Any) -> None:
     original(loader, *args, **kwargs)
     loader.pin_memory = False
+
+
+def _seed_and_offset() -> torch.Tensor:
+    """The state of CUDA's generator, whose layout DTensor relies on."""
+    return torch.zeros(16, dtype=torch.uint8, device="cpu")

@@ -68,6 +68,9 @@ class Kernels:
         elif name.endswith("softmax_backward_data") and args[3] != args[0].dtype:
             narrow, args = args[3], (*args[:3], args[0].dtype)
             return func(*args).to(narrow) if self.computes else self.shapes.like(args[0], narrow)
+        if card != HOST and name in _MATRIX_PRODUCTS and isinstance(args[-1], torch.dtype):  # only CUDA has `out_dtype`
+            self.use_cublas(card)
+            return self._widened_product(name, args[:-1], args[-1], kwargs)
         try:
             result = (
                 func(*args, **kwargs) if self.computes else self.shapes.run(func, args, kwargs, inputs, card != HOST)
@@ -81,6 +84,13 @@ class Kernels:
         elif card != HOST and name == "_cdist_backward":  # it holds the difference of every pair of rows
             self.take_and_give_back(card, [args[0].nbytes * args[1].shape[-1]], name)
         return result
+
+    def _widened_product(self, name: str, factors: tuple[Any, ...], dtype: torch.dtype, options: dict[str, Any]) -> Any:
+        widened = [each.to(dtype) if self.computes else self.shapes.like(each, dtype) for each in factors]
+        product = getattr(getattr(torch.ops.aten, name), "out" if "out" in options else "default")
+        if self.computes:
+            return product(*widened, **options)
+        return self.shapes.run(product, tuple(widened), options, widened, on_device=True)
 
 
 def _in_float32(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], dtype: torch.dtype) -> Any:

@@ -87,6 +87,8 @@ class ShapesOnly:
 
     def _skip(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         schema = internals.schema_of(func)
+        if isinstance(out := kwargs.get("out"), torch.Tensor) and out.numel():  # an empty one would be resized
+            return out if schema.returns else None
         if schema.is_mutable and "out" not in kwargs:
             if not schema.returns:
                 return None

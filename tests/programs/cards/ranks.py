@@ -20,6 +20,7 @@ def train(rank, ranks):
     if HOW == "fsdp2":
         for each in (*model, model):
             fully_shard(each)
+        nn.init.normal_(model[0].weight)
     elif HOW == "fsdp1":
         model = FullyShardedDataParallel(nn.Sequential(*(FullyShardedDataParallel(x, device_id=rank) for x in model)))
     else:
