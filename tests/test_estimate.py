@@ -216,7 +216,7 @@ def test_cards():
         ("Tesla V100", "`v100-16gb` or `v100-32gb`"),
         ("a100-80", "`a100-80gb`"),
         ("NVIDIA A100-SXM4-40GB", "`a100-40gb`"),
-        ("a10g", "`a10`"),
+        ("rxt-4090", "`rtx-4090`"),
     ],
 )
 def test_an_unknown_card_gets_the_nearest_ones(given, offered):

@@ -16,7 +16,7 @@ from memlint.cli.group import _memlint
 from memlint.engine.catalogue import all_rules
 from memlint.engine.config import KEYS
 
-SCRIPT_FLAGS = "-m --gpu --steps --python --timeout --no-write-guard --output-format --output-file -o"
+SCRIPT_FLAGS = "-m --gpu --gpus --steps --python --timeout --no-write-guard --output-format --output-file -o"
 FLAGS = {
     "check": """--select --extend-select --ignore --exclude --extend-exclude --force-exclude --no-force-exclude --config
         --isolated --fix --unsafe-fixes --diff --output-format --output-file -o --fail-on --exit-zero --statistics

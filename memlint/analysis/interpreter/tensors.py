@@ -155,12 +155,14 @@ def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
 def _leaves_layers_to_train(m: Machine, weights: Value, *, freezes: bool) -> bool:
     """A test of the weight's name picks what is frozen, and more than a head trains: prompts or adapters, say."""
     branch = m.context.branch
-    if branch is None or branch is weights.context.branch or not isinstance(branch.node, n.If):
+    if branch is None or branch is weights.context.branch or not isinstance(branch.node, n.If) or not branch.condition:
         return False
-    test = list(n.descendants(branch.node.test))
+    value, holds = branch.condition
+    test = list(n.descendants(value.node))
     names = [each.value for each in test if isinstance(each, n.Literal) and isinstance(each.value, str)]
-    is_negated = any(getattr(each, "operator", None) in ("not", "not in", "!=") for each in test)
-    are_named_frozen = (is_negated == bool(branch.arm)) == freezes
+    inner = (each for each in test if each is not value.node)  # `holds` accounts for the outermost negation
+    is_negated = any(getattr(each, "operator", None) in ("not", "not in", "!=") for each in inner)
+    are_named_frozen = (holds != is_negated) == freezes
     return bool(names) and (are_named_frozen or not all(hints.suggests(each, hints.HEAD) for each in names))
 
 
