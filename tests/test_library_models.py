@@ -25,7 +25,9 @@ EXPORTED_BY = {
     "ignite": {"ignite": ["ignite", "ignite.engine", "ignite.metrics"]},
     "keras": {"keras": ["keras", "keras.models"]},
 }
-ONLY_IN_OLDER_RELEASES = re.compile(r"transformers\.AdamW|lightning\.LightningModule\.\w+_(step|epoch)_end")
+ONLY_IN_OLDER_RELEASES = re.compile(
+    r"transformers\.AdamW|trl\.create_reference_model|lightning\.LightningModule\.\w+_(step|epoch)_end"
+)
 NEEDS_EXTRA = ["peft", "trl", "diffusers", "ignite", "sentence_transformers", "optuna", "keras"]
 
 
@@ -207,8 +209,10 @@ def test_a_loaded_adapter_is_frozen_unless_it_is_asked_to_train(tmp_path, option
 def test_trls_reference_model_is_frozen_and_its_trainers_are_those_of_transformers():
     import transformers
     import trl
+    from trl.experimental.utils import create_reference_model
 
-    reference, model = trl.create_reference_model(tiny_language_model()), LIBRARY.call("trl.create_reference_model")
+    reference = create_reference_model(tiny_language_model())
+    model = LIBRARY.call("trl.experimental.utils.create_reference_model")
     assert (any(each.requires_grad for each in reference.parameters()), reference.training) == (
         not model.frozen,
         not model.eval,
