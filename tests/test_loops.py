@@ -131,7 +131,7 @@ def test_growth_without_a_known_end_is_unknown_and_without_any_end_does_not_fit(
 
 @pytest.mark.parametrize("command", ["run", "estimate"])
 def test_training_that_was_not_reached_gets_no_answer(project, command):
-    write_job(project, BLOCK + "for (x,) in loader:\n    step(x) if os.path.exists('ready') else model(x.cuda())\n")
+    write_job(project, BLOCK + "for (x,) in loader:\n    step(x) if 'READY' in os.environ else model(x.cuda())\n")
     done = run_cli(command, "--gpu", "8GiB", "job.py")
     assert done.returncode == 2 and "nothing was trained" in " ".join(done.out.split())
     assert "no leak" not in done.out and "It fits" not in done.out

@@ -51,6 +51,7 @@ class Calls:
         stack = places.user_stack() if is_model and self._watched else ()
         if is_model:
             self._director.on_forward(module)
+            self._label_new_weights(module)
         if is_model or (self._is_in_closure and context.layer is None and self._meet(module)):
             self._tell_input(args, kwargs)
         outer = context.layer
@@ -75,6 +76,14 @@ class Calls:
                 label = self._names.setdefault(each, (_WRAPPERS.sub("", name) or None, type(each).__name__))
                 self._tracker.label([*each.parameters(recurse=False), *each.buffers(recurse=False)], "weights", label)
         return module in self._models
+
+    def _label_new_weights(self, model: torch.nn.Module) -> None:
+        """Those that were converted or loaded since it was met. It shows in the first one."""
+        first = next(model.parameters(), None)
+        block = None if first is None else self._tracker.block_of(first)
+        for each in model.modules() if block is not None and block.role != "weights" else ():
+            own = [*each.parameters(recurse=False), *each.buffers(recurse=False)]
+            self._tracker.label(own, "weights", self._names.get(each))
 
     def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         given_tensors = [each for each in tensors_in([args[:1] or kwargs]) if each.dim() and not each.is_nested]
@@ -130,7 +139,7 @@ class Calls:
         tracker = self._tracker
         tracker.role, self._is_in_closure = "other", False
         tracker.context.depth -= 1
-        self._director.on_update()
+        self._director.on_update(optimizer)
         self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
         if isinstance(optimizer, torch.optim.LBFGS) and self._director.request.shapes_only:
             self._fill_history(optimizer)

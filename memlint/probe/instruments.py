@@ -84,6 +84,8 @@ class Instruments:
                 "Some of the optimizer's weights got no gradient in the steps that were run. If later steps train them,"
             )
             self._channel.send(Gap(f"{text} that takes up to {size / 2**20:,.0f} MiB more.", "doubt", size))
+        for gap in filter(None, (each.gap() for each in director.chances.values())):
+            self._channel.send(gap)
         self._remedies.tell(self._channel)
         self._tracker.is_active = False
 

@@ -22,7 +22,7 @@ _STARTING_FOLDER = os.getcwd()
 HOST = -1
 """In place of a card's index, where a script runs on the CPU."""
 IRREGULAR = 0
-"""In place of a period, for a step that was given the worst batch."""
+"""In place of a period, for a step that was given the worst batch or made to take a branch."""
 
 
 class Event:
@@ -175,6 +175,15 @@ class Advanced(Event):
     """The script's own state was moved on to a later step of this loop, which it may not survive."""
 
     line: Line | None
+
+
+@dataclass(frozen=True)
+class Forced(Event):
+    """A branch is made to go the other way, in the step that is under way."""
+
+    line: Line
+    is_a_guess: bool
+    """It hangs on an accident, such as a NaN or a file, that the real run may never meet."""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ class Tracker(Mode):
         self.allocated = self.peak = self.recent_peak = 0
         self.by_card: Counter[int] = Counter()
         self.operations = self.allocations = 0
+        self.turnover = 0
+        """All the bytes that were ever allocated."""
         self.role: Role = "other"
         self.context = _Context()
         self.layer_names: weakref.WeakKeyDictionary[torch.nn.Module, Layer] = weakref.WeakKeyDictionary()
@@ -168,6 +170,7 @@ class Tracker(Mode):
             self.before_allocating(card, size)
         block = Block(next(self._numbers), card, size, self._site(operation), role or self.role)
         self.allocations += 1
+        self.turnover += size
         self.allocated += size
         self.by_card[card] += size
         if self.allocated > self.recent_peak:

@@ -35,6 +35,8 @@ _SECONDS_TO_WIND_UP = 5
 _POLL_SECONDS = 0.02
 _STANDARD_ERROR = 2
 _MOST_AT_ONCE = 4
+_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
+"""Threads that spin between small operations make a trial many times slower on a busy machine."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ class _Script:
                 stdin=subprocess.DEVNULL if launch.is_quiet or os.isatty(0) else None,
                 stdout=destination,
                 stderr=destination,
-                env={**os.environ, "TMPDIR": str(scratch / "tmp"), "PYTHONUNBUFFERED": "1"},
+                env={**_DEFAULTS, **os.environ, "TMPDIR": str(scratch / "tmp"), "PYTHONUNBUFFERED": "1"},
             )
         except OSError as error:
             raise ConfigError(f"cannot start {launch.python}: {error.strerror}") from None

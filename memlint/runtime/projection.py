@@ -133,11 +133,15 @@ class _Projector:
         self._piles: dict[int, list[_Pile]] = {}
         self._enlarged: dict[int, _Enlargement] = {}
         self._moment = Moment()
+        self._is_guessing = False
+        """The rest of this step is left out, as the real run may never take its branch."""
 
     def take(self, event: events.Event) -> None:
         match event:
-            case events.Allocated():
+            case events.Allocated() if not self._is_guessing:
                 self._allocate(event)
+            case events.Forced():
+                self._is_guessing |= event.is_a_guess and not self._with_uncertain
             case events.Freed() if event.block in self._live:
                 self._free(*self._live.pop(event.block))
             case events.Labelled() if event.block in self._live:
@@ -166,7 +170,7 @@ class _Projector:
         if isinstance(event, events.Skipped):
             self._skip(current, event)
             return
-        step, current.step = current.step, _Step(top=self._total)
+        step, current.step, self._is_guessing = current.step, _Step(top=self._total), False
         self._stack[self._stack.index(current) - 1].step.absorb(step)
         if isinstance(event, events.Stepped):
             for history in self.cards.values() if event.repeats else ():

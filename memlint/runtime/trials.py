@@ -12,6 +12,7 @@ from memlint.probe.protocol import LARGEST_REAL_RUN
 from memlint.probe.trace import (
     Advanced,
     Allocated,
+    Forced,
     Gap,
     LibraryLoopMet,
     Line,
@@ -80,6 +81,9 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
     has_failed &= bool(recording.ending.line) and _blames_values(recording)
     needed = trace.all(NeededValues)
+    if has_failed and (line := _just_forced(trace)) is not None:
+        reason = f"It failed when made to take the branch at {place_text(line)}; running again without that"
+        return launch.but(unforced_branches=[*request.unforced_branches, list(line)]), reason
     if (
         has_failed
         and not (needed and request.estimate)
@@ -107,6 +111,12 @@ def _started_otherwise(launch: Launch, cause: str) -> tuple[Launch, str] | None:
     if request.is_one_of_ranks and "device_map" in cause:
         return launch.but(is_one_of_ranks=False), "It spreads one model over the cards; running again as one process"
     return None
+
+
+def _just_forced(trace: Trace) -> Line | None:
+    """In the last step, or the one before."""
+    latest = [each for each in trace.events if isinstance(each, Forced | Stepped)][-2:]
+    return next((each.line for each in reversed(latest) if isinstance(each, Forced)), None)
 
 
 def _with_a_loop_left_alone(launch: Launch, trace: Trace) -> tuple[Launch, str] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from memlint.probe.trace import Gap, Spread, place_text
+from memlint.probe.trace import Forced, Gap, Spread, place_text
 from memlint.runtime.allocator import Replay, Settings
 from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
 from memlint.runtime.history import History
@@ -46,7 +46,7 @@ class Assessment:
         least = self.replay.least_capacity()
         self.needed = {"low": least - self._below + CONTEXT_LOW, "high": least + CONTEXT_HIGH + self.allowance}
         self.outlook = self._outlook()
-        self.unseen = [each.text for each in recording.gaps if each.weight == "blocks"]
+        self.unseen = [each.text for each in recording.gaps if each.weight == "blocks" and not each.size]
         """Why the answer may be unknown."""
         self.fits = self._verdict()
 
@@ -73,15 +73,17 @@ class Assessment:
             return "no"
         if not self.replay.fits(self.room(CONTEXT_LOW) + self._below):
             uncertain = [each for each in self._projection.growths if not each.is_certain]
-            certain = self._project(with_uncertain=False).cards[self.fullest] if uncertain else None
+            guesses = [each for each in self.recording.trace.all(Forced) if each.is_a_guess]
+            certain = self._project(with_uncertain=False).cards[self.fullest] if uncertain or guesses else None
             if certain is None or not _replay(certain).fits(self.room(CONTEXT_LOW)):
                 return "no"
-            endless.append(max(uncertain, key=lambda each: each.carried))
+            endless += sorted(uncertain, key=lambda each: each.carried)[-1:]
+            self.unseen += [_of_a_guess(each) for each in guesses[-1:]]
         self.unseen += [_of_unknown_end(each) for each in endless[:1]]
         parts = self.peak.parts()
         for gap in self.recording.gaps:
             margin = gap.size or _DOUBT * (parts["activations"] + parts["inputs"])
-            if gap.weight == "doubt" and not self.replay.fits(self.room(CONTEXT_HIGH) - margin):
+            if _is_a_doubt(gap) and not self.replay.fits(self.room(CONTEXT_HIGH) - margin):
                 self.unseen.append(gap.text)
         if self.unseen:
             return "unknown"
@@ -106,6 +108,18 @@ def outlook_of(growths: list[Growth], room: int | None, *, is_full: bool) -> Out
     if room is None or not (is_full or worst.is_endless) or first.top - first.per_step * first.step >= room:
         return Outlook(first, None)  # in the last case the job is too large without any growth
     return Outlook(first, max(1, first.step + 1 + (room - first.top) // max(1, first.per_step)))
+
+
+def _is_a_doubt(gap: Gap) -> bool:
+    """What may be a leak does not block an estimate, if the most that it can add would fit."""
+    return gap.weight == "doubt" or (gap.weight == "blocks" and bool(gap.size))
+
+
+def _of_a_guess(forced: Forced) -> str:
+    return (
+        f"It does not fit if the branch at {place_text(forced.line)} is taken, and whether the real run takes it is "
+        "not known. Make that branch need less, or turn it off."
+    )
 
 
 def _of_unknown_end(growth: Growth) -> str:

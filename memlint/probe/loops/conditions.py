@@ -26,10 +26,11 @@ class Condition:
     first_outcome: bool | None = None
     is_by_chance: bool = False
     """It compares a value that the loop computes, such as an accuracy."""
-    is_always_true: bool = True
-    was_tried: bool = False
-    last_step: tuple[int, int] = (0, 0)
-    """The number of the innermost pass that last evaluated it, and the index of that step."""
+    follows_values: bool = False
+    """Its syntax shows as much, before it has been seen to move."""
+    bar: float | None = None
+    """The operand that has stayed the same while the other moved."""
+    is_true_below_its_bar: bool = False
     is_quiet: bool = False
     """Its rare branch has been seen to keep nothing."""
     is_counter: bool = False
@@ -39,8 +40,7 @@ class Condition:
 
     def value_of(self, raw: float) -> float:
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
-        may_be_a_phase = isinstance(raw, float) and self.source.guards_work and not self.source.ends_loop
-        self.is_by_chance |= bool(moved) and (self.source.guards_calls or (may_be_a_phase and self.is_always_true))
+        self.is_by_chance |= bool(moved)
         if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
             self.offset += (
                 self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
@@ -49,6 +49,16 @@ class Condition:
             self.offset = 0
         self._missed = 0
         return raw + self.offset
+
+    def note_operands(self, left: float, right: float) -> None:
+        has_moved = left != self.operands[0], right != self.operands[1]
+        self.bar = {(True, False): right, (False, True): left}.get(has_moved)
+        self.is_true_below_its_bar = (self.test in ("Lt", "LtE")) == has_moved[0]
+        self.operands = left, right
+
+    def share_below_its_bar(self) -> float | None:
+        """If the other operand is drawn evenly from 0 to 1."""
+        return self.bar if all(0 < each < 1 for each in self.operands) and not self.is_momentary else None
 
     def skip(self, distance: float, stride: float) -> None:
         """`stride` is what one more step adds, where that is known."""
@@ -77,6 +87,8 @@ class Trend:
     turns: list[int] = field(default_factory=list)
     """The steps at which it came out otherwise than in the two before."""
     rare_outcome: bool | None = None
+    is_awaited: bool = False
+    """A branch inside it is to be forced at its next visit."""
     has_kept: bool = False
     has_raised_the_peak: bool = False
     before_visit: tuple[int, int] = (0, 0)

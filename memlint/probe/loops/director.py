@@ -15,6 +15,7 @@ from ..protocol import Request
 from ..sampler import Sampler
 from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped
 from ..tracker import Tracker
+from .chance import Chance
 from .conditions import Condition, Trend
 from .passes import Loop, Pass, Step
 from .progress import Progress
@@ -38,7 +39,12 @@ class Director:
         self.request, self.tracker, self.channel, self.sampler = request, tracker, channel, sampler
         self.thread = _Thread()
         self.conditions: dict[Place, Condition] = {}
+        self.chances: dict[Place, Chance] = {}
+        self.draws: dict[Place, object] = {}
+        """What each of these formulas is to give next."""
         self.has_optimizer = self.has_backward = self.has_update = self.has_skipped_training = False
+        self.rates: set[float] = set()
+        """The learning rates of the latest update."""
         self.work = 0
         """Counts forward and backward passes."""
         self.before_work: Callable[[object], None] = lambda model: None
@@ -104,6 +110,8 @@ class Director:
         step, tracker = current.step, self.tracker
         rare = (each for each in step.visited if each.condition.modulus != 1)
         step.visited = [each for each in rare if each.period > 1 or not each.is_nested]
+        if step.forced and step.periods:  # it says nothing about the periodic branches that led there
+            step.visited = []
         step.periods += [each.period for each in step.visited if each.period > 1]
         first_steps = current.steps_run + _MOST_STEPS_SAMPLED + self.request.steps
         is_sampled = current.steps_run < self._sampled_until.setdefault(current, first_steps)
@@ -128,7 +136,7 @@ class Director:
         """Tells the trace, and moves the script's counters and lists on as those steps would have."""
         if count is not None and count <= 0:
             return
-        current.has_skipped = current.has_just_skipped = True
+        current.has_skipped = current.has_just_skipped = current.loop.was_cut = True
         self.has_skipped_training |= current.loop.trains
         current.loop.is_flat = not (current.is_rising or current.is_widening or current.is_varied)
         can_be_run = count is not None and current.loop.may_cut and count * current.cost <= _OPERATIONS_TO_RUN_WHOLE
@@ -156,8 +164,20 @@ class Director:
     def fills_a_memo(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].fills_a_memo
 
+    def awaits_expiry(self, current: Pass) -> bool:
+        return current in self._progress and self._progress[current].awaits_expiry
+
+    def room_for_rare_items(self, current: Pass) -> int | None:
+        return self._progress[current].room_for_rare_items() if current in self._progress else None
+
     def schedulers(self, current: Pass) -> list[Any]:
         return self._progress[current].schedulers() if current in self._progress else []
+
+    def settle(self, conditions: list[Condition]) -> None:
+        """These are visited where they turn, and not left to chance."""
+        for each in conditions:
+            if each.place in self.chances:
+                self.chances[each.place].is_settled = True
 
     def look_closely(self, current: Pass) -> None:
         self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
@@ -177,7 +197,8 @@ class Director:
                 trend = current.trends[condition.place] = Trend(condition)
             is_rare = trend.is_rare(current.index, outcome)
             trend.add(current.index, value)
-            if is_rare and trend not in current.step.visited:
+            has_odds = condition.place in self.chances and self.chances[condition.place].odds is not None
+            if is_rare and not has_odds and trend not in current.step.visited:
                 current.step.visited.append(trend)
 
     def on_forward(self, model: object) -> None:
@@ -197,7 +218,8 @@ class Director:
             each.step.has_backward = each.loop.trains = True
         self.before_work(None)
 
-    def on_update(self) -> None:
+    def on_update(self, optimizer: torch.optim.Optimizer) -> None:
+        self.rates = {each["lr"] for each in optimizer.param_groups if isinstance(each.get("lr"), float)}
         if not self.has_update:  # from here on, the optimizer's state lies under every step
             self.has_update = True
             for each in self.thread.stack:

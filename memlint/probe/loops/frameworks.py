@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
+from torch.optim.lr_scheduler import LRScheduler
 
 from .. import places
 from ..channel import Channel
-from ..patching import Function, wrap_on_import
+from ..imports import when_imported
+from ..patching import Function, replace, wrap_on_import
 from ..trace import FrameworkEntered
 from .director import Director
-from .library_loops import LibraryLoops, Schedule
+from .framework_runs import FrameworkRun
+from .library_loops import LibraryLoops
 from .passes import Pass
+from .rewrite import is_rewritten
 
 _TOKENS_RUN, _BATCHES_ACCUMULATED = 8, 16
 _FEWEST_ACCUMULATED = 2
@@ -31,6 +37,9 @@ def install(director: Director, library: LibraryLoops, channel: Channel) -> None
     for package in ("lightning.pytorch", "pytorch_lightning"):
         wrap_on_import(f"{package}.trainer.trainer:Trainer.fit", lightning.fit)
         wrap_on_import(f"{package}.loops.fit_loop:_FitLoop.on_advance_end", lightning.end_epoch)
+        when_imported(f"{package}.trainer.trainer", lambda module: lightning.shift_counters(module.Trainer))
+        when_imported(f"{package}.core.module", lambda module: lightning.shift_counters(module.LightningModule))
+    when_imported("transformers.trainer_callback", lambda module: trainer.shift_counters(module.TrainerState))
     for call in _WHOLE_JOBS:
         wrap_on_import(call, partial(_enter, channel))
     wrap_on_import("accelerate.accelerator:Accelerator.accumulate", _accumulate)
@@ -52,54 +61,97 @@ def _accumulate(original: Function, accelerator: Any, *models: Any) -> Any:
     return original(accelerator, *models)
 
 
+def _is_read_by_the_user() -> bool:
+    """Call this from the getter itself."""
+    return is_rewritten(sys._getframe(2).f_code.co_filename)
+
+
 class _Lightning:
     def __init__(self, library: LibraryLoops) -> None:
-        self._library, self._schedule = library, Schedule()
+        self._library, self._run = library, FrameworkRun()
 
     def fit(self, original: Function, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         limit, has_steps = trainer.limit_train_batches, trainer.max_steps > 0
         epochs = trainer.max_epochs if trainer.max_epochs is not None else -1 if has_steps else 1000
-        self._schedule = Schedule(
+        self._run = FrameworkRun(
             math.inf if epochs < 0 else epochs,
             trainer.max_steps * trainer.accumulate_grad_batches if has_steps else math.inf,
             lambda length: min(length, limit) if isinstance(limit, int) else max(1, length * limit),
             is_certain=trainer.check_val_every_n_epoch == 1,
+            accumulated=(trainer.accumulate_grad_batches, min(trainer.accumulate_grad_batches, _FEWEST_ACCUMULATED)),
+            schedulers=lambda: [
+                (each.scheduler, each.interval == "epoch")
+                for each in trainer.lr_scheduler_configs
+                if isinstance(each.scheduler, LRScheduler) and each.frequency == 1
+            ],
         )
-        trainer.accumulate_grad_batches = min(trainer.accumulate_grad_batches, _FEWEST_ACCUMULATED)
+        trainer.accumulate_grad_batches = self._run.accumulated[1]
         # Intervals and fractions of the real length would never come round in the shortened one.
         trainer.val_check_interval, trainer.check_val_every_n_epoch = 1.0, 1
         for name in ("limit_train_batches", "limit_val_batches", "limit_test_batches"):
             if isinstance(getattr(trainer, name), float) and getattr(trainer, name):
                 setattr(trainer, name, 1.0)
-        with self._library.scheduled(self._schedule):
+        with self._library.scheduled(self._run):
             return original(trainer, *args, **kwargs)
+
+    def shift_counters(self, owner: type) -> None:
+        """The user's code reads them as the real run has them. Lightning's own goes on with the trial's."""
+
+        def shifted(read: Function, shift: Callable[[int], int]) -> property:
+            return property(lambda self: shift(read(self)) if _is_read_by_the_user() else read(self))
+
+        shifts = {
+            "global_step": lambda updates: self._run.real_updates(updates),
+            "current_epoch": lambda epoch: epoch + self._run.epochs_skipped,
+        }
+        for name, shift in shifts.items():
+            if isinstance(original := getattr(owner, name, None), property):
+                setattr(owner, name, shifted(original.__get__, shift))
 
     def end_epoch(self, original: Function, loop: Any) -> None:
         original(loop)
-        loop.trainer.should_stop = self._schedule.is_over  # early stopping on a trial's losses means nothing
+        loop.trainer.should_stop = self._run.is_over  # early stopping on a trial's losses means nothing
         loop.min_epochs, loop.epoch_loop.min_steps = 0, None
 
 
 class _Trainer:
     def __init__(self, library: LibraryLoops) -> None:
-        self._library, self._schedule = library, Schedule()
+        self._library, self._run = library, FrameworkRun()
 
     def train(self, original: Function, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         given = trainer.args
         has_steps = given.max_steps > 0
-        self._schedule = Schedule(
-            math.inf if has_steps else given.num_train_epochs,
-            given.max_steps * given.gradient_accumulation_steps if has_steps else math.inf,
-        )
+        accumulated = given.gradient_accumulation_steps
         if not given.deepspeed:  # its engine counts for itself
-            given.gradient_accumulation_steps = min(given.gradient_accumulation_steps, _FEWEST_ACCUMULATED)
-        with self._library.scheduled(self._schedule):
+            given.gradient_accumulation_steps = min(accumulated, _FEWEST_ACCUMULATED)
+        self._run = FrameworkRun(
+            math.inf if has_steps else given.num_train_epochs,
+            given.max_steps * accumulated if has_steps else math.inf,
+            accumulated=(accumulated, given.gradient_accumulation_steps),
+            schedulers=lambda: [
+                (scheduler, False)
+                for scheduler in [getattr(trainer.lr_scheduler, "scheduler", trainer.lr_scheduler)]
+                if isinstance(scheduler, LRScheduler)
+            ],
+        )
+        with self._library.scheduled(self._run):
             return original(trainer, *args, **kwargs)
+
+    def shift_counters(self, state: type) -> None:
+        """As for Lightning."""
+
+        def read(instance: object, name: str) -> Any:
+            value = object.__getattribute__(instance, name)
+            if name not in ("global_step", "epoch") or value is None or not _is_read_by_the_user():
+                return value
+            return self._run.real_updates(value) if name == "global_step" else value + self._run.epochs_skipped
+
+        replace(state, __getattribute__=read)
 
     def end_epoch(self, original: Function, flow: Any, given: Any, state: Any, control: Any, **kwargs: Any) -> Any:
         control = original(flow, given, state, control, **kwargs)
         control.should_evaluate |= getattr(given, "eval_strategy", None) == "steps"
-        control.should_training_stop |= self._schedule.is_over
+        control.should_training_stop |= self._run.is_over
         return control
 
 

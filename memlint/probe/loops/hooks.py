@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections import Counter
+from collections.abc import Container, Iterator
 from itertools import islice, repeat
 from typing import Any
 
@@ -10,16 +12,19 @@ import torch
 
 from .. import places
 from ..patching import Function
+from .chance import Chance
+from .chances import decide
 from .conditions import Condition
 from .director import Director
+from .forecasts import Forecast, inputs_of, is_plain
 from .items import First, Items
 from .loaders import Loaders
-from .progress import fill, memos, note_lag
+from .progress import fill, memos, note_expiry
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .user_loops import UserLoop
 from .windows import Front
 
-_MOST_MARKS = 100
+_MOST_MARKS, _MOST_TRIES = 100, 4
 _NUMBERS = (int, float)
 _UNKNOWN = TestSource()
 
@@ -29,6 +34,8 @@ class ListeningHooks(Hooks):
         self._director, self._loaders = director, loaders
         self._skipped: dict[Place, tuple[int, int]] = {}
         """Of each comprehension that was cut: the steps that were run, and those that were not."""
+        self._unusable: Counter[Place] = Counter()
+        """How often each formula could not be worked out again."""
 
     def over(self, place: Place, iterable: Any) -> Any:
         if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
@@ -50,32 +57,61 @@ class ListeningHooks(Hooks):
         if not self._director.thread.stack:
             return TESTS[test](left, right)
         if test in ("In", "NotIn"):
-            if isinstance(right, dict) and SOURCES.tests.get(place, _UNKNOWN).fills_in:
+            source = SOURCES.tests.get(place, _UNKNOWN)
+            if isinstance(right, dict) and source.arms[test == "In"].only_takes_away:
+                note_expiry(right, left)
+                return TESTS[test](left, right)
+            if isinstance(right, dict) and source.fills_in:
                 memos.add(id(right))
             is_milestone = type(left) is int and _are_marks(right)
             return self._decide(place, test, left, 0, tuple(right)) if is_milestone else TESTS[test](left, right)
-        source = SOURCES.tests.get(place, _UNKNOWN)
         if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
-            outcome = self._decide(place, test, left - right, 0, None)
-            if (known := self._director.conditions.get(place)) is not None:
-                known.operands = left, right
-                known.is_by_chance |= source.is_chance and type(left - right) is float
-            return outcome
+            return self._compare_numbers(place, test, left, right)
         outcome = TESTS[test](left, right)
-        is_by_chance = source.guards_calls if _is_scalar(outcome) else source.is_chance and isinstance(left, float)
+        if _is_scalar(outcome) and self._is_heard(place) and SOURCES.tests[place].origins.are_a_uniform_draw:
+            self._condition(place, test, 0).note_operands(float(left), float(right))
+        if _is_threshold(test, left, right) and left.numel() > 1 and self._is_heard(place):
+            return self._select(place, test, outcome)
+        is_by_chance = _is_scalar(outcome) or (type(outcome) is bool and float in (type(left), type(right)))
         return self._by_chance(place, test, outcome) if is_by_chance else outcome
 
     def truth(self, place: Place, value: Any) -> Any:
-        if type(value) is int:
+        if not self._is_heard(place):
+            return value
+        if type(value) is int and SOURCES.tests[place].names_counter:
             return self.compare(place, "NotEq", value, 0)
-        is_by_chance = _is_scalar(value) and SOURCES.tests.get(place, _UNKNOWN).guards_calls
-        return self._by_chance(place, "NotEq", value) if is_by_chance and self._director.thread.stack else value
+        follows_values = type(value) in (bool, int) and self._condition(place, "NotEq", 0).follows_values
+        return self._by_chance(place, "NotEq", value) if follows_values or _is_scalar(value) else value
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
         if not are_whole or not self._director.thread.stack:
             return TESTS[test](value % modulus, wanted)
         return self._decide(place, test, value - wanted, modulus, None)
+
+    def attempt(self, place: Place, has_failed: bool) -> None:
+        """At the start of a `try`, and of its handler."""
+        if self._is_heard(place) and SOURCES.tests[place].has_acting_arm:
+            chance = self._chance(place, "NotEq")
+            chance.is_handler = chance.condition.is_by_chance = True
+            chance.outcomes[False] -= has_failed
+            decide(self._director, chance, has_failed)
+
+    def formula(self, place: Place, value: Any) -> Any:
+        director = self._director
+        if not (is_plain(value) and self._is_heard(place, SOURCES.formulas)):
+            return value
+        formula, inputs = SOURCES.formulas[place], None
+        for current in director.thread.stack:
+            forecast = current.forecasts.get(place)
+            if forecast is not None and forecast.points[-1][0] == current.index:
+                forecast.is_nested = True
+            elif current.is_heard and self._unusable[place] < _MOST_TRIES:
+                if (inputs := inputs or inputs_of(formula, sys._getframe(1), value)) is None:
+                    self._unusable[place] += 1
+                else:
+                    current.forecasts.setdefault(place, Forecast(formula)).add(current.index, inputs, value)
+        return director.draws.pop(place, value)
 
     def window(self, value: Any) -> Any:
         return Front(value) if type(value) is torch.Tensor and self._director.thread.stack else value
@@ -86,16 +122,53 @@ class ListeningHooks(Hooks):
         )
 
     def expired(self, collection: Any, key: Any, default: Any) -> Any:
-        if isinstance(collection, dict) and type(key) is int and self._director.thread.stack:
-            note_lag(collection, key)
+        if isinstance(collection, dict) and self._director.thread.stack:
+            note_expiry(collection, key)
         return collection.pop(key, default)
 
-    def _by_chance(self, place: Place, test: str, value: object) -> bool:
+    def _is_heard(self, place: Place, known: Container[Place] = SOURCES.tests) -> bool:
+        thread = self._director.thread
+        return bool(thread.stack) and thread.stack[0].is_heard and not thread.is_loading and place in known
+
+    def _compare_numbers(self, place: Place, test: str, left: float, right: float) -> bool:
+        outcome = self._decide(place, test, left - right, 0, None)
+        if not self._is_heard(place):
+            return outcome
         condition = self._condition(place, test, 0)
-        condition.is_by_chance = True
-        outcome, condition.forced = bool(value if condition.forced is None else condition.forced), None
-        self._note(condition, outcome)
-        return outcome
+        condition.note_operands(left, right)
+        if not condition.source.has_acting_arm or condition.source.is_streak:
+            return outcome
+        condition.follows_values |= condition.source.is_computed and type(left - right) is float
+        condition.is_by_chance |= condition.follows_values
+        return decide(self._director, self._chance(place, test), outcome)
+
+    def _by_chance(self, place: Place, test: str, value: Any) -> Any:
+        if not (self._is_heard(place) and SOURCES.tests[place].has_acting_arm):
+            return value
+        chance = self._chance(place, test)
+        chance.condition.is_by_chance = True
+        return decide(self._director, chance, bool(value))
+
+    def _select(self, place: Place, test: str, mask: torch.Tensor) -> torch.Tensor:
+        """An untrained model is sure of nothing, so `x[confidence > 0.95]` is empty in a trial."""
+        chance = self._chance(place, test)
+        chance.is_mask = chance.condition.is_by_chance = True
+        if chance.outcomes[True] or chance.condition.source.ends_loop:
+            chance.is_settled = True
+            return mask
+        with self._director.tracker.paused():
+            selects = bool(mask.any())
+            if decide(self._director, chance, selects) and not selects:
+                mask.fill_(True)
+        return mask
+
+    def _chance(self, place: Place, test: str) -> Chance:
+        chances = self._director.chances
+        if place not in chances:
+            chances[place] = Chance(self._condition(place, test, 0))
+        if chances[place].outcomes.total() < 2:  # the second time, what the loop assigns further down is there too
+            chances[place].size_up(places.caller())
+        return chances[place]
 
     def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
         director, source = self._director, SOURCES.loops[place]
@@ -115,8 +188,7 @@ class ListeningHooks(Hooks):
 
     def _decide(self, place: Place, test: str, raw: float, modulus: int, marks: tuple[int, ...] | None) -> bool:
         director = self._director
-        is_heard = place in SOURCES.tests and not director.thread.is_loading and director.thread.stack[0].is_heard
-        condition = self._condition(place, test, modulus) if is_heard else None
+        condition = self._condition(place, test, modulus) if self._is_heard(place) else None
         value = raw if condition is None else condition.value_of(raw)
         outcome: bool = TESTS[test](value % modulus if modulus else value, 0 if marks is None else marks)
         if condition is None:
@@ -127,19 +199,15 @@ class ListeningHooks(Hooks):
             return self._by_chance(place, test, condition.first_outcome) if is_recurring else condition.first_outcome
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
         condition.modulus, condition.marks = modulus, marks or (0,)
-        self._note(condition, outcome)
         director.on_condition(condition, value, outcome)
         return outcome
-
-    def _note(self, condition: Condition, outcome: bool) -> None:
-        innermost = next((each for each in reversed(self._director.thread.stack) if each.repeats), None)
-        condition.is_always_true &= outcome
-        condition.last_step = (innermost.number, innermost.index) if innermost else (0, 0)
 
     def _condition(self, place: Place, test: str, modulus: int) -> Condition:
         conditions = self._director.conditions
         if place not in conditions:
-            conditions[place] = Condition(place, SOURCES.tests[place], test, modulus)
+            source = SOURCES.tests[place]
+            follows_values = source.has_acting_arm and source.origins.vary(SOURCES.names)
+            conditions[place] = Condition(place, source, test, modulus, follows_values=follows_values)
         return conditions[place]
 
 
@@ -151,5 +219,12 @@ def _are_marks(group: object) -> bool:
     )
 
 
+def _is_threshold(test: str, left: object, right: object) -> bool:
+    is_order = test in ("Lt", "LtE", "Gt", "GtE")
+    return is_order and type(left) is torch.Tensor and left.is_floating_point() and type(right) is float
+
+
 def _is_scalar(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.numel() == 1
+    """Of torch or NumPy, and so computed from data."""
+    is_numpy = type(value).__module__ == "numpy" and getattr(value, "size", 0) == 1
+    return is_numpy or (isinstance(value, torch.Tensor) and value.numel() == 1)

@@ -75,12 +75,12 @@ class Items:
         if not self.ready and not self._fetch():
             return False
         current = self._pass
-        if current.is_heard and self._is_searchable and (period := self._odd.visit(self.ready[0], current.index)) > 1:
+        if current.is_heard and self.is_searchable and (period := self._odd.visit(self.ready[0], current.index)) > 1:
             current.step.periods.append(period)
         return True
 
     @property
-    def _is_searchable(self) -> bool:
+    def is_searchable(self) -> bool:
         """An indexed loader is not drawn from while it is passed over."""
         return not (self.is_while or self._range or any(each.is_indexed for each in self.feeds))
 
@@ -143,7 +143,7 @@ class Items:
         samples = max((batch_size_of(each.loader) or 1 for each in self.feeds), default=1)
         is_first_pass = current.loop.passes == 1
         is_searching = is_first_pass or (director.request.estimate and current.length is None)
-        seeks_odd = is_first_pass and self._is_searchable and current.loop.can_afford_visits
+        seeks_odd = is_first_pass and self.is_searchable and current.loop.can_afford_visits
         largest: list[Any] = []
         most_heap = heap_bytes() + _MOST_KEPT_BYTES
         start, drawn, made, elements, stop = current.index, 0, 0, 0, _Stop.END
@@ -160,10 +160,10 @@ class Items:
                     current.loop.spent_on_visits += current.cost
                     stop = _Stop.ODD_ITEM
                     break
-                size = self._size_of(item) if self._is_searchable or type(item) is int else 0
+                size = self._size_of(item) if self.is_searchable or type(item) is int else 0
                 if size > self._largest and director.request.estimate:
                     self._largest, largest = size, [item]
-                if type(item) not in _PLAIN and self._is_searchable:
+                if type(item) not in _PLAIN and self.is_searchable:
                     is_blank = director.request.shapes_only and tracker.allocations > allocations
                     made, elements = made + samples * self._is_lazy, elements + size * (not is_blank) * self._is_lazy
                 if (

@@ -17,6 +17,7 @@ from ..patching import Function, wrap
 from ..trace import LibraryLoopMet
 from .chances import Chances
 from .director import Director
+from .framework_runs import FrameworkRun
 from .loaders import Feed, Loaders, batch_size_of, is_shuffled, length_of
 from .passes import Pass
 from .rewrite import is_rewritten
@@ -25,21 +26,7 @@ from .user_loops import force_changes
 _FEWEST_BATCHES = 6
 _BUDGET_TO_START_OVER, _BUDGET_IN_TRAINING, _BUDGET_BEFORE_TRAINING = 50_000, 100_000, 1_000_000
 """In tensor operations, for a loop that cannot be cut."""
-_FEWEST_REPEATS = 20
-
-
-@dataclass
-class Schedule:
-    """What a framework's adapter knows of the real run."""
-
-    epochs: float = math.inf
-    batches: float = math.inf
-    """In all."""
-    batches_an_epoch: Callable[[int], float] = float
-    is_certain: bool = True
-    """False where the shortened epochs do more than the real ones."""
-    is_over: bool = False
-    """The adapter ends the run after this epoch."""
+_FEWEST_REPEATS, _MOST_LANDINGS, _MOST_EPOCHS_FOR_CHANCES = 20, 40, 12
 
 
 @dataclass
@@ -47,7 +34,7 @@ class _Call:
     """One call from the user's code into a library."""
 
     where: tuple[int, int] | None
-    schedule: Schedule | None = None
+    run: FrameworkRun | None = None
     epochs: Pass | None = None
     batches: list[_Batches] = field(default_factory=list)
     repeats: Pass | None = None
@@ -55,6 +42,12 @@ class _Call:
     seen: set[object] = field(default_factory=set)
     operations_before: int = 0
     has_skipped_epochs: bool = False
+    """Up to the last two."""
+    chances: Chances | None = None
+    """Of the epochs."""
+    landings: int = 0
+    waits_until: int = 0
+    """A count of epochs run."""
 
 
 @dataclass
@@ -79,9 +72,9 @@ class LibraryLoops:
         self._director.before_work = self._before_work
 
     @contextmanager
-    def scheduled(self, schedule: Schedule) -> Iterator[None]:
+    def scheduled(self, run: FrameworkRun) -> Iterator[None]:
         self._leave()
-        self._current_call().schedule = schedule
+        self._current_call().run = run
         try:
             yield
         finally:
@@ -100,7 +93,7 @@ class LibraryLoops:
         """The same for as long as the user's frame that made it stands at that call."""
         users = [(id(each), each.f_lasti) for each in places.frames() if places.is_users(each.f_code.co_filename)]
         call = self._call
-        is_running = call.schedule or any(each in self._director.thread.stack for each in (call.epochs, call.repeats))
+        is_running = call.run or any(each in self._director.thread.stack for each in (call.epochs, call.repeats))
         if not (call.where in users if is_running else [call.where] == users[:1]):
             self._leave()
             self._call = _Call(users[0] if users else None, operations_before=self._director.tracker.operations)
@@ -142,9 +135,11 @@ class LibraryLoops:
         loop = director.loop(key, feed.line)
         for each in call.batches:
             if each.current.loop is loop or not each.current.loop.trains or self._has_run_out(each):
+                each.chances.close()
                 director.end(each.current)
         if call.epochs not in director.thread.stack:
             call.epochs = director.begin(director.loop(("epochs", feed.line), feed.line))
+            call.chances = Chances(director, call.epochs)
         elif loop.trains and call.epochs is not None and call.epochs.step.has_backward:
             self._end_epoch(call, call.epochs, feed)
         current = director.begin(loop)
@@ -159,38 +154,66 @@ class LibraryLoops:
         return batches.is_exhausted or self._drawn.get(feed, 0) in (batches.limit, feed.length)
 
     def _end_batch(self, batches: _Batches) -> None:
-        current, schedule = batches.current, self._call.schedule
-        self._director.end_step(current)
-        if current.steps_run >= 2 and current.loop.may_advance and not self._director.has_ranks:
-            batches.chances.take()
-        if batches.limit is not None and current.steps_run == batches.limit - 1:
-            if schedule is not None and current.loop.trains:
-                length = min(
-                    schedule.batches_an_epoch(current.length) if current.length else math.inf, schedule.batches
-                )
-                current.length = None if length == math.inf else int(length)
+        current, director = batches.current, self._director
+        run = self._call.run if current.loop.trains else None
+        director.end_step(current)
+        may_move = current.loop.may_advance and not director.has_ranks
+        if run is not None and may_move:
+            run.find_tested_schedulers(director)
+        if run is not None and current.steps_run == 1:
+            length = min(run.batches_an_epoch(current.length) if current.length else math.inf, run.batches)
+            current.length = None if length == math.inf else int(length)
+        is_forcing = current.steps_run >= 2 and may_move and batches.chances.take(may_walk=False)
+        if batches.limit is None or (left := batches.limit - current.steps_run) < 1:
+            return
+        if left == 1:
             end = force_changes(current)
-            self._director.skip(current, None if end is None else end - batches.limit, is_certain=end is not None)
+            self._skip(current, run, None if end is None else end - current.index - 1, is_certain=end is not None)
+        elif run is not None and may_move and current.steps_run >= 3 and current.length and not is_forcing:
+            landing = run.next_landing(current, current.length - left, 1, is_of_epochs=False)
+            self._skip(current, run, (landing or 0) - current.index)
 
     def _end_epoch(self, call: _Call, epochs: Pass, feed: Feed) -> None:
-        director, schedule = self._director, call.schedule
+        director, run = self._director, call.run
         director.end_step(epochs)
         epochs.is_outer = True
-        if schedule is not None:  # a hook at the start of an epoch runs before its first batch, so two follow the skip
-            schedule.is_over = call.has_skipped_epochs
-        if schedule is None:
+        if run is None:
             self._stop_if_over_budget(call, epochs, _BUDGET_IN_TRAINING if epochs.steps_run >= 4 else math.inf)
-        elif not call.has_skipped_epochs and (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
-            call.has_skipped_epochs = True
-            per_epoch = schedule.batches_an_epoch(feed.length) if feed.length else math.inf
-            count = min(schedule.epochs, schedule.batches / per_epoch if schedule.batches < math.inf else math.inf)
-            epochs.length = None if count == math.inf else math.ceil(count)
-            end = force_changes(epochs)
-            director.skip(
-                epochs,
-                None if end is None else end - epochs.index - 2,
-                is_certain=end is not None and schedule.is_certain,
-            )
+            return
+        run.is_over = call.has_skipped_epochs  # a hook at an epoch's start runs before its first batch, so two follow
+        per_epoch = run.batches_an_epoch(feed.length) if feed.length else math.inf
+        count = min(run.epochs, run.batches / per_epoch if run.batches < math.inf else math.inf)
+        epochs.length = None if count == math.inf else math.ceil(count)
+        may_move = epochs.loop.may_advance and not director.has_ranks
+        if run.is_over or not (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):
+            return
+        may_force = may_move and epochs.steps_run < _MOST_EPOCHS_FOR_CHANCES
+        if epochs.steps_run < call.waits_until or (may_force and call.chances and call.chances.take(may_walk=False)):
+            return
+        per_epoch = 0 if per_epoch == math.inf else per_epoch
+        if may_move and epochs.length and call.landings < _MOST_LANDINGS:
+            landing = run.next_landing(epochs, epochs.length - 1, per_epoch, is_of_epochs=True)
+            if landing is not None:
+                call.landings, call.waits_until = call.landings + 1, epochs.steps_run + 2
+                self._skip(epochs, run, landing - 1 - epochs.index, per_epoch, is_certain=run.is_certain)
+                return
+        call.has_skipped_epochs = True
+        end = force_changes(epochs)
+        rest = None if end is None else end - epochs.index - 2
+        self._skip(epochs, run, rest, per_epoch, is_certain=end is not None and run.is_certain)
+
+    def _skip(
+        self,
+        current: Pass,
+        run: FrameworkRun | None,
+        count: int | None,
+        batches_a_step: float = 1,
+        *,
+        is_certain: bool = True,
+    ) -> None:
+        if run is not None and count is not None and count > 0 and current.loop.may_advance:
+            run.advance(count, batches_a_step, is_of_epochs=current is self._call.epochs)
+        self._director.skip(current, count, is_certain=is_certain)
 
     def _before_work(self, model: object) -> None:
         """Before a forward pass, and with None after a backward pass."""

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import pairwise
+from statistics import median_low
+from typing import TYPE_CHECKING, Any
 
 from ..trace import Line
 from .conditions import Trend
+from .forecasts import Forecast
 from .rewrite import Place
+
+if TYPE_CHECKING:
+    from .chance import Chance
 
 _STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
 _STEPS_TO_SEE_VARIETY = 30
@@ -15,6 +23,8 @@ _MOST_VISITS = 3
 _LEAST_SURPRISE = 2048
 _MOST_STEPS_SEARCHED = 10_000
 _OPERATIONS_FOR_VISITS = 50_000
+_STEPS_FORESEEN = 20_000
+"""Of a loop whose end is not known."""
 
 
 @dataclass(eq=False)
@@ -27,6 +37,7 @@ class Loop:
     may_cut: bool
     is_flat: bool = False
     trains: bool = False
+    was_cut: bool = False
     spent_on_walks: int = 0
     """Operations, in steps that were run only to see whether the loop changes or ends."""
     spent_on_visits: int = 0
@@ -46,6 +57,9 @@ class Step:
     models: set[int] = field(default_factory=set)
     periods: list[int] = field(default_factory=list)
     visited: list[Trend] = field(default_factory=list)
+    chances: Counter[Chance] = field(default_factory=Counter)
+    """How often each was evaluated."""
+    forced: list[Chance] = field(default_factory=list)
     has_backward: bool = False
     drew_batch: bool = False
     repeats: bool = False
@@ -63,6 +77,8 @@ class Pass:
     number: int = 0
     """0 until the trace has been told of it."""
     length: int | None = None
+    measure: Callable[[], int | None] = lambda: None
+    """Gives the length in the middle of a step, before it has been asked for."""
     index: int = 0
     """Of the step that is under way, in the real loop."""
     steps_run: int = 0
@@ -75,12 +91,24 @@ class Pass:
     """Of its cheapest recent step, in operations."""
     models: set[int] = field(default_factory=set)
     trends: dict[Place, Trend] = field(default_factory=dict)
+    forecasts: dict[Place, Forecast] = field(default_factory=dict)
+    chances: dict[Chance, int] = field(default_factory=dict)
+    """Each with the number of steps that had been run when it was last evaluated."""
+    latest_chances: Counter[Chance] = field(default_factory=Counter)
+    """Those of the step that has just ended."""
+    periods_of: dict[Chance, int] = field(default_factory=dict)
+    host_of: Chance | None = None
+    """The one that this pass is forcing."""
+    forced_at: int | None = None
+    """A position in `rises` and `peaks`."""
+    rises: list[int] = field(default_factory=list)
+    """What each step that was run left behind."""
+    peaks: list[int] = field(default_factory=list)
     feeds: list[Any] = field(default_factory=list)
     levels: list[int] = field(default_factory=list)
     """What each ordinary step left behind, since the loop last changed its ways."""
     spans: list[int] = field(default_factory=list)
     """How far each of those steps rose above its start."""
-    last_peak: int = 0
     has_changed: bool = False
     has_skipped: bool = False
     has_just_skipped: bool = False
@@ -104,7 +132,9 @@ class Pass:
         self._costs = [*self._costs[-2:], operations - step.operations_before]
         self.cost = max(1, min(self._costs))
         before, self._level = self._level, level
-        span, self.last_peak = step.peak - step.allocated_before, step.peak
+        span, self.latest_chances = step.peak - step.allocated_before, step.chances
+        self.rises.append(level - before)
+        self.peaks.append(step.peak)
         self._judge_visits(before, level)
         if self.has_just_skipped and not step.periods and self._is_a_surprise(level - before, span):
             self.start_over()
@@ -155,6 +185,10 @@ class Pass:
         return len(self.levels) > 1 and self.levels[-1] > min(self.levels[-3:-1])
 
     @property
+    def usual_rise(self) -> int:
+        return max(0, median_low([after - before for before, after in pairwise(self.levels[-8:])] or [0]))
+
+    @property
     def is_widening(self) -> bool:
         """Each step takes more than the one before, as in generation."""
         spans, factor = self.spans, 1.02 if self.is_outer else 1
@@ -196,6 +230,11 @@ class Pass:
                     self.changes_ahead[place] = step
         return sorted(found, key=lambda each: each[0])
 
+    def next_landing(self, end: int | None) -> int | None:
+        """The next step at which a formula has a value that is worth running."""
+        found = (each.next_landing(self.index, end or self.index + _STEPS_FORESEEN) for each in self.forecasts.values())
+        return min((each for each in found if each is not None), default=None)
+
     def next_coincidence(self) -> int | None:
         """The first step that takes all the periodic branches which have each been seen to take more memory."""
         trends = [each for each in self.trends.values() if each.condition.modulus and each.has_raised_the_peak]
@@ -225,6 +264,8 @@ class Pass:
 
     def _is_worth_a_visit(self, trend: Trend, is_thorough: bool) -> bool:
         """The first visit may set something up. The second shows whether each keeps something, and a third how much."""
+        if trend.is_awaited:
+            return True
         if trend.period == 1 or (trend.condition.is_quiet and not self.is_rising):
             return False
         if not trend.condition.source.guards_work and not self.is_rising:

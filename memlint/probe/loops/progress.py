@@ -19,11 +19,13 @@ from ..tracker import Tracker
 from .rewrite import SOURCES
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT = 8
+_RECENT, _MOST_ENTRIES_WEIGHED = 8, 900
 memos: set[int] = set()
 """Ids of the dictionaries that the script asks for a key before it stores under it."""
 _lags: dict[int, set[int]] = {}
 """By a dictionary's id: how far behind its newest key lay the keys that were popped from it."""
+_hits: dict[int, int] = {}
+"""Where the keys are no whole numbers: how many removals in a row have found theirs."""
 
 
 @dataclass
@@ -37,9 +39,15 @@ class _Course:
     steps_since_fill: int = 0
     length_before_fill: int = 0
     was_cleared: bool = False
+    has_grown: bool = False
+    """In any step, also one that took a rare branch."""
     tested_limit: int | None = None
     """The length at which a test of `len` was taken to stop it."""
     is_past_limit: bool = False
+
+    @property
+    def is_growing(self) -> bool:
+        return sum(self.rises) > 0 or (self.has_grown and not any(self.rises))
 
     @property
     def rate(self) -> int:
@@ -53,16 +61,19 @@ class Progress:
         self._tracker, self._channel = tracker, channel
         self._courses: dict[object, _Course] = {}
         self.fills_a_memo = False
+        self.awaits_expiry = False
+        """A dictionary grows, and the keys that the script removes from it are not there yet."""
 
     def look(self, *, is_ordinary: bool) -> None:
         """At the end of a step. What a rare branch adds is no rate."""
-        courses, memos_filled = {}, []
+        courses, memos_filled, self.awaits_expiry = {}, [], False
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
                 if is_ordinary or not course.rises:
                     course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 course.steps_since_fill += 1
+                course.has_grown |= size > course.latest
                 course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
                     size < course.latest and type(each.value) is not int
                 )
@@ -76,10 +87,18 @@ class Progress:
                     course.tested_limit, course.is_past_limit = None, True
                     self._channel.send(Outgrown(each.name))
                 memos_filled += [each.value] if size > course.latest and _is_cache(each.value) else []
+                if id(each.value) in _hits and id(each.value) not in _lags and course.has_grown:
+                    self._follow_expiry(each.value, course)
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
-        self.fills_a_memo = any(_capacity(each) is None for each in memos_filled)
+        self.fills_a_memo = any(_capacity(each) is None or self._is_uneven(each) for each in memos_filled)
+
+    def _follow_expiry(self, entries: dict[Any, Any], course: _Course) -> None:
+        if _hits[id(entries)] <= _RECENT:
+            self.awaits_expiry = True
+        elif not any(course.rises[-_RECENT:]):  # it is a window, of this length
+            _lags[id(entries)] = {len(entries)}
 
     def tell_bounds(self, limits: list[tuple[int, int]]) -> None:
         bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
@@ -89,8 +108,8 @@ class Progress:
                 continue
             if is_ring_with_room(each.value) and not any(course.rises):
                 bounded.append((each.name, course.latest, self._per_item(each.value[:2]), course))
-            elif type(each.value) is not int and sum(course.rises) > 0 and course.latest:
-                rise = max(course.rises)
+            elif type(each.value) is not int and course.is_growing and course.latest:
+                rise = max(1, *course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 limit = None if course.is_past_limit else min(tested, default=None)
                 most, course.tested_limit = _capacity(each.value) or limit, course.tested_limit or limit
@@ -132,6 +151,12 @@ class Progress:
                     course.latest = each.value + course.rate * count if later is None else later
                     each.assign(course.latest)
 
+    def room_for_rare_items(self) -> int | None:
+        """Of the collections that only rare branches add to. None unless each has a bound."""
+        rare = [each.value for each, course in self._known() if course.has_grown and not course.rate]
+        rooms = [_capacity(each) for each in rare if isinstance(each, list | deque | dict) and self._per_item(each)]
+        return None if None in rooms else max(filter(None, rooms), default=None)
+
     def schedulers(self) -> list[LRScheduler]:
         """Those that step once in each step."""
         return [
@@ -152,6 +177,11 @@ class Progress:
             or (each.is_users and _is_a_data_file(each.value))
         }
 
+    def _is_uneven(self, cache: Any) -> bool:
+        """Its entries differ, and are still too few to tell their mean."""
+        sizes = {Holding.of(each, self._tracker).device_bytes for each in _latest(cache, 4)}
+        return len(sizes) > 1 and _size(cache) < _MOST_ENTRIES_WEIGHED / 2
+
     def _is_a_chain(self, collection: Any) -> bool:
         """Each item leads to the one before, so that none is freed when it leaves."""
         held = [Holding.of(each, self._tracker).storages for each in _latest(collection, 3)]
@@ -159,12 +189,12 @@ class Progress:
 
     def _per_item(self, collection: Any) -> Counter[int]:
         """Bytes on the device, by site."""
-        recent = _latest(collection, _RECENT)
+        recent = _latest(collection, _MOST_ENTRIES_WEIGHED if _is_cache(collection) else _RECENT)
         blocks = (self._tracker.blocks.get(each) for each in Holding.of(recent, self._tracker).storages)
         totals: Counter[int] = Counter()
         for block in filter(None, blocks):
-            totals[block.site.number] += -(-max(block.size, 512) // len(recent))
-        return totals
+            totals[block.site.number] += max(block.size, 512)
+        return Counter({site: -(-size // len(recent)) for site, size in totals.items()})
 
     def _tell(self, name: str, items: int | None, per_item: Counter[int], course: _Course) -> None:
         sites = tuple((site, size * (items or 0)) for site, size in per_item.items())
@@ -207,10 +237,12 @@ def _lengthen(file: io.BufferedWriter, size: int) -> int:
     return file.tell()
 
 
-def note_lag(entries: dict[Any, Any], popped: int) -> None:
-    """For `entries.pop(step - lifetime, None)`."""
-    if type(newest := next(reversed(dict.keys(entries)), None)) is int:
-        _lags.setdefault(id(entries), set()).add(newest - popped)
+def note_expiry(entries: dict[Any, Any], key: object) -> None:
+    """For `entries.pop(step - lifetime, None)` and its like."""
+    if type(key) is not int:
+        _hits[id(entries)] = (_hits.get(id(entries), 0) + 1) * dict.__contains__(entries, key)
+    elif type(newest := next(reversed(dict.keys(entries)), None)) is int and (newest > key or id(entries) not in _lags):
+        _lags.setdefault(id(entries), set()).add(newest - key)  # after a jump, the newest key may lie behind
 
 
 def _latest(collection: Any, count: int) -> list[Any]:

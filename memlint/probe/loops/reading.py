@@ -14,6 +14,8 @@ _ONLY_REPORTS = re.compile(
 )
 _ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
 _CLOCKS = {"time", "monotonic", "perf_counter", "now"}
+STORES = "<stores>"
+"""Among what a function mentions, where it stores under a key."""
 _FRAMEWORK_COUNTERS = {"global_step", "current_epoch"}
 
 
@@ -27,14 +29,21 @@ class Names:
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
     generators: set[str] = field(default_factory=set)
+    stoppers: set[str] = field(default_factory=lambda: {"should_stop", "should_training_stop", "stop_training"})
+    """Flags whose truth ends a loop."""
     of_functions: dict[str, frozenset[str]] = field(default_factory=dict)
     """What the functions of each name mention."""
 
+    def reached_from(self, names: frozenset[str]) -> frozenset[str]:
+        """With all that the functions among them mention."""
+        pending, reached = list(names), set(names)
+        for name in pending:
+            pending += (new := self.of_functions.get(name, frozenset()) - reached)
+            reached |= new
+        return frozenset(reached)
+
     def lead_to_training(self, names: frozenset[str]) -> bool:
-        reached = list(names)
-        for name in reached:
-            reached += self.of_functions.get(name, frozenset()).difference(reached)
-        return "backward" in reached
+        return "backward" in self.reached_from(names)
 
     def update(self, other: Names) -> None:
         for name, mentioned in other.of_functions.items():
@@ -43,15 +52,20 @@ class Names:
         self.indices |= other.indices
         self.streaks |= other.streaks
         self.generators |= other.generators
+        self.stoppers |= other.stoppers
 
 
 def names_of(tree: ast.AST) -> Names:
     found = Names(counters=_counted_in([tree]))
     for node in ast.walk(tree):
+        if isinstance(node, ast.While) or (isinstance(node, ast.If) and is_exit(node.body[-1:])):
+            found.stoppers |= _flags_in(node.test)
         if isinstance(node, ast.Subscript):
             found.indices |= _positions_in(node.slice)
         elif isinstance(node, ast.FunctionDef):
-            found.of_functions[node.name] = names_in(node).union(found.of_functions.get(node.name, ()))
+            found.of_functions[node.name] = names_in(node).union(
+                found.of_functions.get(node.name, ()), [STORES] * stores_item(node.body)
+            )
             found.generators |= {node.name} if yields(node) else set()
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
@@ -61,7 +75,7 @@ def names_of(tree: ast.AST) -> Names:
 
 
 def names_in(tree: ast.AST) -> frozenset[str]:
-    return frozenset(filter(None, map(_last_name, ast.walk(tree))))
+    return frozenset(filter(None, map(last_name, ast.walk(tree))))
 
 
 def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozenset[str]:
@@ -77,7 +91,7 @@ def reads_a_clock(test: ast.expr) -> bool:
 
 def calls_something(nodes: Iterable[ast.AST]) -> bool:
     """Other than to print, log or save."""
-    return any(isinstance(each, ast.Call) and not only_reports(each) for each in _walk(nodes))
+    return any(isinstance(each, ast.Call) and not only_reports(each) for each in walk(nodes))
 
 
 def yields(tree: ast.AST) -> bool:
@@ -85,24 +99,24 @@ def yields(tree: ast.AST) -> bool:
 
 
 def assigns(nodes: Iterable[ast.AST]) -> bool:
-    return any(isinstance(each, ast.Assign | ast.AugAssign) for each in _walk(nodes))
+    return any(isinstance(each, ast.Assign | ast.AugAssign) for each in walk(nodes))
 
 
 def stores_item(nodes: Iterable[ast.AST]) -> bool:
-    return any(isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store) for each in _walk(nodes))
+    return any(isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store) for each in walk(nodes))
 
 
 def trims(nodes: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Delete)
-        or (isinstance(each, ast.Call) and _last_name(each.func) in _ADD_OR_TAKE)
+        or (isinstance(each, ast.Call) and last_name(each.func) in _ADD_OR_TAKE)
         or (isinstance(each, ast.Assign) and isinstance(each.value, ast.List | ast.Subscript))
-        for each in _walk(nodes)
+        for each in walk(nodes)
     )
 
 
 def only_reports(call: ast.Call) -> bool:
-    name = _last_name(call.func)
+    name = last_name(call.func)
     return bool(_ONLY_REPORTS.search(name)) and name.count("_") <= 2 and not re.search("sample|image|eval|logit", name)
 
 
@@ -112,36 +126,41 @@ def is_exit(statements: list[ast.stmt]) -> bool:
     for node, is_nested in pending:
         if isinstance(node, ast.Return | ast.Raise) or (isinstance(node, ast.Break) and not is_nested):
             return True
-        if isinstance(node, ast.Call) and _last_name(node.func) in ("exit", "_exit", "quit"):
+        if isinstance(node, ast.Call) and last_name(node.func) in ("exit", "_exit", "quit"):
             return True
         pending += [(each, is_nested or isinstance(node, ast.For | ast.While)) for each in ast.iter_child_nodes(node)]
     return False
 
 
+def _flags_in(test: ast.AST) -> set[str]:
+    is_compound = isinstance(test, ast.BoolOp | ast.UnaryOp)
+    return set().union(*map(_flags_in, ast.iter_child_nodes(test))) if is_compound else {last_name(test)} - {""}
+
+
 def _positions_in(index: ast.AST) -> set[str]:
     """The names in a subscript that could leave its range, as opposed to those that pick from a schedule."""
-    if isinstance(index, ast.Call) or (isinstance(index, ast.BinOp) and isinstance(index.op, ast.Mod)):
+    if isinstance(index, ast.Call) or (isinstance(index, ast.BinOp) and isinstance(index.op, ast.Mod | ast.FloorDiv)):
         return set()
-    return {_last_name(index)}.union(*map(_positions_in, ast.iter_child_nodes(index))) - {""}
+    return {last_name(index)}.union(*map(_positions_in, ast.iter_child_nodes(index))) - {""}
 
 
 def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
     found = set()
-    for node in _walk(nodes):
+    for node in walk(nodes):
         if (
             isinstance(node, ast.AugAssign)
             and isinstance(node.op, ast.Add | ast.Sub)
             and not calls_something([node.value])
         ):
-            found.add(_last_name(node.target))
+            found.add(last_name(node.target))
         elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
-            found |= {_last_name(node.targets[0])} & names_in(node.value)
+            found |= {last_name(node.targets[0])} & names_in(node.value)
     return found
 
 
 def zeroed_in(statements: list[ast.stmt]) -> set[str]:
     return {
-        _last_name(target)
+        last_name(target)
         for each in statements
         if isinstance(each, ast.Assign)
         for target, value in _pairs(each.targets[0], each.value)
@@ -155,9 +174,9 @@ def _pairs(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.ex
     return [(target, value)]
 
 
-def _last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
-def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     return (each for node in nodes for each in ast.walk(node))

@@ -13,7 +13,9 @@ from .. import places
 from .reading import names_in, only_reports
 
 _DEVICE_WORDS = frozenset({"cuda", "to", "device", "backward", "fit", "generate"})
-_HARMLESS_METHODS = frozenset({"eval", "cpu", "load_state_dict", "destroy_process_group", "finish", "step", "barrier"})
+_HARMLESS_METHODS = frozenset(
+    {"eval", "cpu", "load_state_dict", "destroy_process_group", "finish", "step", "barrier", "zero_grad", "empty_cache"}
+)
 _DEVICE_USERS = (
     "torch.nn.modules.module.Module",
     "torch.utils.data.dataloader.DataLoader",
@@ -29,13 +31,13 @@ def may_use_device(stack: list[tuple[FrameType, int]], *, with_own_line: bool) -
     for frame, line in users:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
         statements = _after(tree, line, with_own_line=with_own_line and frame is users[-1][0])
-        if any(_is_work(each, places.variables_in_scope(frame)) for each in statements):
+        if any(is_work(each, places.variables_in_scope(frame)) for each in statements):
             return True
     try:
         later = [each for cell in later_cells for each in ast.parse(cell).body]
     except SyntaxError:
         return True
-    return any(_is_work(each, vars(sys.modules["__main__"])) for each in later)
+    return any(is_work(each, vars(sys.modules["__main__"])) for each in later)
 
 
 def _after(node: ast.AST, line: int, *, with_own_line: bool) -> list[ast.stmt]:
@@ -54,13 +56,13 @@ def _after(node: ast.AST, line: int, *, with_own_line: bool) -> list[ast.stmt]:
     return []
 
 
-def _is_work(statement: ast.stmt, variables: dict[str, Any]) -> bool:
+def is_work(statement: ast.AST, variables: dict[str, Any]) -> bool:
     if isinstance(statement, ast.FunctionDef):
         return not _DEVICE_WORDS.isdisjoint(names_in(statement))
     return any(_reaches_device(names_in(each), variables, set()) for each in _calls(statement))
 
 
-def _calls(statement: ast.stmt) -> Iterator[ast.Call]:
+def _calls(statement: ast.AST) -> Iterator[ast.Call]:
     for each in ast.walk(statement):
         if isinstance(each, ast.Call) and not (
             only_reports(each) or getattr(each.func, "attr", "") in _HARMLESS_METHODS
@@ -74,7 +76,8 @@ def _reaches_device(names: frozenset[str], variables: dict[str, Any], seen: set[
     for value in (variables[each] for each in names if each in variables and id(variables[each]) not in seen):
         seen.add(id(value))
         if isinstance(value, FunctionType) and places.is_users(value.__code__.co_filename):
-            if _reaches_device(frozenset(value.__code__.co_names), value.__globals__, seen):
+            texts = (each for each in value.__code__.co_consts if each == "cuda")
+            if _reaches_device(frozenset([*value.__code__.co_names, *texts]), value.__globals__, seen):
                 return True
         elif isinstance(value, type):
             if _uses_device(value):

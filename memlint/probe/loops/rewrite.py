@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import copy
 import dataclasses
 import operator
 import re
@@ -19,6 +20,8 @@ from typing import Any
 from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
+from .arms import Arm, Origins, arm_of, assignments_in, what_follows
+from .formulas import Formula, formulas_in
 from .reading import (
     Names,
     assigns,
@@ -27,6 +30,7 @@ from .reading import (
     is_exit,
     names_in,
     names_of,
+    only_reports,
     reads_a_clock,
     stores_item,
     trims,
@@ -51,6 +55,8 @@ _COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^fun
 """They read a function's bytecode or source, and cannot take the hooks."""
 _SCHEDULED_CALLBACKS = re.compile(r"lightning.*callbacks.(finetuning|stochastic_weight_avg|pruning)\.py$")
 """They change the model at a given epoch, as the user's own branches do."""
+_OUT_OF_MEMORY = re.compile(r"OutOfMemory|out of memory")
+_CALCULATING = ("int", "float", "round", "max", "min", "sum")
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
@@ -71,8 +77,9 @@ class TestSource:
     """Its branches add to a collection or take from it."""
     fills_in: bool = False
     """Its branches store under a key, as a cache does on a miss."""
-    guards_calls: bool = False
-    """Its first branch calls something, and stays in the loop."""
+    arms: tuple[Arm, Arm] = (Arm(), Arm())
+    """What follows if it is false, and if it is true."""
+    origins: Origins = field(default_factory=Origins)
     names_counter: bool = False
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
@@ -80,8 +87,12 @@ class TestSource:
     """Its branch sets that count back, and so is taken again and again on a plateau."""
     is_clock: bool = False
     """It compares the time that has passed with a limit."""
-    is_chance: bool = False
-    """The work that it guards hangs on a value that the loop computes."""
+    is_computed: bool = False
+    """It names a variable that is worked out anew in each step."""
+
+    @property
+    def has_acting_arm(self) -> bool:
+        return self.arms[False].acts or self.arms[True].acts
 
 
 @dataclass
@@ -90,6 +101,7 @@ class Sources:
 
     loops: dict[Place, LoopSource] = field(default_factory=dict)
     tests: dict[Place, TestSource] = field(default_factory=dict)
+    formulas: dict[Place, Formula] = field(default_factory=dict)
     names: Names = field(default_factory=Names)
 
 
@@ -118,6 +130,12 @@ class Hooks:
         return TESTS[test](value % modulus, wanted)
 
     def truth(self, place: Place, value: Any) -> Any:
+        return value
+
+    def attempt(self, place: Place, has_failed: bool) -> None:
+        pass
+
+    def formula(self, place: Place, value: Any) -> Any:
         return value
 
     def window(self, value: Any) -> Any:
@@ -178,13 +196,31 @@ class _Rewriter(ast.NodeTransformer):
         self._test = TestSource()
         self._changing: frozenset[str] = frozenset()
         """The names whose values may differ from one step to the next."""
+        self._assigned: dict[str, list[ast.expr]] = {}
+        """In the outermost loop of this function, or else in the function."""
+        self._is_in_loop = False
+        self._formulas = formulas_in(tree)
+        # Arms are read once they are met, when the tree itself has its hooks.
+        plain = copy.deepcopy(tree)
+        self._plain: dict[ast.AST, Any] = dict(zip(ast.walk(tree), ast.walk(plain), strict=True))
+        self._following = what_follows(plain)
+
+    def visit(self, node: ast.AST) -> Any:
+        formula, visited = self._formulas.pop(node, None), super().visit(node)
+        if formula is None:
+            return visited
+        SOURCES.formulas[place := self._place(visited)] = formula
+        return _hook("formula", place, visited)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if node.name in self._compiled_elsewhere or any(map(_compiles, node.decorator_list)):
             return node
-        outer, self._changing = self._changing, following_counters(node, SOURCES.names.counters)
+        outer = self._changing, self._assigned, self._is_in_loop
+        self._changing = following_counters(node, SOURCES.names.counters)
+        self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
+        self._formulas |= formulas_in(node)
         self.generic_visit(node)
-        self._changing = outer
+        self._changing, self._assigned, self._is_in_loop = outer
         return node
 
     def visit_AsyncFunctionDef(self, node: ast.AST) -> ast.AST:
@@ -221,20 +257,39 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> ast.AST:
         leaves = is_exit([*node.body, *node.orelse])
-        branches, guards_calls = [*node.body, *node.orelse], not leaves and calls_something(node.body)
+        branches, plain = [*node.body, *node.orelse], self._plain[node]
         skips_the_rest = isinstance(node.body[-1], ast.Continue | ast.Return)
         source = TestSource(
             ends_loop=leaves,
             guards_work=calls_something(branches) or assigns(branches) or skips_the_rest,
             trims=trims(branches),
             fills_in=skips_the_rest or stores_item(branches),
-            guards_calls=guards_calls,
+            arms=self._arms(plain.test, [*plain.orelse, *self._following.get(plain, ())], plain.body),
             restarts_streak=not leaves and bool(zeroed_in(node.body) & names_in(node.test)),
-            is_chance=guards_calls and not names_in(node.test).isdisjoint(self._changing),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
         self.generic_visit(node)
         node.test = test
+        return node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        plain = self._plain[node]
+        source = TestSource(arms=self._arms(plain.test, [plain.orelse], [plain.body]))
+        test, node.test = self._visit_test(node.test, source), ast.Constant(True)
+        self.generic_visit(node)
+        node.test = test
+        return node
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        self.generic_visit(node)
+        for handler, plain in zip(node.handlers, self._plain[node].handlers, strict=True):
+            # A job that fits never runs out of memory.
+            if not _OUT_OF_MEMORY.search(ast.unparse(plain)):
+                place = self._place(handler)
+                SOURCES.tests[place] = TestSource(arms=self._arms(ast.Constant(True), [], plain.body))
+                for block, has_failed in ((node.body, False), (handler.body, True)):
+                    call = _hook("attempt", place, ast.copy_location(ast.Constant(has_failed), block[0]))
+                    block.insert(0, ast.copy_location(ast.Expr(call), block[0]))
         return node
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
@@ -248,6 +303,8 @@ class _Rewriter(ast.NodeTransformer):
             place = self._comprehension(argument)
             return node if place is None or name != "list" else _hook("gathered", place, node)
         names = names_in(node)
+        for each in node.args if only_reports(node) and name not in _CALCULATING else ():
+            self._formulas.pop(each, None)
         self.generic_visit(node)
         if node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
             return node
@@ -257,7 +314,7 @@ class _Rewriter(ast.NodeTransformer):
             return _hook("gathered", place, node)
         if name == "islice" and len(node.args) == 2:
             return ast.copy_location(_hook("first", None, node.func, *node.args), node)
-        if name == "pop" and len(node.args) == 2 and isinstance(node.func, ast.Attribute) and _is_lag(node.args[0]):
+        if name == "pop" and len(node.args) == 2 and isinstance(node.func, ast.Attribute):
             return ast.copy_location(_hook("expired", None, node.func.value, *node.args), node)
         return node
 
@@ -278,45 +335,58 @@ class _Rewriter(ast.NodeTransformer):
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
         is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
-        is_clock = reads_a_clock(node)
+        is_clock, source = reads_a_clock(node), self._source_of(node)
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))
         if len(node.ops) > 1 or test not in TESTS or is_text:
             return node
-        source = dataclasses.replace(self._test, is_streak=is_streak, names_counter=names_counter, is_clock=is_clock)
+        source = dataclasses.replace(source, is_streak=is_streak, names_counter=names_counter, is_clock=is_clock)
         SOURCES.tests[place := self._place(node)] = source
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
         return ast.copy_location(_hook("compare", place, ast.Constant(test), left, right), node)
 
-    def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
-        outer, self._test = self._test, source
-        visited: ast.expr = self.visit(self._with_explicit_comparisons(test))
-        self._test = outer
-        return visited
+    def _arms(self, test: ast.expr, *blocks: Any) -> tuple[Arm, Arm]:
+        if_false, if_true = (arm_of(e, names_in(test), SOURCES.names, is_in_loop=self._is_in_loop) for e in blocks)
+        return if_false, if_true
 
-    def _with_explicit_comparisons(self, test: ast.expr) -> ast.expr:
-        """For `if not step % 100` and `if not countdown`."""
+    def _source_of(self, test: ast.expr) -> TestSource:
+        """For one part of the test that is being visited."""
+        is_computed = not names_in(test).isdisjoint(self._changing)
+        return dataclasses.replace(self._test, origins=Origins.of(test, self._assigned), is_computed=is_computed)
+
+    def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
+        """Each part that `and`, `or` and `not` join gets a hook of its own."""
+        outer, self._test = self._test, source
         if isinstance(test, ast.BoolOp):
-            test.values = list(map(self._with_explicit_comparisons, test.values))
+            test.values = [self._visit_test(each, source) for each in test.values]
         elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            test.operand = self._with_explicit_comparisons(test.operand)
+            test.operand = self._visit_test(test.operand, dataclasses.replace(source, arms=source.arms[::-1]))
         elif isinstance(test, ast.BinOp) and isinstance(test.op, ast.Mod) and not isinstance(test.left, ast.Constant):
+            self._formulas.pop(test, None)
             zero = ast.copy_location(ast.Constant(0), test)
-            return ast.copy_location(ast.Compare(test, [ast.NotEq()], [zero]), test)
-        elif (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters or (
-            isinstance(test, ast.Call) and self._test.guards_calls
-        ):
-            SOURCES.tests[place := self._place(test)] = self._test
-            return _hook("truth", place, test)
+            test = self.visit(ast.copy_location(ast.Compare(test, [ast.NotEq()], [zero]), test))
+        elif isinstance(test, ast.Compare | ast.Constant):
+            test = self.visit(test)
+        else:
+            is_counter = (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters
+            own, self._test = self._source_of(test), dataclasses.replace(source, arms=(Arm(), Arm()))
+            test = self.visit(test)
+            if is_counter or source.has_acting_arm:
+                SOURCES.tests[place := self._place(test)] = dataclasses.replace(own, names_counter=is_counter)
+                test = _hook("truth", place, test)
+        self._test = outer
         return test
 
     def _visit_loop(self, node: ast.For | ast.While) -> None:
         stored = (each for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-        outer, self._changing = self._changing, frozenset({"random", "rand", *(e.id for e in stored)})
+        outer = self._changing, self._assigned, self._is_in_loop
+        self._changing = frozenset(each.id for each in stored)
+        self._assigned = self._assigned if self._is_in_loop else assignments_in(self._plain[node])
+        self._is_in_loop = True
         self.generic_visit(node)
-        self._changing = outer
+        self._changing, self._assigned, self._is_in_loop = outer
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Place | None:
         names, first = names_in(node), node.generators[0]
@@ -331,10 +401,10 @@ class _Rewriter(ast.NodeTransformer):
         SOURCES.loops[place := self._place(node)] = source
         return place
 
-    def _line(self, node: ast.stmt | ast.expr) -> Line:
+    def _line(self, node: ast.stmt | ast.expr | ast.excepthandler) -> Line:
         return self._path, node.lineno
 
-    def _place(self, node: ast.stmt | ast.expr) -> Place:
+    def _place(self, node: ast.stmt | ast.expr | ast.excepthandler) -> Place:
         self._count += 1
         return *self._line(node), self._count
 
@@ -344,10 +414,6 @@ def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
     given = [] if place is None else [ast.Constant(place)]  # type: ignore[arg-type]
     call = ast.Call(function, [*given, *arguments], [])
     return ast.copy_location(call, arguments[-1]) if arguments else call
-
-
-def _is_lag(key: ast.expr) -> bool:
-    return isinstance(key, ast.BinOp) and isinstance(key.op, ast.Sub)
 
 
 def _compiles(function: ast.expr) -> bool:

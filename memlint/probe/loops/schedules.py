@@ -14,15 +14,22 @@ _MOST_STEPS = 200_000
 
 
 class TestedSchedule:
-    """Of a scheduler that steps once in each step of the loop."""
+    """Its steps are the scheduler's own."""
 
-    def __init__(self, scheduler: Any, conditions: Iterable[Condition]) -> None:
+    def __init__(self, scheduler: Any, conditions: Iterable[Condition], earlier_rates: Iterable[float]) -> None:
+        """The script may have seen the rate as it was before the scheduler stepped."""
         self._scheduler = scheduler
-        state = {*scheduler.get_last_lr(), getattr(scheduler, "T_cur", None)}
+        rates = (each["lr"] for each in scheduler.optimizer.param_groups)
+        state = {*earlier_rates, *rates, getattr(scheduler, "T_cur", None)}
+        has_restarts = hasattr(scheduler, "T_cur")
         self.tested_by = [
             each
             for each in conditions
-            if each.source.guards_work and not each.modulus and not state.isdisjoint(each.operands)
+            if each.source.guards_work
+            and not each.modulus
+            and any(
+                operand in state and (operand or type(operand) is not int or has_restarts) for operand in each.operands
+            )
         ]
 
     def turns(self, steps: int) -> list[int] | None:

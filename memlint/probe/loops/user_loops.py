@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -43,6 +44,7 @@ class UserLoop:
         self._had_changed = False
         self._undo = ExitStack()
         self._chances = Chances(director, current)
+        current.measure = lambda: items.length(current.index + 1)
         self._coincidence: int | None = None
         self._schedules: list[TestedSchedule] | None = None
         self._turns: list[int] = []
@@ -67,6 +69,7 @@ class UserLoop:
             has_left_early = False
         finally:
             self._undo.close()
+            self._chances.close()
             if has_left_early and current.repeats and director.tracker.is_active:
                 self._note_early_exit()
             if current.has_skipped and not director.has_backward:
@@ -91,6 +94,7 @@ class UserLoop:
         """Between two steps. False ends the loop."""
         current = self._pass
         if self._stop_after is not None:
+            self._take_exits_if_last()
             return current.steps_run < self._stop_after
         if self._items.is_behind and current.length is not None and current.index >= current.length:
             return False
@@ -105,7 +109,14 @@ class UserLoop:
         for trend in current.take_passed_changes():
             if not trend.condition.source.ends_loop and not trend.turns:
                 self._director.on_change(current)
+        self._take_exits_if_last()
         return True
+
+    def _take_exits_if_last(self) -> None:
+        current = self._pass
+        is_last = current.steps_run + 1 == self._stop_after or current.index + 1 == current.length
+        if is_last and current.has_skipped and current.loop.may_advance and not self._director.has_ranks:
+            self._chances.take_exits()
 
     def _has_seen_enough(self) -> bool:
         current, director = self._pass, self._director
@@ -122,15 +133,37 @@ class UserLoop:
             if self._seek_worst_batch():
                 return False
         self._follow_schedules()
-        if current.loop.may_advance and not self._is_accumulating() and self._chances.take():
+        # Reading the items first may lead to the errors at less cost.
+        may_await_errors = not (self._items.is_searchable and current.loop.passes == 1)
+        may_force = current.loop.may_advance and not self._is_accumulating()
+        if may_force and (
+            self._chances.take(may_walk=True, may_await_errors=may_await_errors) or self._takes_largest_draws()
+        ):
             return False
         if director.request.estimate and director.fills_a_memo(current) and current.is_rising and not current.feeds:
             return not self._can_afford(_LONG_WALK)
+        if director.awaits_expiry(current) and any(current.rises[-10:]) and self._can_afford(_WALK_TO_END):
+            director.look_closely(current)
+            return False
         if current.is_widening and not self._knows_worst:
             return not self._can_afford(_LONG_WALK)
         if director.request.estimate and not self._knows_worst and not current.is_outer:
             return not (current.may_show_a_larger_step and self._can_afford(_WALK_TO_END))
         return True
+
+    def _takes_largest_draws(self) -> bool:
+        """True if the next step is given the largest of what the real loop would draw, such as a length."""
+        current, director = self._pass, self._director
+        director.draws.clear()
+        for place, forecast in current.forecasts.items() if director.request.estimate and not current.is_outer else ():
+            if forecast.formula.is_drawn and not forecast.was_drawn and current.loop.passes == 1:
+                lengths = [each.length or each.measure() for each in director.thread.stack if each.number]
+                largest = forecast.largest_draw(None if None in lengths else math.prod(filter(None, lengths)))
+                director.draws |= {} if largest is None else {place: largest}
+        if director.draws:
+            current.step.periods.append(IRREGULAR)
+            director.channel.send(Advanced(current.loop.line))
+        return bool(director.draws)
 
     def _follow_schedules(self) -> None:
         """Branches that hang on one are then visited where they are taken, and not left to chance."""
@@ -139,13 +172,12 @@ class UserLoop:
             return
         self._schedules = []
         for scheduler in self._director.schedulers(current):
-            schedule = TestedSchedule(scheduler, (each.condition for each in current.trends.values()))
+            schedule = TestedSchedule(scheduler, (e.condition for e in current.trends.values()), self._director.rates)
             turns = schedule.turns(current.length - current.index) if schedule.tested_by else None
             if turns is not None and len(turns) * current.cost <= _LONG_WALK:
                 self._schedules.append(schedule)
                 self._turns = sorted({*self._turns, *(current.index + each for each in turns)})
-                for condition in schedule.tested_by:
-                    condition.was_tried = True
+                self._director.settle(schedule.tested_by)
 
     def _is_preparing_data(self) -> bool:
         """A pass over a loader that calls no model may build a vocabulary, on which the model's size hangs."""
@@ -198,9 +230,8 @@ class UserLoop:
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
         if self._coincidence is None:
             self._coincidence = current.next_coincidence()
-        landings += [
-            each for each in (*self._turns[:1], self._coincidence) if each is not None and each >= current.index
-        ]
+        foreseen = (*self._turns[:1], self._coincidence, current.next_landing(_end_of(current, changes)))
+        landings += [each for each in foreseen if each is not None and each >= current.index]
         target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
         if target is None and self._may_end_by_itself():
             return
