@@ -34,8 +34,8 @@ class Calls:
         """An optimizer's step is under way, and so a forward pass is its closure's, as in Lightning."""
         self._trained: set[int] = set()
         """Ids of the weights that have had a gradient."""
-        self.state_not_made = 0
-        """Bytes of gradients and optimizer state, for weights that are to be trained and have not been yet."""
+        self.state_not_made: dict[int, int] = {}
+        """By an optimizer's id: bytes of gradients and state, for weights that it has not trained yet."""
 
     def install(self) -> None:
         wrap(torch.nn.Module, internals.MODULE_CALL, self._call_module)
@@ -131,7 +131,7 @@ class Calls:
         weights = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
         self._trained.update(id(each) for each in weights if each.grad is not None)
         waiting = filter(None, (self._tracker.block_of(each) for each in weights if id(each) not in self._trained))
-        self.state_not_made = 3 * sum(each.size for each in waiting)
+        self.state_not_made[id(optimizer)] = 3 * sum(each.size for each in waiting)
         self._tracker.role, self._is_in_closure = "optimizer", True
         self._tracker.context.depth += 1
 

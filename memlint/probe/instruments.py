@@ -79,7 +79,7 @@ class Instruments:
             missed = "No optimizer stepped" if director.has_backward else "The loops can train, but nothing was trained"
             advice = "Raise `--steps`, or set the script's options so that it trains sooner."
             self._channel.send(Gap(f"{missed} in the steps that were run. {advice}", "blocks"))
-        if director.has_skipped_training and (size := self._calls.state_not_made) >= _NOTABLE_STATE:
+        if director.has_skipped_training and (size := sum(self._calls.state_not_made.values())) >= _NOTABLE_STATE:
             text = (
                 "Some of the optimizer's weights got no gradient in the steps that were run. If later steps train them,"
             )

@@ -50,6 +50,12 @@ def storage_of(tensor: torch.Tensor) -> Any:
         return None
 
 
+def hooks_of(tensor: torch.Tensor) -> dict[int, Any] | None:
+    with torch._C.DisableTorchFunction():
+        hooks: dict[int, Any] | None = tensor._backward_hooks
+    return hooks
+
+
 def dense_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
     if type(tensor) is not torch.Tensor and is_wrapper(type(tensor)):
         wrapper: Any = tensor

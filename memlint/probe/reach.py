@@ -82,6 +82,8 @@ def reach(
             continue
         elif issubclass(kind, torch.Tensor):
             yield each
+            if hooks := internals.hooks_of(value):
+                pending.append(Reached(f"{each.name}.<hook>", hooks, value, None, each.depth + 1, 0, each.is_item))
         elif id(value) not in seen:
             seen.add(id(value))
             yield each
@@ -186,7 +188,10 @@ def _generators_variables(iterator: Any) -> Iterator[Reached]:
             for inner in each if type(each) is tuple else (each,):
                 yield from _generators_variables(inner)
     elif type(iterator) is GeneratorType and (frame := iterator.gi_frame) and places.is_users(frame.f_code.co_filename):
-        yield from (root(f"{frame.f_code.co_name}:{name}", each) for name, each in places.variables_of(frame).items())
+        yield from (
+            root(f"{frame.f_code.co_name}:{name}", each, frame, name)
+            for name, each in places.variables_of(frame).items()
+        )
 
 
 def _users_objects_in(frame: FrameType) -> Iterator[Reached]:

@@ -40,6 +40,8 @@ class _Context(threading.local):
     """What a framework allocates for, in place of the layer."""
     depth = 0
     """Of the forward passes and optimizer steps that are under way."""
+    is_skimming = False
+    """Data is made only to be measured, so large random tensors need no values."""
 
 
 class Mode(internals.DispatchMode):  # type: ignore[misc]
@@ -59,6 +61,8 @@ class Tracker(Mode):
         self.allocated = self.peak = self.recent_peak = 0
         self.by_card: Counter[int] = Counter()
         self.operations = self.allocations = 0
+        self.skimmed = 0
+        """Elements that were left without values for that reason."""
         self.turnover = 0
         """All the bytes that were ever allocated."""
         self.role: Role = "other"
@@ -206,6 +210,14 @@ class Tracker(Mode):
             yield
         finally:
             self.context.purpose, self.role = outer
+
+    @contextmanager
+    def skimming(self) -> Iterator[None]:
+        outer, self.context.is_skimming = self.context.is_skimming, True
+        try:
+            yield
+        finally:
+            self.context.is_skimming = outer
 
     @contextmanager
     def paused(self) -> Iterator[None]:

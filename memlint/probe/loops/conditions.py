@@ -34,6 +34,8 @@ class Condition:
     is_quiet: bool = False
     """Its rare branch has been seen to keep nothing."""
     is_counter: bool = False
+    times_owed: int = 0
+    """For which its repeatable branch would have run in skipped steps."""
     _raw: float | None = None
     _missed: float = 0
     _stride: float = 0
@@ -91,6 +93,8 @@ class Trend:
     """A branch inside it is to be forced at its next visit."""
     has_kept: bool = False
     has_raised_the_peak: bool = False
+    has_widened: bool = False
+    """Since its latest visit, the steps take more than they did before."""
     before_visit: tuple[int, int] = (0, 0)
     """What the loop kept, and how high a step rose."""
     _outcomes: list[bool] = field(default_factory=list)
@@ -99,6 +103,11 @@ class Trend:
     def recurs(self) -> bool:
         """By a remainder, or as a countdown does that is set back each time."""
         return bool(self.condition.modulus) or len(self.turns) > 1
+
+    @property
+    def needs_every_visit(self) -> bool:
+        source = self.condition.source
+        return self.has_kept and source.guards_work and not source.is_repeatable
 
     def is_starting_over(self, step: int) -> bool:
         """It has just been set back, and takes three steps to show its slope again."""

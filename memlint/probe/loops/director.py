@@ -155,6 +155,8 @@ class Director:
             for trend in behind:
                 distance, is_in_each_step = trend.slope * count, trend.points[-1][0] == current.index - count - 1
                 stride = trend.slope if is_in_each_step and not trend.is_nested else 0
+                if trend.condition.source.is_repeatable and trend.condition.modulus and trend.slope:
+                    trend.condition.times_owed += _multiples_passed(trend, current.index - count, current.index)
                 trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance, stride)
             if progress is not None:
                 gathered = min(count, current.shortest_clearing or count)
@@ -166,6 +168,9 @@ class Director:
 
     def awaits_expiry(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].awaits_expiry
+
+    def steps_foreseen(self, current: Pass) -> int | None:
+        return self._progress[current].steps_left() if current in self._progress else None
 
     def room_for_rare_items(self, current: Pass) -> int | None:
         return self._progress[current].room_for_rare_items() if current in self._progress else None
@@ -234,3 +239,9 @@ class Director:
         for each in self.thread.stack:
             each.step.peak = max(each.step.peak, tracker.recent_peak)
         tracker.recent_peak = tracker.allocated
+
+
+def _multiples_passed(trend: Trend, first: int, end: int) -> int:
+    if trend.is_nested:
+        return int(abs(trend.slope) * (end - first) / trend.condition.modulus)
+    return len(range(end if (start := trend.next_change(first)) is None else start, end, trend.period))

@@ -15,7 +15,7 @@ from .. import places
 from .formulas import Formula
 
 _MOST_POINTS, _MOST_DRAWS = 20_000, 50_000
-_MOST_STAGES = 32
+_MOST_STAGES, _LEEWAY = 32, 3
 _PURE_MODULES = ("builtins", "math", "_bisect", "random", "_random", "numpy")
 _WIDEST = 16
 
@@ -31,10 +31,17 @@ class Forecast:
     """A step evaluates it several times."""
     seen: set[object] = field(default_factory=set)
     was_drawn: bool = False
+    has_missed_a_landing: bool = False
+    """A jump has left its inputs behind, so a stage or a size that was due did not come."""
     _slopes_used: list[float] | None = None
     _landings: list[int] = field(default_factory=list)
 
     def add(self, step: int, inputs: list[Any], value: object) -> None:
+        if self.points and self._slopes_used and not (self.is_nested or isinstance(value, float)):
+            before, earlier = self.points[-1]
+            moves = zip(earlier, inputs, self._slopes_used, strict=True)
+            is_behind = any(abs(_slope(old, new, step - before)) < abs(slope) / 2 for old, new, slope in moves if slope)
+            self.has_missed_a_landing |= is_behind and step - before > 1 and step in self._landings
         self.points = [*self.points[-2:], (step, inputs)]
         self.seen.add(_key(value))
 
@@ -84,7 +91,9 @@ class Forecast:
         if not isinstance(ahead[0][1], float):
             changes = [after for before, after in pairwise(ahead) if before[1] != after[1]]
             if len(changes) <= _MOST_STAGES:
-                return [step for step, _ in changes]
+                starts = [*(step for step, _ in changes), ahead[-1][0]]
+                # A generator may be a step or two behind.
+                return [start + _LEEWAY * (end - start > 8 * _LEEWAY) for start, end in pairwise(starts)]
             firsts = {_key(value): step for step, value in reversed(changes)}
             if len(firsts) <= _MOST_STAGES:
                 return sorted(step for key, step in firsts.items() if key not in self.seen)

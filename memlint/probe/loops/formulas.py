@@ -10,7 +10,7 @@ from functools import cached_property
 from types import CodeType
 
 from ..patching import Function
-from .reading import last_name
+from .reading import calls_something, last_name, only_reports
 
 _CONVERSIONS = frozenset({"int", "float", "round"})
 _CURVES = frozenset(
@@ -25,7 +25,7 @@ _PARTS = ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.IfExp | ast.Compare | ast.Su
 _LEAVES = ast.Constant | ast.operator | ast.unaryop | ast.boolop | ast.cmpop | ast.Load
 _FORMULAS = ast.BinOp | ast.IfExp | ast.Compare | ast.Subscript | ast.Call
 _OTHER_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
-_NOT_VALUES = ast.JoinedStr | ast.Assert | ast.pattern | ast.arguments
+_NOT_VALUES = ast.Assert | ast.pattern | ast.arguments
 _MOST_NODES = 300
 
 
@@ -66,10 +66,21 @@ def formulas_in(scope: ast.Module | ast.FunctionDef) -> dict[ast.AST, Formula]:
         if isinstance(node, _FORMULAS) and _calculates(node):
             if not _is_left_to_conditions(node) and _bends(whole := _written_out(node, definitions)):
                 found[node] = Formula(whole)
-        elif not isinstance(node, _OTHER_SCOPES | _NOT_VALUES):
+        elif not (isinstance(node, _OTHER_SCOPES | _NOT_VALUES) or _is_a_report(node)):
             parts = ast.iter_child_nodes(node)
             pending += [each for each in parts if each is not getattr(node, "annotation", None)]
     return found
+
+
+def is_repeatable(branch: ast.If) -> bool:
+    """As `if step % 250 == 0: length = min(length + 5, longest)` is."""
+    changes = [each for each in branch.body if isinstance(each, ast.Assign | ast.AugAssign)]
+    prints = [each for each in branch.body if last_name(getattr(getattr(each, "value", each), "func", each)) == "print"]
+    targets = [each.targets[0] if isinstance(each, ast.Assign) else each.target for each in changes]
+    is_periodic = isinstance(branch.test, ast.Compare) and isinstance(getattr(branch.test.left, "op", None), ast.Mod)
+    only_calculates = all(_calculates(each.value) for each in changes) and all(map(_is_input, targets))
+    is_whole = bool(changes) and len(changes) + len(prints) == len(branch.body) and not branch.orelse
+    return is_periodic and only_calculates and is_whole
 
 
 def _own_nodes(scope: ast.AST) -> list[ast.AST]:
@@ -77,6 +88,11 @@ def _own_nodes(scope: ast.AST) -> list[ast.AST]:
     for node in nodes:
         nodes += () if isinstance(node, _OTHER_SCOPES) else ast.iter_child_nodes(node)
     return nodes
+
+
+def _is_a_report(node: ast.AST) -> bool:
+    is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+    return is_call and only_reports(node.value) and not calls_something([node])  # type: ignore[attr-defined]
 
 
 def _is_input(node: ast.AST) -> bool:
@@ -98,8 +114,9 @@ def _draws(node: ast.AST) -> bool:
 
 def _is_left_to_conditions(node: ast.expr) -> bool:
     """A test of a remainder or of a draw, which comes round again and again."""
-    is_remainder = isinstance(node, ast.Compare) and isinstance(getattr(node.left, "op", None), ast.Mod)
-    return is_remainder or (isinstance(node, ast.Compare) and _draws(node))
+    if isinstance(node, ast.IfExp):
+        return _is_left_to_conditions(node.test)
+    return isinstance(node, ast.Compare) and (isinstance(getattr(node.left, "op", None), ast.Mod) or _draws(node))
 
 
 def _bends(node: ast.AST) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
 import sys
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from typing import Any
 
@@ -12,6 +14,7 @@ import torch
 
 from .. import places
 from ..patching import Function
+from ..virtual.shapes import is_blank
 from .chance import Chance
 from .chances import decide
 from .conditions import Condition
@@ -19,12 +22,13 @@ from .director import Director
 from .forecasts import Forecast, inputs_of, is_plain
 from .items import First, Items
 from .loaders import Loaders
-from .progress import fill, memos, note_expiry
+from .progress import Counting, fill, memos, note_expiry
+from .reading import walk
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .user_loops import UserLoop
 from .windows import Front
 
-_MOST_MARKS, _MOST_TRIES = 100, 4
+_MOST_MARKS, _MOST_TRIES, _MOST_REPEATS = 100, 4, 100_000
 _NUMBERS = (int, float)
 _UNKNOWN = TestSource()
 
@@ -41,6 +45,17 @@ class ListeningHooks(Hooks):
         if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
             return iterable
         return self._drive(place, iterable, is_while=False)
+
+    def counted(self, iterable: Any) -> Any:
+        """For the loop of a generator."""
+        return Counting(iterable) if type(iterable) is range and self._director.tracker.is_active else iterable
+
+    def times(self, place: Place, outcome: Any) -> Iterable[int]:
+        """How often a repeatable branch runs."""
+        if (condition := self._director.conditions.get(place)) is None:
+            return range(bool(outcome))
+        owed, condition.times_owed = min(condition.times_owed, _MOST_REPEATS), 0
+        return range(bool(outcome) + owed * _changes_only_numbers(condition.source))
 
     def rounds(self, place: Place) -> Iterator[None]:
         if not self._director.is_listening or place not in SOURCES.loops:
@@ -65,12 +80,13 @@ class ListeningHooks(Hooks):
                 memos.add(id(right))
             is_milestone = type(left) is int and _are_marks(right)
             return self._decide(place, test, left, 0, tuple(right)) if is_milestone else TESTS[test](left, right)
+        if (_is_scalar(left) or _is_scalar(right)) and self._is_heard(place) and SOURCES.tests[place].decides:
+            left, right = _as_number(left), _as_number(right)
+            self._condition(place, test, 0).follows_values = True
         if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
             return self._compare_numbers(place, test, left, right)
         outcome = TESTS[test](left, right)
-        if _is_scalar(outcome) and self._is_heard(place) and SOURCES.tests[place].origins.are_a_uniform_draw:
-            self._condition(place, test, 0).note_operands(float(left), float(right))
-        if _is_threshold(test, left, right) and left.numel() > 1 and self._is_heard(place):
+        if _is_threshold(test, left, right) and left.numel() > 1 and not is_blank(left) and self._is_heard(place):
             return self._select(place, test, outcome)
         is_by_chance = _is_scalar(outcome) or (type(outcome) is bool and float in (type(left), type(right)))
         return self._by_chance(place, test, outcome) if is_by_chance else outcome
@@ -84,6 +100,8 @@ class ListeningHooks(Hooks):
         return self._by_chance(place, "NotEq", value) if follows_values or _is_scalar(value) else value
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
+        if _is_scalar(value) and self._is_heard(place) and SOURCES.tests[place].decides:
+            value = _as_number(value)  # a counter in a buffer
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
         if not are_whole or not self._director.thread.stack:
             return TESTS[test](value % modulus, wanted)
@@ -99,7 +117,9 @@ class ListeningHooks(Hooks):
 
     def formula(self, place: Place, value: Any) -> Any:
         director = self._director
-        if not (is_plain(value) and self._is_heard(place, SOURCES.formulas)):
+        is_in_stream = bool(sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR)
+        is_heard = director.thread.stack and (is_in_stream or not director.thread.is_loading)
+        if not (is_heard and is_plain(value) and place in SOURCES.formulas) or director.tracker.context.is_skimming:
             return value
         formula, inputs = SOURCES.formulas[place], None
         for current in director.thread.stack:
@@ -126,9 +146,9 @@ class ListeningHooks(Hooks):
             note_expiry(collection, key)
         return collection.pop(key, default)
 
-    def _is_heard(self, place: Place, known: Container[Place] = SOURCES.tests) -> bool:
+    def _is_heard(self, place: Place) -> bool:
         thread = self._director.thread
-        return bool(thread.stack) and thread.stack[0].is_heard and not thread.is_loading and place in known
+        return bool(thread.stack) and thread.stack[0].is_heard and not thread.is_loading and place in SOURCES.tests
 
     def _compare_numbers(self, place: Place, test: str, left: float, right: float) -> bool:
         outcome = self._decide(place, test, left - right, 0, None)
@@ -195,8 +215,7 @@ class ListeningHooks(Hooks):
             return outcome
         if condition.source.is_streak:  # a trial's losses do not fall, which must not end its loop
             condition.first_outcome = outcome if condition.first_outcome is None else condition.first_outcome
-            is_recurring = condition.source.restarts_streak
-            return self._by_chance(place, test, condition.first_outcome) if is_recurring else condition.first_outcome
+            return bool(self._by_chance(place, test, condition.first_outcome))
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None
         condition.modulus, condition.marks = modulus, marks or (0,)
         director.on_condition(condition, value, outcome)
@@ -219,9 +238,26 @@ def _are_marks(group: object) -> bool:
     )
 
 
+def _changes_only_numbers(source: TestSource) -> bool:
+    """`total += loss` looks the same as a ramp, so the values are looked at."""
+    variables = places.variables_in_scope(places.caller())
+    read = (each for each in walk(source.arms[True].statements) if isinstance(each, ast.Name | ast.Attribute))
+    return not any(isinstance(_value_of(each, variables), torch.Tensor) for each in read)
+
+
+def _value_of(node: ast.expr, variables: dict[str, Any]) -> object:
+    if isinstance(node, ast.Attribute):
+        return getattr(_value_of(node.value, variables), node.attr, None)
+    return variables.get(node.id) if isinstance(node, ast.Name) else None
+
+
 def _is_threshold(test: str, left: object, right: object) -> bool:
     is_order = test in ("Lt", "LtE", "Gt", "GtE")
     return is_order and type(left) is torch.Tensor and left.is_floating_point() and type(right) is float
+
+
+def _as_number(value: Any) -> Any:
+    return value.item() if _is_scalar(value) else value
 
 
 def _is_scalar(value: object) -> bool:

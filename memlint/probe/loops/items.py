@@ -15,7 +15,7 @@ from .. import reach
 from ..heap import heap_bytes
 from .director import Director
 from .loaders import Feed, Loaders, batch_size_of
-from .measures import size_of
+from .measures import SAVED_BY_SKIMMING, size_of
 from .odd_items import OddItems
 from .passes import Pass
 
@@ -127,13 +127,16 @@ class Items:
         if self._is_made_by_model or self.is_behind:
             self.is_behind = True
             return count
-        with self._loaders.hurrying(self.feeds, count):
+        with self._loaders.hurrying(self.feeds, count), self._director.tracker.skimming():
             drawn, stop = self._drain(count)
         if stop is _Stop.END:
             self.has_shown_all, current.length = True, current.index + drawn
         if stop is not _Stop.BUDGET:
             return drawn - len(self.ready)
         self.is_behind = True
+        if count is not None and len(self.ready) == 1:
+            self.ready.clear()  # it was made before the generator's counters are moved on
+            return count
         return None if count is None else count + 1 - len(self.ready)
 
     def _drain(self, count: int | None) -> tuple[int, _Stop]:
@@ -145,6 +148,7 @@ class Items:
         is_searching = is_first_pass or (director.request.estimate and current.length is None)
         seeks_odd = is_first_pass and self.is_searchable and current.loop.can_afford_visits
         largest: list[Any] = []
+        skimmed = tracker.skimmed
         most_heap = heap_bytes() + _MOST_KEPT_BYTES
         start, drawn, made, elements, stop = current.index, 0, 0, 0, _Stop.END
         outer, director.thread.pulling = director.thread.pulling, self
@@ -169,7 +173,7 @@ class Items:
                 if (
                     drawn >= _MOST_PLAIN_ITEMS
                     or made > _MOST_MADE_ITEMS
-                    or elements > _MOST_ELEMENTS
+                    or elements - (tracker.skimmed - skimmed) * SAVED_BY_SKIMMING > _MOST_ELEMENTS
                     or (self._is_lazy and not drawn % _ITEMS_A_WEIGHING and heap_bytes() > most_heap)
                     or tracker.operations - operations > _MOST_OPERATIONS
                     or (not is_searching and tracker.allocations - allocations > _MOST_DEVICE_BLOCKS)

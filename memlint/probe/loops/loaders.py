@@ -55,7 +55,7 @@ class Loaders:
         self._due: weakref.WeakKeyDictionary[Any, tuple[list[Any], Pass]] = weakref.WeakKeyDictionary()
         self._models: weakref.WeakKeyDictionary[Any, tuple[list[int], list[Any]]] = weakref.WeakKeyDictionary()
         """Of each loader: the sizes of its latest batch, and the batch itself once it stands for the others."""
-        self._worst = WorstBatches(director.request, director.channel)
+        self._worst = WorstBatches(director.request, director.tracker, director.channel)
         self._shuffled_size: int | None = None
         self._replaced_size = director.request.replaced_batch_size
         self._last_told: LoaderUsed | None = None

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+SAVED_BY_SKIMMING = 0.98
+"""Of the work on an element that was given no value. The script may still compute with it."""
 _DEEPEST = 4
 _MOST_FIELDS = 16
 

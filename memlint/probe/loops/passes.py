@@ -162,6 +162,8 @@ class Pass:
                 trend.has_kept = (
                     level > trend.before_visit[0] + usual or self.step.peak > 1.05 * trend.before_visit[1] + usual
                 )
+                span = self.step.peak - self.step.allocated_before
+                trend.has_widened = len(self.spans) > 1 and span > 1.01 * max(self.spans[1:])
                 trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
             self._unjudged, self._height = [], self.step.peak
 
@@ -270,4 +272,4 @@ class Pass:
             return False
         if not trend.condition.source.guards_work and not self.is_rising:
             return False
-        return (trend.has_kept and is_thorough) or trend.visits < (_MOST_VISITS if trend.has_kept else 2)
+        return (trend.needs_every_visit and is_thorough) or trend.visits < (_MOST_VISITS if trend.has_kept else 2)

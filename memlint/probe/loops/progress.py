@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import gc
 import io
+import weakref
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, ClassVar
 
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..channel import Channel
 from ..holders import Holding
-from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach
+from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach, root
 from ..trace import Bound, Outgrown
 from ..tracker import Tracker
 from .rewrite import SOURCES
@@ -28,6 +29,28 @@ _hits: dict[int, int] = {}
 """Where the keys are no whole numbers: how many removals in a row have found theirs."""
 
 
+class Counting:
+    """Goes through a generator's `range`, and can be moved on."""
+
+    under_way: ClassVar[weakref.WeakSet[Counting]] = weakref.WeakSet()
+
+    def __init__(self, numbers: range) -> None:
+        self._numbers, self.position = numbers, 0
+        self.under_way.add(self)
+
+    def __iter__(self) -> Counting:
+        return self
+
+    def __next__(self) -> int:
+        if not (rest := self._numbers[self.position :]):
+            raise StopIteration
+        self.position += 1
+        return rest[0]
+
+    def steps_left(self, rate: int) -> int | None:
+        return len(rest) // rate if (rest := self._numbers[self.position :]) and rest[-1] < 2**40 else None
+
+
 @dataclass
 class _Course:
     """Of one counter's value, or one collection's length."""
@@ -39,6 +62,8 @@ class _Course:
     steps_since_fill: int = 0
     length_before_fill: int = 0
     was_cleared: bool = False
+    has_caught_up: bool = False
+    """It is a generator's, which has made the next step's item already."""
     has_grown: bool = False
     """In any step, also one that took a rare branch."""
     tested_limit: int | None = None
@@ -70,7 +95,8 @@ class Progress:
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
-                if is_ordinary or not course.rises:
+                has_caught_up, course.has_caught_up = course.has_caught_up, False
+                if (is_ordinary and not has_caught_up) or not course.rises:
                     course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 course.steps_since_fill += 1
                 course.has_grown |= size > course.latest
@@ -125,7 +151,12 @@ class Progress:
 
     def advance(self, count: int, steps_gathered: int, compared: set[float], *, is_to_end: bool) -> None:
         """`compared` has the latest values of what the loop tests against a limit."""
-        parts = [(each, course) for each, course in self._known() if course.rate and _size(each.value) == course.latest]
+        parts = []
+        for each, course in self._known():
+            if course.rate and _is_behind(each, course, count):
+                parts.append((each, course))
+            elif type(each.value) is int and each.value != course.latest:  # the next step's rise is not all that
+                course.latest, course.has_caught_up = each.value, True
         filled, lengths = set(), {course.latest for each, course in self._known() if type(each.value) is not int}
         for each, course in parts:
             if isinstance(each.value, list | deque):
@@ -147,9 +178,21 @@ class Progress:
                 is_tested = each.value not in lengths and not compared.isdisjoint(
                     (each.value, each.value - course.rate)
                 )
-                if later is not None or is_tested or each.key not in SOURCES.names.indices:
-                    course.latest = each.value + course.rate * count if later is None else later
+                if (
+                    later is not None
+                    or is_tested
+                    or each.key not in SOURCES.names.indices
+                    or isinstance(each.owner, Counting)
+                ):
+                    course.has_caught_up = each.value != course.latest
+                    course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
+
+    def steps_left(self) -> int | None:
+        """In the one `range` of a generator that moves with every step."""
+        known = [(each.owner, course.rate) for each, course in self._known() if isinstance(each.owner, Counting)]
+        moving = [(each, rate) for each, rate in known if rate > 0]
+        return moving[0][0].steps_left(moving[0][1]) if len(known) == len(moving) == 1 else None
 
     def room_for_rare_items(self) -> int | None:
         """Of the collections that only rare branches add to. None unless each has a bound."""
@@ -168,7 +211,10 @@ class Progress:
 
     def _moving_parts(self) -> dict[object, Reached]:
         counters = SOURCES.names.counters - SOURCES.names.streaks
-        return {
+        positions: dict[object, Reached] = {
+            id(each): root("", each.position, each, "position") for each in Counting.under_way
+        }
+        return positions | {
             (each.name, id(each.value) if each.is_item else None): each
             for each in reach(counters=counters, deepest_in_libraries=3)
             if type(each.value) is int
@@ -217,6 +263,12 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
             deque.extendleft(collection, islice(cycle(latest), count))
         else:
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
+
+
+def _is_behind(part: Reached, course: _Course, count: int) -> bool:
+    """A generator moves its own counters while its items are passed over, but may not have got all the way."""
+    moved = (_size(part.value) - course.latest) / course.rate
+    return not moved or (type(part.value) is int and 0 < moved < count)
 
 
 def _has_outgrown_its_limit(course: _Course, size: int) -> bool:

@@ -10,7 +10,7 @@ import operator
 import re
 import runpy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
 from itertools import repeat
@@ -21,7 +21,7 @@ from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
 from .arms import Arm, Origins, arm_of, assignments_in, what_follows
-from .formulas import Formula, formulas_in
+from .formulas import Formula, formulas_in, is_repeatable
 from .reading import (
     Names,
     assigns,
@@ -30,7 +30,6 @@ from .reading import (
     is_exit,
     names_in,
     names_of,
-    only_reports,
     reads_a_clock,
     stores_item,
     trims,
@@ -56,7 +55,6 @@ _COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^fun
 _SCHEDULED_CALLBACKS = re.compile(r"lightning.*callbacks.(finetuning|stochastic_weight_avg|pruning)\.py$")
 """They change the model at a given epoch, as the user's own branches do."""
 _OUT_OF_MEMORY = re.compile(r"OutOfMemory|out of memory")
-_CALCULATING = ("int", "float", "round", "max", "min", "sum")
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
@@ -87,6 +85,10 @@ class TestSource:
     """Its branch sets that count back, and so is taken again and again on a plateau."""
     is_clock: bool = False
     """It compares the time that has passed with a limit."""
+    is_repeatable: bool = False
+    """Its branch only calculates, and so can be run for the skipped steps too."""
+    decides: bool = False
+    """Only its truth is used."""
     is_computed: bool = False
     """It names a variable that is worked out anew in each step."""
 
@@ -116,6 +118,12 @@ class Hooks:
 
     def over(self, place: Place, iterable: Any) -> Any:
         return iterable
+
+    def counted(self, iterable: Any) -> Any:
+        return iterable
+
+    def times(self, place: Place, outcome: Any) -> Iterable[int]:
+        return range(bool(outcome))
 
     def rounds(self, place: Place) -> Iterator[None]:
         return repeat(None)
@@ -235,6 +243,8 @@ class _Rewriter(ast.NodeTransformer):
         self._visit_loop(node)
         if place is not None:
             node.iter = _hook("over", place, node.iter)
+        else:
+            node.iter = _hook("counted", None, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
@@ -251,9 +261,8 @@ class _Rewriter(ast.NodeTransformer):
         )
         self._visit_loop(node)
         leave = ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], []), test)
-        target = ast.Attribute(ast.Name(HOOKS, ast.Load()), "ignored", ast.Store())
         rounds = ast.copy_location(_hook("rounds", place), test)
-        return ast.copy_location(ast.For(target, rounds, [leave, *node.body], []), node)
+        return ast.copy_location(ast.For(_ignored(), rounds, [leave, *node.body], []), node)
 
     def visit_If(self, node: ast.If) -> ast.AST:
         leaves = is_exit([*node.body, *node.orelse])
@@ -268,8 +277,12 @@ class _Rewriter(ast.NodeTransformer):
             restarts_streak=not leaves and bool(zeroed_in(node.body) & names_in(node.test)),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
+        place = (*self._line(plain.test), self._count)
         self.generic_visit(node)
         node.test = test
+        if is_repeatable(plain) and place in SOURCES.tests:
+            SOURCES.tests[place] = dataclasses.replace(SOURCES.tests[place], is_repeatable=True)
+            return ast.copy_location(ast.For(_ignored(), _hook("times", place, test), node.body, []), node)
         return node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
@@ -303,8 +316,6 @@ class _Rewriter(ast.NodeTransformer):
             place = self._comprehension(argument)
             return node if place is None or name != "list" else _hook("gathered", place, node)
         names = names_in(node)
-        for each in node.args if only_reports(node) and name not in _CALCULATING else ():
-            self._formulas.pop(each, None)
         self.generic_visit(node)
         if node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
             return node
@@ -358,7 +369,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
         """Each part that `and`, `or` and `not` join gets a hook of its own."""
-        outer, self._test = self._test, source
+        outer, self._test = self._test, dataclasses.replace(source, decides=True)
         if isinstance(test, ast.BoolOp):
             test.values = [self._visit_test(each, source) for each in test.values]
         elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
@@ -414,6 +425,10 @@ def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
     given = [] if place is None else [ast.Constant(place)]  # type: ignore[arg-type]
     call = ast.Call(function, [*given, *arguments], [])
     return ast.copy_location(call, arguments[-1]) if arguments else call
+
+
+def _ignored() -> ast.expr:
+    return ast.Attribute(ast.Name(HOOKS, ast.Load()), "ignored", ast.Store())
 
 
 def _compiles(function: ast.expr) -> bool:

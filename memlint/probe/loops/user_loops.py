@@ -49,6 +49,9 @@ class UserLoop:
         self._schedules: list[TestedSchedule] | None = None
         self._turns: list[int] = []
         """The steps ahead at which one of those turns."""
+        self._moving: list[Trend] = []
+        """Those that foretold the loop's end before the latest jump."""
+        self._landed_at = 0
         self.skipped = 0
 
     def steps(self) -> Iterator[Any]:
@@ -72,6 +75,7 @@ class UserLoop:
             self._chances.close()
             if has_left_early and current.repeats and director.tracker.is_active:
                 self._note_early_exit()
+            self._tell_of_missed_landings()
             if current.has_skipped and not director.has_backward:
                 director.has_skipped_training |= SOURCES.names.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
@@ -196,7 +200,7 @@ class UserLoop:
         director, current = self._director, self._pass
         if director.has_update or not (current.loop.trains and director.has_optimizer) or self._is_accumulating():
             return False
-        is_main_loop = self._tail > 1 or current.length is None or current.length > _MOST_STEPS_TO_UPDATE
+        is_main_loop = bool(self._items.feeds) or current.length is None or current.length > _MOST_STEPS_TO_UPDATE
         if not is_main_loop or current.is_outer:
             return False
         return current.steps_run < _MOST_STEPS_TO_UPDATE or self._can_afford(_LONG_WALK)
@@ -221,8 +225,12 @@ class UserLoop:
 
     def _move_on(self) -> None:
         current = self._pass
-        is_thorough = self._director.request.estimate and any(each.has_kept for each in current.trends.values())
-        changes = current.next_changes(is_thorough=is_thorough and self._can_afford(_LONG_WALK, 3))
+        if any(not each.slope for each in self._moving) and current.steps_run < self._landed_at + 3:
+            return  # a jump has bent its line, which takes three steps to show again
+        is_thorough = self._director.request.estimate and any(each.needs_every_visit for each in current.trends.values())
+        if is_thorough and not (is_thorough := self._can_afford(_LONG_WALK, 3)):
+            self._tell_of_widening_branches()
+        changes = current.next_changes(is_thorough=is_thorough)
         if not current.loop.may_advance:
             self._move_on_without_advancing(changes)
             return
@@ -230,7 +238,10 @@ class UserLoop:
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
         if self._coincidence is None:
             self._coincidence = current.next_coincidence()
-        foreseen = (*self._turns[:1], self._coincidence, current.next_landing(_end_of(current, changes)))
+        horizon = _end_of(current, changes)
+        if horizon is None and (left := self._director.steps_foreseen(current)) is not None:
+            horizon = current.index + left
+        foreseen = (*self._turns[:1], self._coincidence, current.next_landing(horizon))
         landings += [each for each in foreseen if each is not None and each >= current.index]
         target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
         if target is None and self._may_end_by_itself():
@@ -247,6 +258,8 @@ class UserLoop:
     def _jump(self, target: int | None, *, is_to_end: bool, is_sure: bool) -> None:
         """`is_sure` is false where the real loop may end before the target."""
         current = self._pass
+        self._moving = [each for each in current.trends.values() if each.condition.source.ends_loop and each.slope]
+        self._landed_at = current.steps_run + 1
         count = self._items.advance(None if target is None else target - current.index)
         if count is None and self._source.never_ends:
             count = sys.maxsize
@@ -337,6 +350,20 @@ class UserLoop:
             return []
         return [each for each in self._waypoints if each >= current.index][:1]
 
+    def _tell_of_widening_branches(self) -> None:
+        current = self._pass
+        for trend in current.trends.values():
+            if trend.needs_every_visit and trend.has_widened and trend.next_change(current.index) is not None:
+                text = f"Steps take more after each time that the branch at {place_text(trend.condition.place[:2])} is"
+                advice = "Start the script at its largest setting."
+                self._director.channel.send(Gap(f"{text} taken, and not all were traced. {advice}", "blocks"))
+
+    def _tell_of_missed_landings(self) -> None:
+        for place, forecast in self._pass.forecasts.items():
+            if forecast.has_missed_a_landing:
+                text = f"The value at {place_text(place[:2])} changes in steps that could not be reached."
+                self._director.channel.send(Gap(f"{text} Start the script at its largest setting.", "blocks"))
+
     def _doubt_unseen_steps(self, is_endless: bool) -> None:
         current = self._pass
         may_be_larger = current.may_show_a_larger_step or (is_endless and current.is_varied)
@@ -357,8 +384,9 @@ class UserLoop:
 
     @property
     def _tail(self) -> int:
-        """The steps that are run at the loop's end. A loader's last batch may be a short one."""
-        return 2 if self._items.feeds else 1
+        """The steps that are run at the loop's end. A loader's last batch may be a short one, and a ramp shows late."""
+        has_ramp = any(each.condition.source.is_repeatable for each in self._pass.trends.values())
+        return 2 if self._items.feeds or has_ramp else 1
 
 
 def force_changes(current: Pass) -> int | None:

@@ -16,7 +16,8 @@ from .. import internals
 from ..channel import Channel
 from ..protocol import Request
 from ..trace import Gap, Line, Scanned, place_text
-from .measures import extents, size_of
+from ..tracker import Tracker
+from .measures import SAVED_BY_SKIMMING, extents, size_of
 
 _MOST_INDICES, _MOST_ELEMENTS = 2_000_000, 2**27
 _MOST_SAMPLES, _MOST_EVEN_SAMPLES, _MOST_EVEN_IMAGES = 100_000, 20_000, 2_000
@@ -27,8 +28,8 @@ _FEWEST_AT_A_CAP = 5
 
 
 class WorstBatches:
-    def __init__(self, request: Request, channel: Channel) -> None:
-        self._request, self._channel = request, channel
+    def __init__(self, request: Request, tracker: Tracker, channel: Channel) -> None:
+        self._request, self._tracker, self._channel = request, tracker, channel
         self._largest: dict[str, dict[int, Any]] = {}
 
     def of(self, loader: Any, line: Line | None) -> list[Any]:
@@ -37,7 +38,7 @@ class WorstBatches:
         if type(_unwrapped(dataset)[0]) is TensorDataset:
             return []
         try:
-            with internals.untracked():
+            with internals.untracked(), self._tracker.skimming():
                 batches = _index_batches(loader)
                 key = f"{type(dataset).__name__} of {len(dataset)} at {place_text(line)}"
                 if key not in self._largest:
@@ -63,10 +64,10 @@ class WorstBatches:
         if key in self._request.largest_samples:
             return {each: dataset[each] for each in self._request.largest_samples[key]}
         order = random.Random(0).sample(indices, len(indices))
-        ranked = _ranked(dataset, indices) if len(indices) > _SPOT_CHECKS else []
+        ranked = _ranked(dataset, indices)
         leaders: dict[int, tuple[int, int, Any]] = {}
         sizes: list[int] = []
-        is_even, elements = True, 0
+        is_even, elements, skimmed = True, 0, self._tracker.skimmed
         for index in [*ranked, *order[:_SPOT_CHECKS]] if ranked else order:
             sample = dataset[index]
             fields = list(extents(sample)) + _numbers_in(sample)
@@ -77,7 +78,8 @@ class WorstBatches:
             sizes.append(sum(fields))
             elements += sizes[-1] * (not _numbers_in(sample))
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
-            if elements > _MOST_ELEMENTS >> is_even or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
+            cost = elements - (self._tracker.skimmed - skimmed) * SAVED_BY_SKIMMING
+            if cost > _MOST_ELEMENTS >> is_even or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
         largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
         if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance

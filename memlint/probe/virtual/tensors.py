@@ -5,6 +5,7 @@ It is lenient. Mixing devices, which raises on a real card, works here.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -14,10 +15,12 @@ from ..patching import Function, replace, returning, wrap
 from ..protocol import launcher_number
 from ..trace import HOST
 from ..tracker import Tracker
+from .shapes import blank
 
 _MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
     normal ones_like rand_like randint_like randn_like tril_indices triu_indices zeros_like"""
 _FACTORY_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
+_LARGE_DRAW = 2**16
 _CONVERTERS = ("as_tensor", "asarray")
 _TYPES = {
     "Float": torch.float32,
@@ -160,6 +163,11 @@ class VirtualTensors:
     def _make(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         tracker, card = self._tracker, self.card_named(kwargs.get("device"))
         kwargs.pop("pin_memory", None)
+        if tracker.context.is_skimming and card in (None, HOST) and (size := _large_draw(original.__name__, args)):
+            tracker.skimmed += size.numel()
+            usual = torch.int64 if original.__name__ == "randint" else torch.get_default_dtype()
+            with internals.untracked():
+                return blank(size, kwargs.get("dtype") or usual)
         if card not in (None, HOST):
             kwargs["device"] = "cpu"
         elif card is None and not original.__name__.endswith(("_like", "normal")) and original.__name__[:3] != "new":
@@ -217,3 +225,10 @@ class VirtualTensors:
         if (card := self.card_named(map_location)) is not None:
             self._tracker.follow(loaded.state_dict() if isinstance(loaded, torch.nn.Module) else loaded, card, "load")
         return loaded
+
+
+def _large_draw(factory: str, args: tuple[Any, ...]) -> torch.Size | None:
+    if factory not in ("rand", "randn", "randint") or not args or (factory == "randint" and len(args) > 2 and args[0]):
+        return None  # zero may lie outside the range
+    size = args[-1] if isinstance(args[-1], tuple | list) else () if factory == "randint" else args
+    return torch.Size(size) if all(type(each) is int for each in size) and math.prod(size) >= _LARGE_DRAW else None
