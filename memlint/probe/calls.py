@@ -123,7 +123,7 @@ class Calls:
             context.depth -= 1
 
     def _build_optimizer(self, original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
-        self._director.has_optimizer = True
+        self._director.optimizers_built += 1
         original(optimizer, *args, **kwargs)
         self._tracker.label((each for group in optimizer.param_groups for each in group["params"]), "weights")
 

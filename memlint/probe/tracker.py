@@ -64,7 +64,8 @@ class Tracker(Mode):
         self.skimmed = 0
         """Elements that were left without values for that reason."""
         self.turnover = 0
-        """All the bytes that were ever allocated."""
+        """All the bytes that were allocated while the arithmetic was done."""
+        self.skips_arithmetic = False
         self.role: Role = "other"
         self.context = _Context()
         self.layer_names: weakref.WeakKeyDictionary[torch.nn.Module, Layer] = weakref.WeakKeyDictionary()
@@ -174,7 +175,7 @@ class Tracker(Mode):
             self.before_allocating(card, size)
         block = Block(next(self._numbers), card, size, self._site(operation), role or self.role)
         self.allocations += 1
-        self.turnover += size
+        self.turnover += size * (not self.skips_arithmetic)
         self.allocated += size
         self.by_card[card] += size
         if self.allocated > self.recent_peak:

@@ -183,8 +183,8 @@ class Chances:
         if chance.arm(chance.way).is_record or chance.is_mask or (director.request.estimate and not times):
             return False
         operations, turnover = chance.watched_from = chance.watched_from or (tracker.operations, tracker.turnover)
-        can_afford = tracker.operations - operations < _OPERATIONS_TO_WATCH and (
-            tracker.turnover - turnover < _BYTES_TO_WATCH or director.request.shapes_only
+        can_afford = (
+            tracker.operations - operations < _OPERATIONS_TO_WATCH and tracker.turnover - turnover < _BYTES_TO_WATCH
         )
         if can_afford and times < TIMES_TO_MEASURE * (1 if chance.is_handler else 2):
             if chance.is_handler and times:

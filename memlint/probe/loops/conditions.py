@@ -72,6 +72,11 @@ class Condition:
         return self.test in ("Eq", "NotEq", "In", "NotIn")
 
     @property
+    def is_a_draw(self) -> bool:
+        """Its turns follow no period."""
+        return self.source.origins.are_a_uniform_draw and not self.modulus and self.share_below_its_bar() is not None
+
+    @property
     def rare_outcome(self) -> bool:
         return self.test in ("Eq", "In")
 

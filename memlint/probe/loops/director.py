@@ -42,9 +42,10 @@ class Director:
         self.chances: dict[Place, Chance] = {}
         self.draws: dict[Place, object] = {}
         """What each of these formulas is to give next."""
-        self.has_optimizer = self.has_backward = self.has_update = self.has_skipped_training = False
+        self.has_backward = self.has_update = self.has_skipped_training = False
         self.rates: set[float] = set()
         """The learning rates of the latest update."""
+        self.optimizers_built = 0
         self.work = 0
         """Counts forward and backward passes."""
         self.before_work: Callable[[object], None] = lambda model: None
@@ -58,6 +59,10 @@ class Director:
     def is_listening(self) -> bool:
         """Loops inside a forward pass, an optimizer's step or a data set are part of one step, and are left alone."""
         return self.tracker.is_active and not self.tracker.context.depth and not self.thread.is_loading
+
+    @property
+    def has_optimizer(self) -> bool:
+        return self.optimizers_built > 0
 
     @property
     def has_ranks(self) -> bool:
@@ -169,6 +174,19 @@ class Director:
     def awaits_expiry(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].awaits_expiry
 
+    def doubts_a_limit(self, current: Pass) -> bool:
+        """True until a test such as `len(kept) > size` has thrice been past its limit, which shows if it holds."""
+        progress = self._progress.get(current)
+        for trend in current.trends.values() if progress else ():
+            condition, excesses = trend.condition, [value for _, value in trend.points if value > 0]
+            is_past = condition.source.trims and condition.test in ("Gt", "GtE") and trend.points[-1][1] > 0
+            if is_past and progress and progress.is_held_to(condition.operands[1]):
+                if len(excesses) < 3:
+                    return True
+                if excesses[0] < excesses[1] < excesses[2]:
+                    progress.lift(condition.operands[1])
+        return False
+
     def steps_foreseen(self, current: Pass) -> int | None:
         return self._progress[current].steps_left() if current in self._progress else None
 
@@ -203,7 +221,7 @@ class Director:
             is_rare = trend.is_rare(current.index, outcome)
             trend.add(current.index, value)
             has_odds = condition.place in self.chances and self.chances[condition.place].odds is not None
-            if is_rare and not has_odds and trend not in current.step.visited:
+            if is_rare and not (has_odds or condition.is_a_draw) and trend not in current.step.visited:
                 current.step.visited.append(trend)
 
     def on_forward(self, model: object) -> None:

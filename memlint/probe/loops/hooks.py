@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from .. import places
-from ..patching import Function
+from ..patching import Function, wrap
 from ..virtual.shapes import is_blank
 from .chance import Chance
 from .chances import decide
@@ -29,6 +29,7 @@ from .user_loops import UserLoop
 from .windows import Front
 
 _MOST_MARKS, _MOST_TRIES, _MOST_REPEATS = 100, 4, 100_000
+_MOST_VALUES_KNOWN = 16
 _NUMBERS = (int, float)
 _UNKNOWN = TestSource()
 
@@ -38,6 +39,9 @@ class ListeningHooks(Hooks):
         self._director, self._loaders = director, loaders
         self._skipped: dict[Place, tuple[int, int]] = {}
         """Of each comprehension that was cut: the steps that were run, and those that were not."""
+        self._read_off: deque[float] = deque(maxlen=_MOST_VALUES_KNOWN)
+        """The very objects that `item()` gave, which may reach a test through any number of calls."""
+        wrap(torch.Tensor, "item", self._item)
         self._unusable: Counter[Place] = Counter()
         """How often each formula could not be worked out again."""
 
@@ -86,8 +90,9 @@ class ListeningHooks(Hooks):
         if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
             return self._compare_numbers(place, test, left, right)
         outcome = TESTS[test](left, right)
-        if _is_threshold(test, left, right) and left.numel() > 1 and not is_blank(left) and self._is_heard(place):
-            return self._select(place, test, outcome)
+        if _is_threshold(test, left, right) and left.numel() > 1 and self._is_heard(place):
+            will_get_values = self._director.request.estimate and is_blank(left)  # in another trace, if they matter
+            return outcome if will_get_values else self._select(place, test, outcome)
         is_by_chance = _is_scalar(outcome) or (type(outcome) is bool and float in (type(left), type(right)))
         return self._by_chance(place, test, outcome) if is_by_chance else outcome
 
@@ -146,6 +151,11 @@ class ListeningHooks(Hooks):
             note_expiry(collection, key)
         return collection.pop(key, default)
 
+    def _item(self, original: Function, tensor: torch.Tensor) -> Any:
+        if type(value := original(tensor)) is float and self._director.tracker.block_of(tensor) is not None:
+            self._read_off.append(value)
+        return value
+
     def _is_heard(self, place: Place) -> bool:
         thread = self._director.thread
         return bool(thread.stack) and thread.stack[0].is_heard and not thread.is_loading and place in SOURCES.tests
@@ -159,6 +169,7 @@ class ListeningHooks(Hooks):
         if not condition.source.has_acting_arm or condition.source.is_streak:
             return outcome
         condition.follows_values |= condition.source.is_computed and type(left - right) is float
+        condition.follows_values |= any(each is left or each is right for each in self._read_off)
         condition.is_by_chance |= condition.follows_values
         return decide(self._director, self._chance(place, test), outcome)
 

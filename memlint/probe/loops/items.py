@@ -14,6 +14,7 @@ import torch
 from .. import reach
 from ..heap import heap_bytes
 from .director import Director
+from .forecasts import is_plain
 from .loaders import Feed, Loaders, batch_size_of
 from .measures import SAVED_BY_SKIMMING, size_of
 from .odd_items import OddItems
@@ -65,6 +66,8 @@ class Items:
         self.feeds: list[Feed] = []
         """The loaders that it draws from."""
         self.is_uniform = True
+        self.are_settings = False
+        """Each is a group of numbers and words."""
         self.is_behind = False
         """The iterator has not kept up with the pass's index, and will not end where the pass does."""
         self.has_shown_all = False
@@ -95,6 +98,7 @@ class Items:
             thread.pulling = outer
         self._is_made_by_model |= self._director.work != work
         if self._pass.steps_run < 8 and self._pass.number:
+            self.are_settings = _is_a_setting(self.ready[0])
             self._is_counting = type(self.ready[0]) is int and self.ready[0] - self._pass.steps_run in (0, 1)
             self._largest = max(self._largest, self._size_of(self.ready[0]))
         return True
@@ -207,6 +211,11 @@ class Items:
         with suppress(AttributeError, OverflowError, TypeError):
             return operator.index(iterator.__length_hint__())
         return None
+
+
+def _is_a_setting(item: Any) -> bool:
+    is_numbered = type(item) is tuple and len(item) == 2 and isinstance(item[1], str)  # as `enumerate` gives a path
+    return is_plain(item) and not (is_numbered or isinstance(item, (str, *_PLAIN)))
 
 
 def _has_length(value: Any) -> bool:

@@ -207,7 +207,8 @@ class Pass:
         )
 
     def is_settled(self, least_steps: int) -> bool:
-        if self.is_rising or self.is_widening:
+        may_widen = self.is_outer and len(self.spans) == 2 and self.spans[1] > 1.02 * self.spans[0]
+        if self.is_rising or self.is_widening or may_widen:
             needed = _EPOCHS_TO_SEE_GROWTH if self.is_outer else max(_STEPS_TO_SEE_GROWTH, least_steps)
         elif self.has_changed:
             needed = 2 if self.is_outer else 4

@@ -188,6 +188,16 @@ class Progress:
                     course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
 
+    def is_held_to(self, limit: float) -> bool:
+        return any(course.tested_limit == limit for course in self._courses.values())
+
+    def lift(self, limit: float) -> None:
+        """The test of this length has been seen not to hold its collection back."""
+        for each, course in self._known():
+            if course.tested_limit == limit:
+                course.tested_limit, course.is_past_limit = None, True
+                self._channel.send(Outgrown(each.name))
+
     def steps_left(self) -> int | None:
         """In the one `range` of a generator that moves with every step."""
         known = [(each.owner, course.rate) for each, course in self._known() if isinstance(each.owner, Counting)]
@@ -326,8 +336,9 @@ def _capacity(collection: Any) -> int | None:
         next((each for each in gc.get_referents(collection) if type(each) is dict), {}) if is_memoized else collection
     )
     keys = list(islice(reversed(dict.keys(table)), 1000)) if isinstance(table, dict) else []
-    if capacity is None and all(type(each) is int for each in keys) and keys not in (sorted(keys), sorted(keys)[::-1]):
-        return int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
+    if all(type(each) is int for each in keys) and keys not in (sorted(keys), sorted(keys)[::-1]):
+        drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
+        return min(filter(None, (capacity, drawn)), default=None)
     return capacity
 
 

@@ -67,6 +67,8 @@ def names_of(tree: ast.AST) -> Names:
                 found.of_functions.get(node.name, ()), [STORES] * stores_item(node.body)
             )
             found.generators |= {node.name} if yields(node) else set()
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
+            found.of_functions[last_name(node.targets[0]) or "<lambda>"] = names_in(node.value)
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := zeroed_in(one)) and zeroed & _counted_in(other)

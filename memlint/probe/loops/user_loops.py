@@ -52,6 +52,7 @@ class UserLoop:
         self._moving: list[Trend] = []
         """Those that foretold the loop's end before the latest jump."""
         self._landed_at = 0
+        self._optimizers_before = director.optimizers_built
         self.skipped = 0
 
     def steps(self) -> Iterator[Any]:
@@ -132,6 +133,10 @@ class UserLoop:
             return False
         if self._items.is_of_settings(_SHORT) or self._is_preparing_data() or self._awaits_update():
             return False
+        if director.request.estimate and self._is_a_sweep():
+            return self._gives_up_the_sweep()
+        if director.doubts_a_limit(current) and self._can_afford(_WALK_TO_END):
+            return False
         if not self._has_sought_worst and director.request.estimate and not self._is_accumulating():
             self._has_sought_worst = True
             if self._seek_worst_batch():
@@ -153,6 +158,19 @@ class UserLoop:
             return not self._can_afford(_LONG_WALK)
         if director.request.estimate and not self._knows_worst and not current.is_outer:
             return not (current.may_show_a_larger_step and self._can_afford(_WALK_TO_END))
+        return True
+
+    def _is_a_sweep(self) -> bool:
+        """Each step trains anew with settings of its own, so none stands for another."""
+        current = self._pass
+        builds_anew = self._director.optimizers_built - self._optimizers_before >= current.steps_run
+        return builds_anew and not current.feeds and (self._items.are_settings or current.is_varied)
+
+    def _gives_up_the_sweep(self) -> bool:
+        if self._can_afford(_WHOLE):
+            return False
+        text = f"Not all the settings of the loop at {place_text(self._pass.loop.line)} were traced."
+        self._director.channel.send(Gap(f"{text} Try it with the largest alone.", "blocks"))
         return True
 
     def _takes_largest_draws(self) -> bool:
@@ -227,7 +245,9 @@ class UserLoop:
         current = self._pass
         if any(not each.slope for each in self._moving) and current.steps_run < self._landed_at + 3:
             return  # a jump has bent its line, which takes three steps to show again
-        is_thorough = self._director.request.estimate and any(each.needs_every_visit for each in current.trends.values())
+        is_thorough = self._director.request.estimate and any(
+            each.needs_every_visit for each in current.trends.values()
+        )
         if is_thorough and not (is_thorough := self._can_afford(_LONG_WALK, 3)):
             self._tell_of_widening_branches()
         changes = current.next_changes(is_thorough=is_thorough)

@@ -22,7 +22,7 @@ from .measures import SAVED_BY_SKIMMING, extents, size_of
 _MOST_INDICES, _MOST_ELEMENTS = 2_000_000, 2**27
 _MOST_SAMPLES, _MOST_EVEN_SAMPLES, _MOST_EVEN_IMAGES = 100_000, 20_000, 2_000
 _SMALLEST_IMAGE = 28 * 28
-_CANDIDATES, _SPOT_CHECKS = 32, 500
+_CANDIDATES, _SPOT_CHECKS, _FEWEST_SAMPLES = 32, 500, 64
 _FEWEST_AT_A_CAP = 5
 """So many samples of the largest size show that longer ones are truncated to it."""
 
@@ -68,7 +68,7 @@ class WorstBatches:
         leaders: dict[int, tuple[int, int, Any]] = {}
         sizes: list[int] = []
         is_even, elements, skimmed = True, 0, self._tracker.skimmed
-        for index in [*ranked, *order[:_SPOT_CHECKS]] if ranked else order:
+        for index in dict.fromkeys([*ranked, *order[:_SPOT_CHECKS]]) if ranked else order:
             sample = dataset[index]
             fields = list(extents(sample)) + _numbers_in(sample)
             for field, size in enumerate([sum(fields), *fields]):
@@ -79,7 +79,8 @@ class WorstBatches:
             elements += sizes[-1] * (not _numbers_in(sample))
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
             cost = elements - (self._tracker.skimmed - skimmed) * SAVED_BY_SKIMMING
-            if cost > _MOST_ELEMENTS >> is_even or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
+            is_spent = cost > _MOST_ELEMENTS >> is_even and len(sizes) >= _FEWEST_SAMPLES
+            if is_spent or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
         largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
         if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance

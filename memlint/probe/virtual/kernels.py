@@ -30,7 +30,7 @@ class Kernels:
     def __init__(self, tracker: Tracker, request: Request, channel: Channel) -> None:
         self.tracker, self.capability = tracker, tracker.capability
         self._shapes = ShapesOnly(tracker, channel)
-        self.computes = not request.shapes_only
+        tracker.skips_arithmetic = request.shapes_only
         wants_values = request.estimate or request.needs_values
         self._most_computed = (
             math.inf if not request.write_guard else LARGEST_REAL_RUN if wants_values else _MOST_COMPUTED
@@ -39,6 +39,10 @@ class Kernels:
         """By name, for a library's operations whose meta kernel does not give their memory."""
         self._channel = channel
         self._workspaces: set[tuple[int, bool]] = set()
+
+    @property
+    def computes(self) -> bool:
+        return not self.tracker.skips_arithmetic
 
     def install(self, aten: Any) -> None:
         aten.impl("dropout", _dropout, "AutogradCPU")
@@ -64,7 +68,7 @@ class Kernels:
             _unscale(func, args, self.computes)
             return None
         if self.computes and card != HOST and _bytes_with(tracker, inputs) > self._most_computed:
-            self.computes = False
+            tracker.skips_arithmetic = True
             self._channel.send(_ONLY_SHAPES)
         if name in self.stand_ins and card != HOST and not self.computes:
             return self.stand_ins[name](*args, **kwargs)
