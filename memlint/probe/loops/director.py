@@ -165,7 +165,8 @@ class Director:
                 trend.condition.skip(round(distance) if type(trend.points[-1][1]) is int else distance, stride)
             if progress is not None:
                 gathered = min(count, current.shortest_clearing or count)
-                progress.advance(count, gathered, current.nearing_a_limit(), is_to_end=is_to_end)
+                foreseen = (each.counters_to_move(current.index) for each in current.forecasts.values())
+                progress.advance(count, gathered, current.nearing_a_limit().union(*foreseen), is_to_end=is_to_end)
                 self.sampler.overlook_changes()
 
     def fills_a_memo(self, current: Pass) -> bool:

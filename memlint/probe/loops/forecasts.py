@@ -50,6 +50,11 @@ class Forecast:
             self._slopes_used, self._landings = slopes, self._landings_among(list(self._ahead(slopes, first, end)))
         return next((each for each in self._landings if first <= each < end), None)
 
+    def counters_to_move(self, first: int) -> list[float]:
+        """The latest values of the inputs that lead to a landing ahead."""
+        pairs = zip(self.points[-1][1], self._slopes_used or (), strict=False)
+        return [value for value, slope in pairs if slope] if self._landings and self._landings[-1] >= first else []
+
     def largest_draw(self, steps: int | None) -> object:
         """None unless it is larger than any so far."""
         function, inputs, drawn = self.formula.compiled[1], self.points[-1][1], []

@@ -10,7 +10,7 @@ from functools import cached_property
 from types import CodeType
 
 from ..patching import Function
-from .reading import calls_something, last_name, only_reports
+from .reading import calls_something, last_name, names_in, only_reports
 
 _CONVERSIONS = frozenset({"int", "float", "round"})
 _CURVES = frozenset(
@@ -79,7 +79,11 @@ def is_repeatable(branch: ast.If) -> bool:
     targets = [each.targets[0] if isinstance(each, ast.Assign) else each.target for each in changes]
     is_periodic = isinstance(branch.test, ast.Compare) and isinstance(getattr(branch.test.left, "op", None), ast.Mod)
     only_calculates = all(_calculates(each.value) for each in changes) and all(map(_is_input, targets))
-    is_whole = bool(changes) and len(changes) + len(prints) == len(branch.body) and not branch.orelse
+    builds_on_itself = any(
+        isinstance(each, ast.AugAssign) or last_name(target) in names_in(each.value)
+        for target, each in zip(targets, changes, strict=True)
+    )
+    is_whole = builds_on_itself and len(changes) + len(prints) == len(branch.body) and not branch.orelse
     return is_periodic and only_calculates and is_whole
 
 

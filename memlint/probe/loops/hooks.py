@@ -56,7 +56,7 @@ class ListeningHooks(Hooks):
 
     def times(self, place: Place, outcome: Any) -> Iterable[int]:
         """How often a repeatable branch runs."""
-        if (condition := self._director.conditions.get(place)) is None:
+        if (condition := self._director.conditions.get(place)) is None or not condition.times_owed:
             return range(bool(outcome))
         owed, condition.times_owed = min(condition.times_owed, _MOST_REPEATS), 0
         return range(bool(outcome) + owed * _changes_only_numbers(condition.source))

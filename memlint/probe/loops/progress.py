@@ -150,7 +150,7 @@ class Progress:
             self._tell(name, most, own, course)
 
     def advance(self, count: int, steps_gathered: int, compared: set[float], *, is_to_end: bool) -> None:
-        """`compared` has the latest values of what the loop tests against a limit."""
+        """`compared` has the latest values of what the loop tests against a limit, or of an index that is in range."""
         parts = []
         for each, course in self._known():
             if course.rate and _is_behind(each, course, count):
