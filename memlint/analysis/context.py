@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Grad(Enum):
+    __hash__ = object.__hash__  # Enum's own is written in Python
+
     ON = auto()
     OFF = auto()
     UNKNOWN = auto()

@@ -159,9 +159,14 @@ class Project:
 
     def _is_related(self, path: Path) -> bool:
         """Packages that lie side by side, as installed ones do, are strangers unless one names the other."""
-        ours, theirs = self._top_package, self.workspace.top_package(path)
-        is_named = theirs in ("", ours) or theirs in self.home.imported_packages
-        return is_named or is_notebook(path) or ours in self.workspace.text(path)
+        ours, workspace = self._top_package, self.workspace
+        theirs = workspace.top_package(path)
+        if theirs in ("", ours) or theirs in self.home.imported_packages:
+            return True
+        naming_ours = workspace.shared.setdefault(("naming", ours), {})
+        if (is_related := naming_ours.get(path)) is None:
+            is_related = naming_ours[path] = is_notebook(path) or ours in workspace.text(path)
+        return bool(is_related)
 
     @cached_property
     def _top_package(self) -> str:

@@ -281,7 +281,9 @@ def options(value: Value, limit: int = 12) -> list[Value]:
 
 def identities(value: Value) -> list[Value]:
     """Its own identity, and that of each object that it may be."""
-    found = [identity(value)]
+    found = [first := identity(value)]
+    if type(first) is not Choice:
+        return [] if type(first) is Constant else found
     for each in found:
         if isinstance(each, Choice) and len(found) < _MOST_IDENTITIES:
             found += [option for option in dict.fromkeys(map(identity, options(each))) if option not in found]

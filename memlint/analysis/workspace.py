@@ -64,6 +64,7 @@ class Workspace:
         self._entries: dict[Path, frozenset[str]] = {}
         self._project_roots: dict[Path, Path] = {}
         self._import_roots: dict[Path, Path] = {}
+        self._top_packages: dict[Path, str] = {}
         self._listings: dict[Path, Listing] = {}
         self._concordances: dict[Path, Concordance] = {}
         self._records: dict[Path, tuple[str, FileRecord]] = {}
@@ -179,6 +180,7 @@ class Workspace:
             self.shared,
             self._project_roots,
             self._import_roots,
+            self._top_packages,
         ):
             known.clear()
 
@@ -215,8 +217,10 @@ class Workspace:
         return self._import_roots[folder]
 
     def top_package(self, path: Path) -> str:
-        root = self.import_root(path)
-        return "" if root == path.parent else path.parts[len(root.parts)]
+        if (name := self._top_packages.get(path)) is None:
+            root = self.import_root(path)
+            name = self._top_packages[path] = "" if root == path.parent else path.parts[len(root.parts)]
+        return name
 
     def listing(self, root: Path) -> Listing:
         if root not in self._listings:

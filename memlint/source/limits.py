@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from memlint.source.comments import COMMENT_OR_STRING
 from memlint.source.document import SourceError
@@ -27,6 +28,7 @@ def refuse_size(size: int, limit: int = MAX_SOURCE_BYTES) -> None:
         raise SourceError("limit", f"too large to check: {size / 2**20:.1f} MiB, and the limit is {limit // 2**20} MiB")
 
 
+@lru_cache(maxsize=8)  # a file's tree and its record are mostly built one after the other
 def depth_of(text: str) -> int:
     """Bounds the depth of the tree from above, without parsing. Raises `SourceError` past the limit."""
     return _expression_depth(text) + _longest_chain_of_arms(text)

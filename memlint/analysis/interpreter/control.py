@@ -47,26 +47,26 @@ def branch(
     """
     outer = m.context
     outcomes: list[tuple[Flow, dict[Cell, Value], Grad]] = []
+    holding = None if test is None else condition_of(test, holds=True)
     for index, arm in enumerate(arms):
         handler = index - (len(arms) - len(handlers))
-        condition = None if test is None else condition_of(test, holds=not index)
+        condition = Condition(holding.test, not holding.holds) if holding and index else holding
         taken = Branch(handlers[handler] if handler >= 0 else node, index, outer.branch, handler >= 0, condition)
         with m.undone(Context(outer.root, outer.frame, outer.grad, outer.loop, taken, outer.forward)) as changes:
             flow = arm()
             outcomes.append((flow, changes, m.context.grad))
-    _merge(m, node, outcomes, None if test is None else condition_of(test, holds=True))
+    _merge(m, node, outcomes, holding)
     modes = {grad for flow, _, grad in outcomes if flow is not Flow.RAISE}
     if modes - {outer.grad}:
         m.switch_grad(modes.pop() if len(modes) == 1 else Grad.UNKNOWN)
-    flows = [flow for flow, _, _ in outcomes]
-    return next(flow for flow in Flow if flow in flows)
+    return min(flow for flow, _, _ in outcomes)
 
 
 def _merge(
     m: Machine, node: n.Node, outcomes: list[tuple[Flow, dict[Cell, Value], Grad]], condition: Condition | None
 ) -> None:
     frame, loop = m.context.frame, m.context.loop
-    if loop is not None:
+    if loop is not None and any(flow in (Flow.BREAK, Flow.CONTINUE) for flow, _, _ in outcomes):
         loop.exits_early = loop.exits_early or any(flow is Flow.BREAK for flow, _, _ in outcomes)
         is_direct_break = outcomes[0][0] is Flow.BREAK and m.context.is_always_run_by(loop)
         loop.breaks_when += [condition] if condition is not None and is_direct_break else []
@@ -125,18 +125,20 @@ def _execute_arm(m: Machine, statement: n.If, test: Value, test_holds: bool) -> 
     if not test_holds and paths.ends_a_dispatch(m, statement, test):
         return Flow.RAISE
     paths.follow_earlier_test(m, condition_of(test, holds=test_holds))
-    name, is_none = conditions.tested_for_none(as_written(m, statement.test, test)) or ("", None)
-    cell = m.context.frame.cells.get(name)
+    written, cells = as_written(m, statement.test, test), m.context.frame.cells
+    if test_holds:
+        if (number := conditions.tested_for_a_number(written)) and number in cells:
+            m.set(cells[number], m.plain_value(statement.test, Op.PLAIN))
+        return statements.execute_block(m, statement.body)
+    name, is_none = conditions.tested_for_none(written) or ("", None)
     # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.
-    is_replaced = any(
-        isinstance(each, n.Assign) and name in map(n.dotted_name, each.targets) for each in statement.body
-    )
-    if cell is not None and is_replaced and is_none is False and not test_holds:
-        m.set(cell, m.constant(None, statement.test))
-    if test_holds and (number := conditions.tested_for_a_number(as_written(m, statement.test, test))):
-        for cell in filter(None, [m.context.frame.cells.get(number)]):
-            m.set(cell, m.plain_value(statement.test, Op.PLAIN))
-    return statements.execute_block(m, statement.body if test_holds else statement.orelse)
+    if is_none is False and name in cells and _assigns(statement.body, name):
+        m.set(cells[name], m.constant(None, statement.test))
+    return statements.execute_block(m, statement.orelse)
+
+
+def _assigns(block: list[n.Statement], name: str) -> bool:
+    return any(isinstance(each, n.Assign) and name in map(n.dotted_name, each.targets) for each in block)
 
 
 def _rule_out_tensor(m: Machine, test: n.Expression) -> None:

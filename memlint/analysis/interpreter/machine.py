@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import Enum, auto
+from enum import IntEnum, auto
 from pathlib import Path
 
 from memlint.analysis.classes import ClassValue
@@ -33,8 +33,8 @@ from memlint.source import nodes as n
 Journal = dict[Cell, tuple[Value, Context]]
 
 
-class Flow(Enum):
-    """How a block ends."""
+class Flow(IntEnum):
+    """How a block ends. Of several arms, the lowest counts."""
 
     NEXT = auto()
     CONTINUE = auto()
