@@ -59,6 +59,19 @@ TRAPS = {
 
         result = evaluate()
     """,
+    "an evaluation that takes its attack from a table": """
+        def evaluate(model, settings):
+            model.eval()
+            errors = []
+            for x, y in batches:
+                x = x + settings["perturb"](**{**settings["given"], "x": x})
+                out = model(x)
+                errors.append(criterion(out, y).item())
+            return errors
+
+        nudge = eval("lambda net, x: net(x).sum().backward() or 0")
+        result = evaluate(model, eval("dict(perturb=nudge, given=dict(net=model))"))
+    """,
     "a generator": """
         def predictions():
             model.eval()

@@ -39,6 +39,7 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
     ("name", "text", "is_unit_test"),
     [
         ("test_net.py", EVALUATE, True),
+        ("tests/test_net.py", EVALUATE.replace("assert", "print"), True),
         ("test_net.py", f"import pytest\n{EVALUATE}", True),
         ("test_net.py", EVALUATE.replace("test_model", "score") + "def test_a():\n    score(a, b)\n", True),
         ("a.py", EVALUATE.replace("test_model", "score") + "class A(TestCase):\n  def test(self): score(a, b)\n", True),

@@ -134,8 +134,8 @@ class Callers:
         """Run the code in other files that names it, to see what it is handed to."""
         m, name = self._m, definition.name.name
         paths = self._index.files(name, lambda record: record.mentions(name) and record.mentions("DataLoader"))
-        others = islice((each for each in paths if each != m.project.home.path), MOST_CALLER_FILES)
-        for module in filter(None, map(m.project.module, others)):
+        others = (each for each in paths if each != m.project.home.path and not _is_test(m, each))
+        for module in filter(None, map(m.project.module, islice(others, MOST_CALLER_FILES))):
             for scope in module.scopes_by_word.get(name, [])[:_MOST_CALLERS]:
                 self._run_scope(module, scope, None)
 

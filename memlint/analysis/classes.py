@@ -14,6 +14,8 @@ from memlint.models.library import Library
 from memlint.models.schema import Hook, Kind
 from memlint.source import nodes as n
 
+_ADD_NOTHING = ("object", "abc.ABC", "typing.Generic")
+
 
 class ClassValue(Value):
     def __init__(
@@ -50,7 +52,8 @@ class ClassValue(Value):
     def outside_bases(self) -> list[str]:
         """Names of library ancestors; an empty string for one that is unknown."""
         bases = [base for each in self.lineage for base in each.bases if not isinstance(base, ClassValue)]
-        return [base.name if isinstance(base, Reference) else "" for base in bases]
+        names = (base.name if isinstance(base, Reference) else "" for base in bases)
+        return [each for each in names if each not in _ADD_NOTHING]
 
     @cached_property
     def modelled_bases(self) -> list[str]:

@@ -55,7 +55,9 @@ FREEZING = words("freeze frozen grad")
 DIFFERENTIATING = words(
     "backward backprop grad grads gradient gradients minimize optimize optimization jacobian hessian"
 )
-NEEDS_GRAD = DIFFERENTIATING | words("attack perturb adversarial adv fgsm pgd attribute explain saliency cam adapt")
+NEEDS_GRAD = DIFFERENTIATING | words(
+    "attack perturb adversarial adv fgsm pgd attribute attribution attributions explain saliency shap cam gradcam adapt"
+)
 _FREEZES_ALL = words("freeze all model net network params parameters weights")
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 

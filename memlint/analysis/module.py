@@ -149,7 +149,7 @@ class Module:
 
     @cached_property
     def unit_test_code(self) -> frozenset[n.Function]:
-        return unit_test_code(self.path.stem, self.tree, self.document.text)
+        return unit_test_code(self.path, self.tree, self.document.text)
 
     @cached_property
     def top_level_bindings(self) -> dict[str, n.Statement]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from functools import cached_property
+from pathlib import PurePath
 
 from memlint.source import nodes as n
 from memlint.source.comments import COMMENT_OR_STRING
@@ -18,11 +19,11 @@ _SET_UP = re.compile(r"(setup|teardown)_(module|function)")
 _COMMAND_LINE = re.compile(r"(argparse|absl\.(app|flags)|click|fire|hydra|typer)\b(?!\.testing)")
 
 
-def unit_test_code(file_stem: str, tree: n.Tree, text: str) -> frozenset[n.Function]:
+def unit_test_code(path: PurePath, tree: n.Tree, text: str) -> frozenset[n.Function]:
     """The tests and fixtures of a file, and the functions that they alone lead to."""
     if "test" not in text and "Test" not in text:
         return frozenset()
-    file = _File(file_stem, tree, COMMENT_OR_STRING.sub(_blank_unless_main, text))
+    file = _File(path, tree, COMMENT_OR_STRING.sub(_blank_unless_main, text))
     tests = [each for each in file.functions if file.is_test(each)]
     script = _led_to([tree.scope], file.functions, apart_from=tests)
     return frozenset(_led_to([each.scope for each in tests], file.functions, apart_from=[]) - script).union(tests)
@@ -34,14 +35,15 @@ def _blank_unless_main(literal: re.Match[str]) -> str:
 
 
 class _File:
-    def __init__(self, stem: str, tree: n.Tree, text: str) -> None:
+    def __init__(self, path: PurePath, tree: n.Tree, text: str) -> None:
         self._tree, self._text = tree, text
         scopes = list(tree.scope.walk())
         self.functions = [each.definition for each in scopes if isinstance(each.definition, n.Function)]
         imports = [target for scope in scopes for target in scope.imports.values()]
         self._has_runner = any(each.partition(".")[0] in ("pytest", "nose") for each in imports)
         self._has_command_line = any(map(_COMMAND_LINE.match, imports)) and not self._has_runner
-        self._is_collected = TEST_FILE.fullmatch(stem) is not None
+        self._is_collected = TEST_FILE.fullmatch(path.stem) is not None
+        self._is_in_suite = "tests" in path.parts[-3:-1]
         self._mentioned = set().union(*(each.names | each.attributes for each in scopes))
         self._test_cases: set[str] = set()
         for definition in (each.definition for each in scopes):
@@ -68,10 +70,11 @@ class _File:
         ):
             return False
         # Its parameters can only be fixtures.
+        checks_something = self._is_in_suite or "assert" in self._text
         return (
             not _needs_arguments(function)
             or self._has_runner
-            or ("__main__" not in self._text and "assert" in self._text and name != "test")
+            or ("__main__" not in self._text and checks_something and name != "test")
         )
 
     @cached_property

@@ -234,6 +234,12 @@ class Write(NamedTuple):
     def site(self) -> Site:
         return Site(self.node, self.context)
 
+    @property
+    def moment(self) -> int:
+        """Its time, but a model's constructor comes first: it is followed late, when an attribute is needed."""
+        builders = (each.receiver for each in self.context.frames() if each.name == "__init__")
+        return 0 if any(each is not None and each.kind is Kind.MODULE for each in builders) else self.time
+
 
 @dataclass(eq=False, slots=True)
 class Cell:

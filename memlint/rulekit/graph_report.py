@@ -12,7 +12,7 @@ from memlint.analysis.facts.loops import LoopKind, has_stride, is_over_loader, v
 from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Link, Value, upstream
+from memlint.analysis.values import Link, upstream
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
 from memlint.rulekit.diagnostic import Diagnostic, Label, Severity, quoted
@@ -125,7 +125,7 @@ def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
     is_window = kept.is_reset and facts.loops.trains(loop)
     if graph.cost[0] is Cost.NO_BACKWARD and not kept.is_reset and facts.loops.kind(loop) is LoopKind.EPOCHS:
         return False
-    is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, loop, kept.term))
+    is_short_list = graph.how is Accumulation.STORED and (is_window or _may_have_few_items(facts, graph))
     is_counted = loop.iterable is not None and loop.iterable.op is Op.RANGE and not has_stride(loop)
     return is_short_list or (is_counted and not facts.loops.trains(loop) and not facts.loops.feeds_model(loop))
 
@@ -140,14 +140,16 @@ def _gathers_one_update(facts: Facts, loop: Loop) -> bool:
     return draws_with_next and any(each.context.loop is loop.context.loop for each in after)
 
 
-def _may_have_few_items(facts: Facts, loop: Loop, term: Value) -> bool:
+def _may_have_few_items(facts: Facts, graph: KeptGraph) -> bool:
     """Nothing shows that it goes over data or counts training steps: it could go over a few domains or epochs."""
+    loop = graph.retention.loop
     if loop.repetition is not Repetition.WRITTEN or is_over_loader(loop):
         return False
     if loop.iterable is None or loop.iterable.op is Op.RANGE:
         return not facts.loops.is_batch_loop(loop) or not (facts.loops.trains(loop) or facts.loops.feeds_model(loop))
     if facts.loops.trains(loop) and facts.loops.is_batch_loop(loop) and facts.trace.named_inside(loop, "step"):
-        return not varies_with(term, loop)
+        inputs = graph.forward.values if graph.forward else []
+        return not any(varies_with(each, loop) for each in (graph.retention.term, *inputs))
     drawn = upstream(
         facts.trace.inside(loop, facts.devices.moves),
         lambda each: each.inputs if loop.encloses(each.context) and each.link is not Link.APPLIED else (),

@@ -35,7 +35,9 @@ def _as_call_of_its_class(node_class: type[n.Node]) -> Callable[[Any], Any]:
 class _TreeWriter(pickle.Pickler):
     """Pickle's own way with slots builds a dict for each node, which takes three times as long."""
 
-    dispatch_table = MappingProxyType({each: _as_call_of_its_class(each) for each in _CLASSES if issubclass(each, n.Node)})
+    dispatch_table = MappingProxyType(
+        {each: _as_call_of_its_class(each) for each in _CLASSES if issubclass(each, n.Node)}
+    )
 
 
 def packed(tree: n.Tree) -> bytes:

@@ -100,7 +100,7 @@ def _trained_in_eval_mode(facts: Facts, model: Value, enabling: Call) -> Checkpo
         if call.context.grad is Grad.ON and not own.isdisjoint(layers):
             family = {whole for each in (*own, *layers) for whole in owners(each)}
             writes = [write for each in family for write in _modes_of(each) if write.time < call.time]
-            last = max(writes, key=lambda each: each.time, default=None)
+            last = max(writes, key=lambda each: (each.moment, each.time), default=None)
             return Checkpointed(call, family, last.site) if last and literal(last.value) is False else None
     return None
 
@@ -133,7 +133,7 @@ def train_mode_elsewhere(facts: Facts, found: Checkpointed) -> bool:
     for call in facts.trace.named("train"):
         receivers = identities(call.receiver) if call.receiver else []
         is_related = any(each in found.family or each.call is None for each in receivers)
-        is_undone = call.time <= last.time and call.context.root is last.context.root
+        is_undone = call.time <= last.moment and call.context.root is last.context.root
         if is_related and not (is_undone and last.context.branch is call.context.branch):
             return True
     given = (one for each in facts.trace.handed_on for one in identities(each.value))

@@ -219,7 +219,7 @@ class Forward:
         facts, frame, eval_call = self._facts, site.context.frame, self.call.eval_call
         if frame.result is None or facts.grad_needs.may_lie_out_of_view(frame):
             return True
-        passes_it_on = any(each in self.outputs for each in nearby([frame.result], open_inputs))
+        passes_it_on = any(each in self.outputs for each in nearby([frame.result], _built_from))
         serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
         own_loops = [each for each in written_loops(site.context) if each.context.frame is frame]
         # A `predict` that returns the graph may serve training too, so its name alone does not make it the place.
@@ -368,6 +368,12 @@ def _labels(forward: Forward, callers: list[Site]) -> list[Label]:
     if forward.site.node is not call.node:
         labels.append(Label(call.site, "the graph is recorded here"))
     return labels + [Label(each, "called from here with grad on") for each in callers]
+
+
+def _built_from(value: Value) -> Sequence[Value]:
+    """An object, such as a distribution, passes on what it was constructed with."""
+    is_built = isinstance(value, Instance) and value.kind is not Kind.MODULE
+    return [*open_inputs(value), *value.call.values] if is_built and value.call else open_inputs(value)
 
 
 def _draws(value: Value) -> bool:

@@ -3,6 +3,7 @@
 ## Why it matters
 
 pyplot keeps every figure, with the arrays drawn in it, until it is closed. Host memory grows by megabytes a figure.
+It is a note where a figure is opened only once in 20 epochs or more.
 
 ## Example
 
@@ -56,6 +57,7 @@ from memlint.rulekit.terms import (
 from memlint.rulekit.terms import nodes as n
 
 _CLOSE_A_FIGURE = ("add_figure", "log_figure", "figure_to_image")
+_RARE = 20
 exempt = Exemptions["Figure"]()
 
 
@@ -64,7 +66,7 @@ class Figure(NamedTuple):
     loop: Loop
 
 
-@rule("MEM408", "unclosed-figure", "warning", exempt)
+@rule("MEM408", "unclosed-figure", "warning or note", exempt)
 def check(facts: Facts) -> Verdicts:
     for call in facts.calls("matplotlib.pyplot.figure", "matplotlib.pyplot.subplots"):
         loops = [each for each in written_loops(call.context) if not is_in_last_pass(call.site, each)]
@@ -74,7 +76,7 @@ def check(facts: Facts) -> Verdicts:
         site = next(each for each in call.site.call_path() if each.module is loop.context.frame.module)
         yield exempt(facts, Figure(call, loop), site, call.site) or Diagnostic(
             site,
-            Severity.WARNING,
+            Severity.NOTE if _is_rare(facts, call, loop) else Severity.WARNING,
             "a new figure is opened each time, and pyplot keeps them all",
             "call `plt.close(figure)` after saving it",
             [Label(call.site, "the figure is opened here")] if site.node is not call.node else [],
@@ -83,6 +85,14 @@ def check(facts: Facts) -> Verdicts:
 
 def _is_long(facts: Facts, loop: Loop) -> bool:
     return facts.loops.trains(loop) or (is_over_loader(loop) and facts.loops.runs_model(loop) and not loop.exits_early)
+
+
+def _is_rare(facts: Facts, call: Call, loop: Loop) -> bool:
+    """`if epoch % 50 == 0:`."""
+    tests = (test for each in call.context.branches() for test in each.tests if loop.node.contains(test))
+    remainders = (each for test in tests for each in n.descendants(test) if isinstance(each, n.Binary))
+    periods = (each.right.value for each in remainders if each.operator == "%" and isinstance(each.right, n.Literal))
+    return not facts.loops.is_batch_loop(loop) and any(isinstance(each, int) and each >= _RARE for each in periods)
 
 
 @exempt.when("reused", "the figure has the same number each time, and so is reused")

@@ -21,6 +21,7 @@ from memlint.analysis.values import (
     identities,
     literal,
     nearby,
+    options,
     owners,
     plain,
 )
@@ -89,7 +90,7 @@ class Devices:
 
     @cached_property
     def _moved_modules(self) -> set[Value]:
-        calls = [call for name in ("to", "cuda") for call in self._trace.named(name)]
+        calls = [call for name in ("to", "cuda", "type") for call in self._trace.named(name)]
         moved = [each.receiver for each in calls if each.receiver and destination(each) is Device.ACCELERATOR]
         return {each for receiver in moved for each in identities(receiver)}
 
@@ -109,6 +110,10 @@ def destination(call: Call) -> Device | None:
         return Device.ACCELERATOR
     if call.method == "cpu":
         return Device.HOST
+    if call.method == "type":
+        types = options(call.values[0]) if call.values else []
+        is_of_gpu = any(isinstance(each, Reference) and each.name.startswith("torch.cuda.") for each in types)
+        return Device.ACCELERATOR if is_of_gpu else None
     if call.method == "to":
         return device_named(call.argument(0, "device"))
     if call.name == "torch.load":

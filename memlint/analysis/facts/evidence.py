@@ -120,8 +120,8 @@ class _Proof:
             takes_an_output = len(call.values) > 1 and any(map(_is_called_object, _near(first)))
             is_transform = bool(first) and hints.suggests(given_name(identity(call.receiver)), hints.AUGMENTING)
             role = Kind.LOSS if takes_an_output else Kind.LAYER if is_transform else Kind.MODULE
-        is_set_up = hints.suggests(call.method, hints.SETTING_UP)
-        if role is not Kind.UNKNOWN and not is_set_up:
+        is_no_forward = hints.suggests(call.method, hints.SETTING_UP) or hints.names_a_draw(call.method)
+        if role is not Kind.UNKNOWN and not is_no_forward:
             self._roles.learn(call, role)
         return first if role in (Kind.LOSS, Kind.LAYER) else ()
 

@@ -12,7 +12,7 @@ from memlint.analysis.context import Frame, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.syntax import nodes_in
-from memlint.analysis.values import Link, identity, upstream
+from memlint.analysis.values import Link, given_name, identity, upstream
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -87,10 +87,12 @@ class GradNeeds:
         is_known = call.receiver is not None and self._flow.roles.of(call) is not Kind.UNKNOWN
         if is_known or call.name.startswith(("torch.", "numpy.")):
             return False
+        name = call.method or call.name or (call.receiver and given_name(identity(call.receiver)))
+        may_get_labels = len(call.arguments) > 1 or bool(call.spread)
         return (
             any(identity(each).kind is Kind.MODULE for each in call.values)
-            or hints.suggests(call.method or call.name, hints.NEEDS_GRAD)
-            or (makes_model_input and call.result.link is Link.APPLIED and len(call.arguments) > 1)
+            or hints.suggests(name, hints.NEEDS_GRAD)
+            or (makes_model_input and call.result.link is Link.APPLIED and may_get_labels)
         )
 
     def _is_written_in(self, region: n.Node) -> bool:

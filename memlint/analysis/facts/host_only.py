@@ -15,6 +15,7 @@ from memlint.analysis.values import (
     Constant,
     Container,
     Instance,
+    Reference,
     Value,
     all_inputs,
     identities,
@@ -49,8 +50,22 @@ class HostOnly:
             return False
         if all(map(_is_built_in_view, models)) and not self._may_be_placed(models, forwards):
             return True
-        is_each_left = all(self._is_never_moved(each) or self._is_moved_to_the_cpu(each) for each in forwards)
-        return is_each_left or self._is_project_without_accelerator
+        signs = self._is_never_moved, self._is_moved_to_the_cpu, self._is_read_by_numpy
+        return all(any(sign(each) for sign in signs) for each in forwards) or self._is_project_without_accelerator
+
+    def _is_read_by_numpy(self, forward: Call) -> bool:
+        """With no `.cpu()` on the way, which would raise on a GPU."""
+        is_placed = any(self._flow.devices.of(each) is Device.ACCELERATOR for each in forward.values)
+        readers = self._read_in_place.get(forward.result, ()) if forward.result and not is_placed else ()
+        return any(each.context.branch is forward.context.branch for each in readers)
+
+    @cached_property
+    def _read_in_place(self) -> dict[Value, list[Call]]:
+        found: dict[Value, list[Call]] = {}
+        for call in self._flow.trace.named("numpy"):
+            for each in nearby([call.receiver], _on_same_device) if call.receiver and not call.values else ():
+                found.setdefault(each, []).append(call)
+        return found
 
     def _is_shown_off(self, model: Value) -> bool:
         """A package's class that takes a device, built at the foot of its own file. Its users will pass another."""
@@ -77,7 +92,9 @@ class HostOnly:
         if last is None or last.context.branch not in (None, *forward.context.branches()):
             return False
         device = last.argument(0, "device")
-        return last.method == "cpu" or (isinstance(device, Constant) and device.is_sure and device.value == "cpu")
+        is_of_host_type = isinstance(device, Reference) and device.name == "torch.FloatTensor"
+        is_named = isinstance(device, Constant) and device.is_sure and device.value == "cpu"
+        return last.method == "cpu" or is_of_host_type or is_named
 
     def _is_never_moved(self, forward: Call) -> bool:
         """It is built and given its weights in view, so a move would be in view too."""
@@ -94,7 +111,7 @@ class HostOnly:
     @cached_property
     def _moves(self) -> dict[tuple[Value, Root], list[Call]]:
         found: dict[tuple[Value, Root], list[Call]] = {}
-        for call in self._flow.trace.named("to", "cuda", "cpu"):
+        for call in self._flow.trace.named("to", "cuda", "cpu", "type"):
             if call.receiver is not None:
                 found.setdefault((identity(call.receiver), call.context.root), []).append(call)
         return found
@@ -139,7 +156,14 @@ class HostOnly:
 
 def _may_move(call: Call) -> bool:
     """A parameter's default of "cpu" is there to be changed."""
+    if call.method == "type":
+        return bool(call.values) and not isinstance(call.values[0], Reference)
     return call.method == "to" and literal(call.argument(0, "device")) != "cpu"
+
+
+def _on_same_device(value: Value) -> Sequence[Value]:
+    is_operation = value.effect is not None and value.op not in ("cpu", "to", "cuda", "type", "type_as", "tensor")
+    return value.inputs[:1] if is_operation or value.op in (Op.DATA, Op.INDEX, Op.PART) else ()
 
 
 def _contents(value: Value) -> Sequence[Value]:

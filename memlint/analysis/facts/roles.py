@@ -80,6 +80,8 @@ class Roles:
         for callee in callees:
             if callee.kind in (Kind.LOSS, Kind.LAYER):
                 return callee.kind
+            if callee.made_by == "torch.load" and not call.method:
+                return Kind.MODULE
             if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
                 return Kind.LAYER if callee.owner and lists_fixed_layers(plain(callee.owner)) else Kind.MODULE
         return None
@@ -273,8 +275,9 @@ def _is_looked_up_without_a_tensor(call: Call) -> bool:
 
 
 def _is_ruled_out(call: Call) -> bool:
-    """It is awaited, or stands in the `else` of `if isinstance(callee, ...)`: one of a mixed list, and no module."""
-    if call.is_awaited or _is_looked_up_without_a_tensor(call):
+    """It is awaited, builds a module, or stands in the `else` of `if isinstance(callee, ...)`, as in a mixed list."""
+    builds_a_module = call.result is not None and call.result.kind is Kind.MODULE and not call.followed
+    if call.is_awaited or builds_a_module or _is_looked_up_without_a_tensor(call):
         return True
     callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
     tests = [

@@ -11,7 +11,20 @@ from memlint.analysis.context import Branch, Root
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, expressions, functions
 from memlint.analysis.interpreter.machine import Machine
-from memlint.analysis.values import Closure, Constant, Instance, RecordType, Value, literal, options
+from memlint.analysis.ops import Op
+from memlint.analysis.values import (
+    Cell,
+    Closure,
+    Constant,
+    Instance,
+    Link,
+    RecordType,
+    Value,
+    identity,
+    literal,
+    options,
+)
+from memlint.models import torch_names
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -24,6 +37,9 @@ def construct(m: Machine, of: ClassValue, call: Call) -> Value:
     instance = Instance(of, of.instance_kind, call.node, m.context)
     instance.call, call.result = call, instance
     m.trace.constructions.append(call)
+    callbacks = [each.function for each in call.values if isinstance(each, Closure)]
+    if callbacks and not of.vocabulary.isdisjoint(torch_names.GRAD_SWITCH_WORDS):
+        m.called_back_in_any_mode.update(callbacks)
     initializer = class_member(m, of, "__init__", call.node, instance)
     if not isinstance(initializer, Closure):
         _fill_fields(m, instance, call)
@@ -50,6 +66,27 @@ def _fill_fields(m: Machine, instance: Instance, call: Call) -> None:
         attributes.store(m, instance, name, value, call.node)
     instance.inputs = call.values
     m.trace.values.append(instance)
+
+
+def deep_copy(m: Machine, original: Value, node: n.Node) -> Value:
+    if not isinstance(original, Instance):
+        kind = Kind.UNKNOWN if original.kind in (Kind.CONTAINER, Kind.CALLABLE) else original.kind
+        result = m.make(kind, Link.CUT, Op.DEEPCOPY, (original,), node)
+        result.is_frozen, result.may_be_module = original.is_frozen, original.may_be_module
+        return result
+    copy = Instance(original.of, original.kind, node, m.context)
+    copy.is_frozen = original.is_frozen
+
+    def copy_layers() -> None:
+        finish_construction(original)
+        with m.back_in(copy.context):
+            for key, cell in list((original.cells or {}).items()):
+                if (layer := identity(cell.value)).kind in (Kind.MODULE, Kind.LAYER):
+                    copied = m.slot(copy, key).value = deep_copy(m, layer, node)
+                    copied.owner, copied.key = copy, key
+
+    copy.construction = copy_layers if original.kind is Kind.MODULE else None
+    return copy
 
 
 def finish_construction(instance: Instance) -> None:
@@ -118,10 +155,16 @@ def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:
     cell = m.slot(instance, name)
     is_placeholder = cell.value is m.unbound or (literal(cell.value) is None and cell.written_in.loop is None)
     if is_placeholder and (set_up := _set_up_elsewhere(m, instance, name)) is not None:
-        cell.value = set_up
+        _replace_placeholder(m, cell, set_up)
     elif is_placeholder and instance.call is None and hints.names_a_model(name):
-        cell.value = m.unbound  # left for a subclass to fill
+        _replace_placeholder(m, cell, m.unbound)  # left for a subclass to fill
     return attributes.opaque_part(m, instance, name, node)
+
+
+def _replace_placeholder(m: Machine, cell: Cell, value: Value) -> None:
+    if cell.value is not m.unbound:
+        m.world.carried.pop(cell, None)  # an earlier root may have read the None
+    cell.value = value
 
 
 def _has_set(m: Machine, instance: Instance, name: str) -> bool:

@@ -26,14 +26,15 @@ from memlint.analysis.values import (
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
-_MOST_SEPARATE_ELEMENTS = 32
+_MOST_SEPARATE_ELEMENTS = {"set": -1, "tuple": 256}
+"""Other shapes keep 32 apart. A long tuple is mostly a function's results, which its caller unpacks."""
 _OBJECTS = (Kind.CONTAINER, Kind.OBJECT, Kind.MODULE, Kind.LOADER, Kind.CALLABLE, Kind.OPTIMIZER, Kind.DATASET)
 _DEEPEST_SNAPSHOT = 4
 
 
 def sequence(m: Machine, shape: str, values: Sequence[Value], node: n.Node) -> Container:
     container = m.container(shape, node)
-    if len(values) > _MOST_SEPARATE_ELEMENTS or shape == "set":
+    if len(values) > _MOST_SEPARATE_ELEMENTS.get(shape, 32):
         for value in values:
             add(m, container, value)
         return container

@@ -11,6 +11,7 @@ from memlint.analysis.interpreter import (
     calls,
     conditions,
     grad_mode,
+    instances,
     items,
     modelled,
     tensors,
@@ -21,7 +22,6 @@ from memlint.analysis.values import (
     Closure,
     Constant,
     Container,
-    Instance,
     Link,
     Partial,
     RecordType,
@@ -36,6 +36,7 @@ from memlint.models.operations import Effect
 from memlint.models.schema import Kind, Tag
 
 Handler = Callable[[Machine, Call], "Value | None"]
+_ANY_ATTRIBUTE = ...
 _PLAIN_BUILTINS = frozenset(
     {"len", "int", "float", "str", "bool", "print", "repr", "format", "round", "id", "hasattr", "any", "all", "open"}
 )
@@ -148,16 +149,7 @@ def _checkpoint(m: Machine, call: Call) -> Value | None:
 
 def _deep_copy(m: Machine, call: Call) -> Value | None:
     original = plain(call.arguments[0]) if call.arguments else None
-    if isinstance(original, Instance):
-        copy = Instance(original.of, original.kind, call.node, m.context)
-        copy.is_frozen = original.is_frozen
-        return copy
-    if original is None:
-        return None
-    kind = Kind.UNKNOWN if original.kind in (Kind.CONTAINER, Kind.CALLABLE) else original.kind
-    result = m.make(kind, Link.CUT, Op.DEEPCOPY, (original,), call.node)
-    result.is_frozen, result.may_be_module = original.is_frozen, original.may_be_module
-    return result
+    return None if original is None else instances.deep_copy(m, original, call.node)
 
 
 def _range(m: Machine, call: Call) -> Value:
@@ -252,6 +244,7 @@ def _get_attribute(m: Machine, call: Call) -> Value | None:
     stored = [cell.value for cell in (holder.cells or {}).values() if not isinstance(cell.value, Constant)]
     result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.PART, stored, call.node)
     result.owner = holder
+    m.slot(holder, _ANY_ATTRIBUTE).value = result  # the next lookup may get what is appended to this one
     return result
 
 

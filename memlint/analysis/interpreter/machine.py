@@ -65,6 +65,8 @@ class Machine:
         self.times_followed: Counter[n.Function] = Counter()
         self.followed_from: set[tuple[n.Function, n.Scope, Root | None]] = set()
         self.left_behind: dict[Cell, list[Value]] = {}
+        self.called_back_in_any_mode: set[n.Function] = set()
+        """Handed to an object of the project that switches grad."""
         self.searched_tables: set[Container] = set()
         self.library_states: dict[str, Container] = {}
         self.unrolling = 0

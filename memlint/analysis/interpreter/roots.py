@@ -34,10 +34,11 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
     if isinstance(receiver, Instance) and function.name.name == "__init__":
         instances.finish_construction(receiver)
         return next(iter(m.trace.reached.get(function, ())), None)
-    root = Root(module, function)
+    root = Root(module, function, callers_unknown=function in m.called_back_in_any_mode)
     start = m.module_frame(module).start
     assert start is not None
-    grad = start.grad
+    # A callback that is written under `no_grad` is mostly called there too.
+    grad = start.grad if closure.context.grad is Grad.ON else closure.context.grad
     if isinstance(receiver, Instance):
         root.hook = receiver.of.hook(function.name.name)
         root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
@@ -49,8 +50,11 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
         grad = Grad.OFF
     m.trace.roots.append(root)
     context = start._replace(root=root, grad=grad, loop=m.world, branch=Branch(function, 0, None))
+    backwards = len(m.trace.backwards)
     with m.undone(context) as changes:
         control.repeat(m, Loop(Repetition.ROOT, function, context), lambda: _enter(m, closure, root))
+    if any(each.context.root is root for each in m.trace.backwards[backwards:]):
+        root.has_unseen_base = False  # what trains is called with grad on
     _remember(m, changes)
     return root
 
