@@ -6,8 +6,6 @@ from enum import Enum
 
 
 class Op(Enum):
-    __hash__ = object.__hash__  # Enum's own is written in Python
-
     CONSTANT = "constant"
     UNKNOWN = "unknown"
     PARAMETER = "parameter"

@@ -114,7 +114,8 @@ def _is_surely_data(move: Value, source: Value) -> bool:
 def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Verdicts:
     for kept in retention.through_containers(facts.trace, lambda value: _is_moved_batch(value, moves)):
         loop = kept.loop
-        is_over_data = loop.iterable is not None and plain(loop.iterable).kind in (Kind.LOADER, Kind.DATASET)
+        source = plain(loop.iterable) if loop.iterable is not None else None
+        is_over_data = source is not None and source.kind in (Kind.LOADER, Kind.DATASET) and source.op is not Op.INDEX
         only_collects = not (facts.loops.runs_model(loop) or facts.loops.trains(loop) or loop.exits_early)
         is_stored = kept.how is Accumulation.STORED and kept.site.context.is_always_run_by(loop)
         if is_over_data and only_collects and is_stored and not facts.is_graph_learning:

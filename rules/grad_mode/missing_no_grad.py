@@ -455,6 +455,15 @@ def cpu_only(facts: Facts, forward: Forward) -> bool:
     return facts.host_only.runs([forward.call])
 
 
+@of_any_forward.when("passes-a-gradient", "for another caller, a gradient has to pass through this line")
+def passes_a_gradient(facts: Facts, forward: Forward) -> bool:
+    node = forward.site.node if forward.is_reference else None
+    same = (each for each in facts.loops.forwards if node and any(one.node is node for one in each.site.call_path()))
+    return any(
+        each.result in facts.escapes.differentiated and any(map(facts.autograd.has_graph, each.values)) for each in same
+    )
+
+
 @exempt.when("differentiated", "the output is differentiated, or goes to code that may do so")
 def differentiated(facts: Facts, forward: Forward) -> bool:
     is_trained = forward.call.result in facts.escapes.differentiated

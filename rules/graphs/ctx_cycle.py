@@ -45,7 +45,7 @@ from memlint.rulekit import (
     quoted,
     rule,
 )
-from memlint.rulekit.terms import Choice, Container, Insert, Kind, Op, Value, upstream
+from memlint.rulekit.terms import Choice, Container, Effect, Insert, Kind, Op, Value, upstream
 
 exempt = Exemptions[Insert]()
 
@@ -72,7 +72,8 @@ def _is_on_ctx(write: Insert) -> bool:
 def _outputs_held(write: Insert) -> list[Value]:
     outputs = set(upstream(list(filter(None, [write.context.frame.result])), _items))
     held = (each for each in upstream([write.value], _items) if not _items(each) and each in outputs)
-    return [each for each in held if each.op is not Op.PARAMETER and each.kind in (Kind.TENSOR, Kind.UNKNOWN)]
+    with_a_graph = (each for each in held if each.effect is not Effect.INDICES and each.op is not Op.MASK)
+    return [each for each in with_a_graph if each.op is not Op.PARAMETER and each.kind in (Kind.TENSOR, Kind.UNKNOWN)]
 
 
 def _items(value: Value) -> Sequence[Value]:

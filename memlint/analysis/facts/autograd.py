@@ -25,6 +25,7 @@ from memlint.analysis.values import (
     identities,
     identity,
     key_name,
+    literal,
     nearby,
     options,
     plain,
@@ -170,6 +171,8 @@ class Autograd:
         call = value.call
         assert call is not None and call.receiver is not None
         if value.context.grad is not Grad.ON or self._roles.of(call) is not Kind.MODULE:
+            return False
+        if literal(call.keywords.get("no_grad")) is True:
             return False
         outermost = value.context.forward
         if outermost and outermost.receiver and (is_frozen(outermost.receiver) or only_augments(outermost.receiver)):

@@ -12,6 +12,7 @@ from memlint.analysis.facts.devices import Device
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
+    Choice,
     Constant,
     Container,
     Instance,
@@ -48,7 +49,8 @@ class HostOnly:
         models = [one for each in forwards if each.receiver for one in identities(each.receiver)]
         if not models or any(map(self._is_shown_off, models)):
             return False
-        if all(map(_is_built_in_view, models)) and not self._may_be_placed(models, forwards):
+        objects = [each for each in models if not isinstance(each, Choice)]
+        if objects and all(map(_is_built_in_view, objects)) and not self._may_be_placed(models, forwards):
             return True
         signs = self._is_never_moved, self._is_moved_to_the_cpu, self._is_read_by_numpy
         return all(any(sign(each) for sign in signs) for each in forwards) or self._is_project_without_accelerator
@@ -92,6 +94,7 @@ class HostOnly:
         if last is None or last.context.branch not in (None, *forward.context.branches()):
             return False
         device = last.argument(0, "device")
+        device = device.inputs[0] if device and device.made_by == "torch.device" and device.inputs else device
         is_of_host_type = isinstance(device, Reference) and device.name == "torch.FloatTensor"
         is_named = isinstance(device, Constant) and device.is_sure and device.value == "cpu"
         return last.method == "cpu" or is_of_host_type or is_named

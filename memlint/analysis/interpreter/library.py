@@ -147,6 +147,13 @@ def _checkpoint(m: Machine, call: Call) -> Value | None:
     return calls.call_value(m, call.arguments[0], inner)
 
 
+def _data_parallel(m: Machine, call: Call) -> Value | None:
+    module, given = call.argument(0, "module"), call.argument(1, "inputs")
+    if module is None or given is None:
+        return None
+    return calls.call_value(m, module, call.with_arguments(list(given.inputs) if given.op is Op.TUPLE else [given]))
+
+
 def _deep_copy(m: Machine, call: Call) -> Value | None:
     original = plain(call.arguments[0]) if call.arguments else None
     return None if original is None else instances.deep_copy(m, original, call.node)
@@ -286,6 +293,7 @@ _HANDLERS: dict[str, Handler] = {
     "torch.autograd.backward": _backward,
     "torch.distributed.autograd.backward": _backward,
     "torch.autograd.grad": _gradients,
+    **dict.fromkeys(("torch.nn.parallel.data_parallel", "torch.nn.data_parallel"), _data_parallel),
     "torch.is_tensor": _is_tensor,
     "apex.amp.scale_loss": _scaled_loss,
     "copy.deepcopy": _deep_copy,

@@ -8,7 +8,19 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import attributes, calls, functions, grad_mode, items, modelled, modules, tensors
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Constant, Container, Instance, Link, Value, birth, literal, options, plain
+from memlint.analysis.values import (
+    Closure,
+    Constant,
+    Container,
+    Instance,
+    Link,
+    Value,
+    birth,
+    given_name,
+    literal,
+    options,
+    plain,
+)
 from memlint.models import operations
 from memlint.models.schema import NO_MODEL, Kind, Tag
 
@@ -85,6 +97,8 @@ def _modelled_method(m: Machine, base: Value, name: str, call: Call) -> Value | 
 def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     node, first = call.node, call.argument(0)
     is_container = any(isinstance(each, Container) for each in options(base))
+    if name == "put" and _is_queue(base):
+        return None  # its reader empties it
     if first is not None and (name in _APPENDS or (name == "add" and is_container)):
         if len(call.arguments) > 1 + (name == "insert") and not is_container:
             return None  # a buffer class of its own
@@ -120,6 +134,10 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
         items.merge(m, copy := m.container("dict", node), base, node)
         return copy
     return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.METHOD, [base, *call.values], node)
+
+
+def _is_queue(value: Value) -> bool:
+    return any(hints.suggests(each, hints.QUEUE) for each in (plain(value).made_by, given_name(plain(value))))
 
 
 def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -> Value:
