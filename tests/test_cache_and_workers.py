@@ -96,6 +96,13 @@ def test_an_edit_parses_only_the_edited_file(project, monkeypatch):
     assert cached_report() == first and parsed == [EVALUATE + "# edited\n"]
 
 
+def test_others_cannot_read_the_cache(project):
+    write(project, {"train.py": LEAKY})
+    cached_report()
+    (folder,) = Path(os.environ["MEMLINT_CACHE_DIR"]).iterdir()
+    assert any(folder.iterdir()) and not folder.stat().st_mode & 0o077
+
+
 def test_a_planted_tree_runs_no_code(project):
     class Planted:
         def __reduce__(self):

@@ -226,6 +226,12 @@ def test_the_tracebacks_local_files_are_linted(project):
     assert [(each["path"], each["code"]) for each in report["findings"]] == [("src/train.py", "MEM101")]
 
 
+@pytest.mark.parametrize(("quoted", "findings"), [("total += loss", 1), ("scaler.step(optimizer)", 0)])
+def test_a_namesake_counts_only_if_it_holds_the_quoted_code(project, quoted, findings):
+    write(project, {"train.py": LEAKY, "log": f'  File "/srv/job/train.py", line 7, in train\n    {quoted}\n{FULL}'})
+    assert len(json.loads(run_cli("doctor", "--output-format", "json", "log").out)["findings"]) == findings
+
+
 def test_gpus_and_their_processes(monkeypatch):
     import pynvml
 

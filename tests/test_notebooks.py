@@ -88,8 +88,9 @@ def test_run_reports_a_notebooks_leaks_by_cell(project):
 
 def test_estimate_follows_magics_and_does_not_vouch_for_a_program_that_it_did_not_run(project):
     sized = "import os, torch\nkept = torch.ones(int(os.environ['COUNT']), device='cuda')"
-    write_notebook(project, "%env COUNT=1048576", sized, "!pip install x\n!python train.py")
+    write_notebook(project, "%env COUNT=1048576", sized, "!pip install 'x>=2' >log\n!python train.py\n!cp a b")
     result = probe("estimate", "--gpu", "t4", "job.ipynb").report["estimate"]
     (line,) = result["lines"]
     assert (line["cell"], line["line"], line["bytes"], line["source"][:6]) == (3, 2, 4 * MIB, "kept =")
     assert result["fits"] == "unknown" and "job.ipynb:cell 4:2" in result["unseen"][0]
+    assert len(result["unseen"]) == 2 and "job.ipynb:cell 4:3 changes files" in result["unseen"][1]

@@ -110,7 +110,8 @@ def test_the_summary_names_an_import_that_cannot_be_parsed(project, content):
         done = run_cli("check", "train.py")
         assert done.returncode == 0 and "could not be parsed:\n  lib/net.py:1:" in done.out
     assert [(each.kind, each.path) for each in memlint.check("train.py").gaps] == [("context", "lib/net.py")]
-    assert "lib/net.py" in run_cli("check", "train.py", "--output-format", "github").err
+    annotated = run_cli("check", "train.py", "--output-format", "github")
+    assert "lib/net.py" in annotated.err and annotated.out.startswith("::warning") and "lib/net.py" in annotated.out
     assert not memlint.check(".").gaps
     write(project, {"lib/net.py": "class Net: pass\n"})
     assert run_cli("check", "train.py").out == "Checked 1 file: no findings.\n"

@@ -20,7 +20,7 @@ from memlint.cli.protection import refuse_as_report
 from memlint.doctor.diagnosis import Diagnosis, diagnose
 from memlint.doctor.gpus import list_gpus
 from memlint.doctor.local_files import local_files
-from memlint.doctor.log import Incident, last_incident, traceback_files
+from memlint.doctor.log import Incident, last_incident, quoted_code, traceback_files
 from memlint.doctor.snapshot import Snapshot
 from memlint.doctor.snapshot.reading import PICKLE_START, SnapshotError, read_snapshot, refuse_size
 from memlint.engine.config import ConfigError, Configuration, Overrides
@@ -46,9 +46,9 @@ def command(file: str | None, output_format: str, output_file: str | None) -> No
         raise click.UsageError("a page needs a FILE: a log or a memory snapshot")
     refuse_as_report(destination := Path(output_file) if output_file else None, [file or ""])
     found = None if file is None else _read(file)
-    files = local_files(
-        found.paths if isinstance(found, Snapshot) else traceback_files(found.traceback) if found else []
-    )
+    traceback = found.traceback if isinstance(found, Incident) else ""
+    named = found.paths if isinstance(found, Snapshot) else traceback_files(traceback)
+    files = local_files(named, quoted_code(traceback))
     diagnosis = diagnose(found) if isinstance(found, Incident) else None
     snapshot = SnapshotReport(found, files) if isinstance(found, Snapshot) else None
     session = _linted(list(files.values()))

@@ -53,7 +53,7 @@ def command(
     max_increase: str | None,
     **given: Any,
 ) -> None:
-    """Predict peak GPU memory without a GPU, and find what makes the job fit.
+    """Predict peak GPU memory without a GPU, and make the job fit.
 
     SCRIPT may also be a notebook, a command, a Caffe solver or net, or a MATLAB script. All that follows it goes to it.
     It is run with shapes only, so what it prints is shown only if it fails.

@@ -31,12 +31,12 @@ from memlint.runtime.recording import Recording
     help="auto: CUDA if there is a GPU, else a virtual one. native: whatever the script picks.",
 )
 @click.option(
-    "--fail-on", type=click.Choice(SEVERITIES), help="The lowest severity at which a confirmed finding fails."
+    "--fail-on", type=click.Choice(SEVERITIES), help="The lowest severity at which a confirmed finding fails. Default: warning."
 )
 def command(device: str, fail_on: str | None, **given: Any) -> None:
     """Run a few steps, and measure what each finding costs.
 
-    All that follows SCRIPT goes to the script, whose own output goes to standard error.
+    SCRIPT may also be a notebook or a command. All that follows it goes to it, and its output to standard error.
     """
     options = ScriptOptions(**given)
     session = Session(Configuration(Overrides(fail_on=fail_on)), use_cache=True, owns_process=True)

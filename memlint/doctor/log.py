@@ -125,5 +125,13 @@ def traceback_files(text: str) -> list[str]:
     return [each for each in paths if not is_library(each)]
 
 
+def quoted_code(text: str) -> dict[str, set[str]]:
+    """The lines that a traceback shows of each file."""
+    found: dict[str, set[str]] = {}
+    for path, code in re.findall(r'File "([^"\n]{1,500}\.py)", line \d+, in \S+\r?\n {4}(?! *File ")(.+)', text):
+        found.setdefault(path, set()).add(code.strip())
+    return found
+
+
 def is_library(path: str) -> bool:
     return bool(re.search(r"-packages|[/\\]lib[/\\]python\d|^<frozen", path))

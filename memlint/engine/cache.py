@@ -24,6 +24,8 @@ from memlint.source.packing import packed, unpacked
 _KEPT_UNUSED_SECONDS = 30 * 24 * 3600
 _FINDING_PACKAGES = ("source", "models", "analysis", "rulekit", "rules", "engine")
 _PREFIX = "results-"
+_OWNER_ONLY = 0o700
+"""Entries hold the names and literals of code that others may not be allowed to read."""
 _Entry = TypeVar("_Entry")
 
 
@@ -69,7 +71,7 @@ class Cache:
     def _write(self, key: bytes, payload: bytes) -> None:
         with suppress(OSError):
             if not self._folder.is_dir():
-                self._folder.mkdir(parents=True, exist_ok=True)
+                self._folder.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
                 self._remove_old_builds()
             write_atomically(self._folder / _digest(key), _digest(key + payload).encode() + b"\n" + payload)
 

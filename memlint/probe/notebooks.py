@@ -18,9 +18,14 @@ from .protocol import MAGIC, Request
 from .trace import Gap, in_cell, place_text
 
 _HOLD_NO_PYTHON = "bash sh shell ! cmd script html HTML javascript js latex markdown svg sql R"
+_SHELL_MAGICS = ("%%bash", "%%sh", "%%shell", "%cp", "%mv")
 _STARTS_A_JOB = re.compile(
     r"^%run\b|(?m:^!? *|&& *)(?:\w+=\S* +)*(?:python[\d.]* (?!-m pip|-V|--v)|torchrun|accelerate launch|deepspeed)"
 )
+_CHANGES_FILES = re.compile(
+    r"(?:^[!%]? *|[;&|] *)(?:cp|mv|ln|tee|patch|sed +-i|git +(?:apply|checkout))\b|[^->=<&\d]>>? *(?!/dev/)[\w./~$'\"]"
+)
+"""If a download or an install is skipped, the script fails. After these it would run on with the wrong file."""
 
 
 def execute(request: Request, channel: Channel) -> None:
@@ -54,5 +59,12 @@ def _run_magic(text: str, channel: Channel) -> None:
         channel.send(Gap(f"The program that {place_text(user_line())} starts was not run. {advice}", "blocks"))
     elif name.startswith("%%") and name[2:] not in _HOLD_NO_PYTHON.split():
         channel.send(Gap(f"The cell at {place_text(user_line())} was not run. Take its `{name}` out.", "blocks"))
-    elif name.startswith("!") or name in ("%%bash", "%%sh"):
+    elif (is_shell := name.startswith("!") or name in _SHELL_MAGICS) and _changes_files(text):
+        advice = "Run it yourself, and take it out."
+        channel.send(Gap(f"The command at {place_text(user_line())} changes files, and was not run. {advice}", "blocks"))
+    elif is_shell:
         channel.send(Gap("The notebook's shell commands were not run.", "caveat"))
+
+
+def _changes_files(commands: str) -> bool:
+    return any(_CHANGES_FILES.search(each) for each in commands.splitlines() if " install " not in each)

@@ -90,7 +90,7 @@ def effect(estimate: Estimate, remedy: Row) -> str:
     if saved * 100 < estimate.peak_allocated:
         figure = f"needs {size_text(estimate.needed['high'] - needed)} less"
     else:
-        figure = f"peak {size_text(remedy['peak_allocated'])}, {saved / estimate.peak_allocated:.0%} less"
+        figure = f"peak {size_text(remedy['peak_allocated'])}, {min(saved / estimate.peak_allocated, 0.99):.0%} less"
     return ", ".join(filter(None, (figure, _OUTCOMES[remedy["fits"]])))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from memlint.findings import FileError, Finding
+from memlint.findings import FileError, Finding, Gap
 from memlint.report.repository import Repository, in_cell
 from memlint.report.terminal import location, printable_lines
 from memlint.report.view import View
@@ -17,7 +17,10 @@ def render(view: View) -> str:
     findings = [_finding(repository, each) for each in view.report.findings]
     title = "memlint could not check this file"
     errors = [_command(repository, each, "error", {"title": title}, each.message) for each in view.report.errors]
-    return "".join([*findings, *errors])
+    title = "memlint could not read this file, so findings in others may be missing"
+    unread = [each for each in view.report.gaps if each.kind == "context"]
+    gaps = [_command(repository, each, "warning", {"title": title}, each.message) for each in unread]
+    return "".join([*findings, *errors, *gaps])
 
 
 def _finding(repository: Repository, finding: Finding) -> str:
@@ -32,7 +35,7 @@ def _finding(repository: Repository, finding: Finding) -> str:
 
 
 def _command(
-    repository: Repository, item: Finding | FileError, name: str, more: dict[str, object], message: str
+    repository: Repository, item: Finding | FileError | Gap, name: str, more: dict[str, object], message: str
 ) -> str:
     properties = {"title": more["title"], "file": repository.path(item), "line": repository.line(item), **more}
     listed = ",".join(

@@ -88,7 +88,7 @@ class Volatile:
         return any(each.node is self.call.node and each.context.frame is self.call.context.frame for each in sources)
 
 
-@rule("MEM204", "volatile-ignored", "error", exempt, has_fix=True, comes_before=("MEM201",), asks_callers=True)
+@rule("MEM204", "volatile-ignored", "error or note", exempt, has_fix=True, comes_before=("MEM201",), asks_callers=True)
 def check(facts: Facts) -> Verdicts:
     module = facts.module
     for call in facts.calls(torch_names.VARIABLE):

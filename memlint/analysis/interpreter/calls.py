@@ -175,8 +175,10 @@ def _implementations(m: Machine, instance: Instance, name: str, node: n.Node) ->
     """An object that is known only by its annotation is of a subclass, if its own class leaves the method abstract."""
     found = instance.of.find(name)
     is_left_open = found is not None and isinstance(found[1], n.Function) and is_abstract(found[1])
-    if not is_left_open or instance.call is not None or any(each.receiver is instance for each in m.context.frames()):
+    if not is_left_open or instance.call is not None:
         return [instance]
+    if not m.context.root.is_guess and any(each.receiver is instance for each in m.context.frames()):
+        return [instance]  # the method that calls it runs again for each subclass
     subclasses = call_targets.subclasses_defining(m, instance.of, [name], node)
     return [instances.typical_instance(m, each) for each in subclasses] or [instance]
 

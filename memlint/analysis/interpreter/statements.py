@@ -120,8 +120,8 @@ def _augmented(m: Machine, statement: n.AugmentedAssign) -> None:
 
 
 def _own_method(m: Machine, value: Value, name: str, node: n.Node) -> Closure | None:
-    holder = plain(value)
-    found = instances.class_member(m, holder.of, name, node, holder) if isinstance(holder, Instance) else None
+    holder = next((each for each in options(value) if isinstance(each, Instance)), None)
+    found = None if holder is None else instances.class_member(m, holder.of, name, node, holder)
     return found if isinstance(found, Closure) else None
 
 

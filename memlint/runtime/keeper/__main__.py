@@ -11,10 +11,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 
 if not __package__:  # run as a folder, which spares it the import of memlint
     sys.path[0], __package__ = os.path.dirname(sys.path[0]), "keeper"
+    __spec__ = ModuleSpec("keeper.__main__", None)
 
 from . import landlock, mounts
 
