@@ -31,7 +31,9 @@ from memlint.runtime.recording import Recording
     help="auto: CUDA if there is a GPU, else a virtual one. native: whatever the script picks.",
 )
 @click.option(
-    "--fail-on", type=click.Choice(SEVERITIES), help="The lowest severity at which a confirmed finding fails. Default: warning."
+    "--fail-on",
+    type=click.Choice(SEVERITIES),
+    help="The lowest severity at which a confirmed finding fails. Default: warning.",
 )
 def command(device: str, fail_on: str | None, **given: Any) -> None:
     """Run a few steps, and measure what each finding costs.

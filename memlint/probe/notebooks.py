@@ -61,7 +61,9 @@ def _run_magic(text: str, channel: Channel) -> None:
         channel.send(Gap(f"The cell at {place_text(user_line())} was not run. Take its `{name}` out.", "blocks"))
     elif (is_shell := name.startswith("!") or name in _SHELL_MAGICS) and _changes_files(text):
         advice = "Run it yourself, and take it out."
-        channel.send(Gap(f"The command at {place_text(user_line())} changes files, and was not run. {advice}", "blocks"))
+        channel.send(
+            Gap(f"The command at {place_text(user_line())} changes files, and was not run. {advice}", "blocks")
+        )
     elif is_shell:
         channel.send(Gap("The notebook's shell commands were not run.", "caveat"))
 

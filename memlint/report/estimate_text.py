@@ -40,7 +40,9 @@ class Change(NamedTuple):
 
 def headline(estimate: Estimate) -> str:
     batch = "" if estimate.batch_size is None else f" with a batch of {estimate.batch_size:,}"
-    shape = "" if estimate.input_shape is None else f" (input {' x '.join(map(str, estimate.input_shape))})"
+    sizes = estimate.input_shape or []
+    is_last = bool(estimate.growth_per_step and sizes) and sizes[0] < (estimate.batch_size or 0)
+    shape = f" ({'last ' * is_last}input {' x '.join(map(str, sizes))})" if sizes else ""
     title = "Peak so far" if estimate.unseen else "Peak"
     return f"{title}: {size_text(estimate.peak_allocated)}, during {estimate.peak_during}{batch}{shape}"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from memlint.probe.trace import IRREGULAR
@@ -74,4 +75,6 @@ def _base(changes: Sequence[Change]) -> float:
     if len(rises) < _FEWEST_RISES or any(each.sign < 0 for each in recent) or rises[-1] < len(recent) - 2:
         return 0
     since = recent[rises[0] if len(rises) == len(recent) - rises[0] else 0 :]
-    return max(0, sum(each.amount for each in since) / len(since))
+    *usual, last = (each.amount for each in since)
+    is_short_last_batch = last < min(usual) and max(usual) <= 1.01 * min(usual)
+    return max(0, fmean(usual if is_short_last_batch else [*usual, last]))
