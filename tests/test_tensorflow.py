@@ -41,3 +41,24 @@ def test_keras_on_torch_counts_its_optimizers_state_as_such(project):
     """
     write(project, {"job.py": job})
     assert estimate(project / "job.py")["parts"]["optimizer"] == pytest.approx(32 * MIB, rel=0.01)
+
+
+def test_a_loop_that_keeps_its_results_is_not_said_to_fit(project):
+    job = """
+        import tensorflow as tf
+        weights = tf.Variable(tf.ones((256, 256)))
+        project = tf.function(lambda x: x @ weights)
+        losses, outputs = [], []
+        for step in range(50_000):
+            with tf.GradientTape() as tape:
+                hidden = tf.ones((1024, 256)) @ weights
+                loss = tf.reduce_mean(hidden)
+            weights.assign_sub(tape.gradient(loss, weights))
+            losses.append(loss)
+        for step in range(50_000):
+            outputs.append(project(tf.ones((1024, 256))))
+    """
+    write(project, {"job.py": job})
+    result = probe("estimate", "--gpu", "t4", "--python", REPOSITORY / ".venv-tf", "job.py").report["estimate"]
+    (reason,) = result["unseen"]
+    assert result["fits"] == "unknown" and "job.py:12 keeps 1,048,576 more bytes" in reason

@@ -19,8 +19,7 @@ from .graphs import GraphReader, bytes_of
 _DOUBT = 0.25
 """Of the peak. TensorFlow rewrites a graph before it runs it, and has other kernels on a GPU."""
 _CAVEAT = (
-    "TensorFlow's steps were read, not measured, so the range is wide. Memory that is kept from step to step, XLA and "
-    "several cards are not modelled."
+    "TensorFlow's steps were read, not measured, so the range is wide. XLA and several cards are not modelled."
 )
 _COST = "The effective batch is smaller too, unless the optimizer is given `gradient_accumulation_steps`."
 
@@ -33,6 +32,8 @@ class Job:
         self.is_tracing = False
         self.data_bytes = 0
         """Of arrays that were given to Keras whole."""
+        self.bytes_kept = 0
+        """Of the steps' results that the script still refers to."""
         self.shapes_of_weights: set[str] = set()
         self.end_eager_step: Callable[[], None] = lambda: None
         self._channel = channel
@@ -66,6 +67,13 @@ class Job:
         with self.step(trains=trains):
             GraphReader(self.tf, line, self.shapes_of_weights, self.cannot_tell).trace(graph, self.tape)
         return concrete
+
+    def watch(self, result: Any) -> None:
+        self._keep(size := bytes_of(result) or 0)
+        weakref.finalize(result, self._keep, -size).atexit = False
+
+    def _keep(self, size: int) -> None:
+        self.bytes_kept += size
 
     def note_input(self, tensor: Any) -> None:
         if tensor is not None and tensor.shape.is_fully_defined():

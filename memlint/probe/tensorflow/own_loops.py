@@ -12,12 +12,15 @@ from .. import places
 from ..loops.rewrite import Hooks, Place
 from ..patching import Function, wrap, wrap_on_import
 from ..protocol import LARGEST_REAL_RUN
-from ..trace import Role
+from ..trace import Gap, Role, place_text
 from .graphs import bytes_of
 from .job import Job
 from .operations import Operation, replay
 
 _STEPS_RUN, _MOST_SETTINGS = 2, 16
+_MANY_STEPS = 100_000
+_GROWTH_THAT_MATTERS = 0.25
+"""Of the peak: as much as its range allows for anyway."""
 
 
 class Cutting(Hooks):
@@ -37,7 +40,7 @@ class Cutting(Hooks):
         job, before = self._job, self._job.steps
         is_of_settings = isinstance(iterable, list | tuple) and len(iterable) <= _MOST_SETTINGS
         for count, item in enumerate(iterable):
-            variables = job.variables
+            variables, kept = job.variables, job.bytes_kept
             yield item
             job.end_eager_step()
             has_built = job.variables > variables  # the next round may build a larger model
@@ -45,7 +48,20 @@ class Cutting(Hooks):
                 job.cannot_tell("a loop goes on building models, and only the first of them were read")
                 return
             if job.steps - before >= _STEPS_RUN and not (is_of_settings or has_built):
+                self._doubt_growth(job.bytes_kept - kept if count else 0, _length_of(iterable))
                 return
+
+    def _doubt_growth(self, per_step: int, steps: int) -> None:
+        if per_step * steps > _GROWTH_THAT_MATTERS * self._job.tape.peak:
+            growth = f"Each pass of the loop at {place_text(places.user_line())} keeps {per_step:,} more bytes"
+            self._job.tape.tell(Gap(f"{growth}, which the peak leaves out. Store `.numpy()` of its results.", "blocks"))
+
+
+def _length_of(iterable: Any) -> int:
+    try:
+        return len(iterable)
+    except TypeError:  # as a `Dataset` of unknown length raises too
+        return _MANY_STEPS
 
 
 class _Listener:
@@ -62,6 +78,8 @@ class _Listener:
         if graph is not None or job.is_tracing or not (self._tapes or self._has_gradients or self._has_model):
             return
         kind = job.tf.compat.as_str(kind)
+        for each in outputs:
+            job.watch(each)
         sizes = [(each._id, (bytes_of(each) or 0) * (kind != "ReadVariableOp")) for each in outputs]
         is_of_a_weight = bool(outputs) and str(outputs[0].shape) in job.shapes_of_weights
         role: Role = self._role if is_of_a_weight else "activations"
@@ -127,7 +145,10 @@ def _call(job: Job, original: Function, function: Any, *args: Any, **kwargs: Any
     concrete = job.trace_function(function, *args, **kwargs)
 
     def blank(result: Any) -> Any:
-        return tf.zeros([each or 1 for each in result.shape], result.dtype) if tf.is_tensor(result) else result
+        if not tf.is_tensor(result):
+            return result
+        job.watch(zeros := tf.zeros([each or 1 for each in result.shape], result.dtype))
+        return zeros
 
     with job.tracing():
         return tf.nest.map_structure(blank, concrete.structured_outputs)
