@@ -158,6 +158,7 @@ class Container(Value):
     last: Value | None = None
     make_default: Callable[[], Value] | None = None
     grad_at_yield: Grad | None = None
+    yields: Sequence[Write] = ()
 
     def __init__(self, shape: str, node: n.Node, context: Context) -> None:
         super().__init__(Kind.CONTAINER, Link.SAME, _SHAPES[shape], [], node, context)

@@ -320,6 +320,8 @@ def _diagnose(
         fix = fix or no_grad.around_lone_call(facts, site.node)
     advice = _help_without_fix(facts, forward) if is_shown and fix is None else ""
     callee = quoted(Place(site.node.callee, site.module), "the model") if isinstance(site.node, n.Call) else "the model"
+    if forward.is_reference and site.node is not forward.call.node:
+        callee = f"the model that {callee} runs here"
     return Diagnostic(
         site,
         Severity.WARNING if forward.is_costly else Severity.NOTE,

@@ -37,6 +37,7 @@ from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
 
 _KEEPS_ROWS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE, Effect.MASK)
+_FEWEST_IN_A_SPLIT = 10_000
 _DATA_ATTRIBUTES = ("data", "train_data", "test_data", "tensors")
 
 
@@ -47,7 +48,8 @@ def same_rows(value: Value) -> Sequence[Value]:
     if isinstance(value, Choice | Carried) or value.op is Op.SNAPSHOT:
         return value.inputs
     if value.op is Op.INDEX:
-        return value.inputs if value.index is not None and _takes_every_row(value.index) else ()
+        is_whole = value.index is not None and (_takes_every_row(value.index) or _picks_a_split(value.index))
+        return value.inputs if is_whole else ()
     if value.op is Op.PART:
         is_of_data = bool(value.inputs) and plain(value.inputs[0]).kind is not Kind.DATASET
         return value.inputs if is_of_data and not _is_one_row(value) else ()
@@ -79,6 +81,24 @@ def _takes_every_row(index: Value) -> bool:
     if isinstance(first, Constant):
         return first.value is ... or first.value is None
     return first.op is Op.SLICE and all(literal(each) is None for each in first.inputs)
+
+
+def _picks_a_split(index: Value) -> bool:
+    """The rows of a fold, or those to one side of a cut such as `data[:int(0.8 * len(data))]`."""
+    if index.op is Op.SLICE:
+        bounds = [each for each in index.inputs[:2] if literal(each) is not None]
+        return len(bounds) == 1 and _is_many(bounds[0])
+    wholes = nearby([index], lambda each: each.inputs[:1] if each.link in (Link.PART, Link.SAME) else ())
+    splitters = (each.call.receiver for each in wholes if each.call and each.call.method == "split")
+    return any(each is not None and plain(each).made_by.startswith("sklearn.") for each in splitters)
+
+
+def _is_many(count: Value) -> bool:
+    if isinstance(number := literal(count), int):
+        return number >= _FEWEST_IN_A_SPLIT
+    return any(
+        each.op is Op.LEN for each in nearby([count], lambda each: each.inputs if each.kind is Kind.PLAIN else ())
+    )
 
 
 def sources(value: Value) -> list[Value]:

@@ -10,7 +10,7 @@ from typing import Any
 from memlint.analysis.interpreter import attributes, calls, conditions, control, items, names, statements
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Comparison, Constant, Container, GradScope, Link, Value, plain
+from memlint.analysis.values import Closure, Comparison, Constant, Container, GradScope, Link, Value, Write, plain
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -190,6 +190,8 @@ def _yield(m: Machine, node: n.Yield) -> Value:
     if generator is not None:
         items.add(m, generator, items.element(m, value, node) if node.delegates else value)
         generator.grad_at_yield = m.context.grad
+        if not node.delegates:
+            generator.yields = [*generator.yields, Write(items.snapshot(m, value), node, m.context, m.tick())]
     return m.unknown(node)
 
 

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue, is_abstract
-from memlint.analysis.context import Frame, Loop, Repetition, Root
+from memlint.analysis.context import Frame, Grad, Loop, Repetition, Root
 from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Closure, Link, Value, identity
+from memlint.models import torch_names
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -171,6 +172,8 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
         m.trace.reached.setdefault(function, []).append(outer.root)
         m.trace.frames.setdefault(function, []).append(frame)
     decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
+    if function.scope.yields and decorated is None and _may_be_drawn_without_grad(m, call):
+        decorated = Grad.UNKNOWN
     m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
     _bind_parameters(m, closure, frame, call, has_caller)
     if function.scope.yields:
@@ -184,6 +187,17 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
         m.switch_grad(outer.grad)
     m.leave(outer)
     return frame.result
+
+
+def _may_be_drawn_without_grad(m: Machine, call: Call) -> bool:
+    """A generator runs in the mode of whoever draws from it, which may be a later statement of the caller."""
+    frame = m.context.frame
+    if not isinstance(call.node, n.Call) or not any(map(frame.scope.mentions, torch_names.GRAD_SWITCH_WORDS)):
+        return False
+    statements = frame.module.tree.statements_around(call.node.start)[-1:]
+    return m.context.grad is Grad.ON and any(
+        isinstance(each, n.Assign) and each.value is call.node for each in statements
+    )
 
 
 def _bind_parameters(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: bool) -> None:

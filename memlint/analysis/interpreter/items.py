@@ -83,6 +83,14 @@ def append(m: Machine, holder: Value, value: Value, node: n.Node, holder_node: n
         m.trace.inserts.append(Insert(node, m.context, m.tick(), Insertion.APPEND, each, holder_node, kept))
 
 
+def gather_yields(m: Machine, holder: Container, generator: Container) -> None:
+    """`list(generator)` keeps what each pass of the generator's own loop yields."""
+    for each in generator.yields:
+        m.trace.inserts.append(
+            Insert(each.node, each.context, each.time, Insertion.APPEND, holder, generator.node, each.value)
+        )
+
+
 def snapshot(m: Machine, value: Value, depth: int = 0) -> Value:
     """What a container holds just now. The container itself stands for all that it ever holds."""
     holder = plain(value)

@@ -180,6 +180,8 @@ def _collection(m: Machine, call: Call) -> Value:
     result = items.sequence(m, shape, [], call.node) if source is None else items.copy_of(m, shape, source, call.node)
     if shape == "deque":
         result.capacity = call.argument(1, "maxlen")
+    elif isinstance(source, Container):
+        items.gather_yields(m, result, source)
     return result
 
 

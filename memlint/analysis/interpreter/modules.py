@@ -154,6 +154,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         if isinstance(attribute := literal(call.arguments[0]), str):
             attributes.store(m, base, attribute, call.arguments[1], call.node)
         return m.constant(None, call.node)
+    if name == "apply" and isinstance(visit := call.argument(0), Closure) and _may_freeze(visit.function.scope):
+        functions.follow(m, visit, call.with_arguments([base]))
     if name in torch_names.MODULE_RETURNS_SELF:
         return base
     if call.model.grad is False:
@@ -161,6 +163,12 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         result.owner = base
         return result
     return apply(m, base, call, base) if call.model.forward else None
+
+
+def _may_freeze(scope: n.Scope) -> bool:
+    """All that it is applied to: one that tests the layer's type leaves the others to train."""
+    is_selective = scope.mentions("isinstance") or scope.mentions("__class__") or scope.mentions("type")
+    return not is_selective and (scope.mentions("requires_grad") or scope.mentions("requires_grad_"))
 
 
 def _is_flag(value: Value | None) -> bool:

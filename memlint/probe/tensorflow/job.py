@@ -18,9 +18,7 @@ from .graphs import GraphReader, bytes_of
 
 _DOUBT = 0.25
 """Of the peak. TensorFlow rewrites a graph before it runs it, and has other kernels on a GPU."""
-_CAVEAT = (
-    "TensorFlow's steps were read, not measured, so the range is wide. XLA and several cards are not modelled."
-)
+_CAVEAT = "TensorFlow's steps were read, not measured, so the range is wide. XLA and several cards are not modelled."
 _COST = "The effective batch is smaller too, unless the optimizer is given `gradient_accumulation_steps`."
 
 
