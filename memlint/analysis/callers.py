@@ -60,7 +60,9 @@ class Callers:
                 may_turn_grad_off |= is_switched and not self._are_calls_harmless(run, scope, function)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = not self._trains(run)
-        if any(each is not root and each.counts for each in m.trace.reached.get(function, ())):
+        # An earlier run of the function by itself did not yet follow the calls that this one guessed.
+        runs = (each for each in m.trace.reached.get(function, ()) if each is not root and each.counts)
+        if any(each.function is not function or not root.is_guess for each in runs):
             root.counts = is_complete and not may_turn_grad_off and self._alone_reaches_an_override(root)
             self._run_what_callers_skip(root)
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memlint.analysis.proof.variables import Variables
 from memlint.analysis.unit_tests import unit_test_code
-from memlint.models.torch_names import BUILT_ON_TORCH
+from memlint.models.torch_names import BUILT_ON_TORCH, GRAD_SWITCH_WORDS
 from memlint.source import nodes as n
 from memlint.source.document import Document, SourceError
 from memlint.source.parsing import parse
@@ -98,6 +98,13 @@ class Module:
 
     def calls_named(self, *names: str) -> list[n.Call]:
         return [call for name in names for _, call in self.calls_by_name.get(name, ())]
+
+    @cached_property
+    def wrapped_in_a_switch(self) -> frozenset[str]:
+        """The `f` of each `torch.no_grad()(f)`."""
+        calls = (each for scope in self.scopes for each in scope.calls if isinstance(each.callee, n.Call))
+        wrapping = (each for each in calls if n.last_name(each.callee) in GRAD_SWITCH_WORDS)
+        return frozenset(n.last_name(argument.value) for each in wrapping for argument in each.arguments)
 
     @cached_property
     def scopes_by_word(self) -> dict[str, list[n.Scope]]:

@@ -26,6 +26,7 @@ from memlint.analysis.values import (
     identity,
     literal,
     nearby,
+    options,
     owners,
     plain,
 )
@@ -317,6 +318,8 @@ def _is_drawn_in(value: Value, loop: Loop) -> bool:
         if (each.op is Op.ELEMENT and each.context.loop is loop) or _is_field_of_element(each, loop):
             return True
         if each.index is not None and each.index.op is Op.SLICE and varies_with(each.index, loop):
+            return True
+        if each is loop.element and _is_over_generator(loop) and any(one.index for one in options(each)):  # slices
             return True
         if each.context.loop is loop and _is_next_batch(each):
             return True

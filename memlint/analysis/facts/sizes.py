@@ -14,6 +14,7 @@ from memlint.analysis.values import (
     Carried,
     Choice,
     Container,
+    Instance,
     Link,
     Value,
     all_inputs,
@@ -30,6 +31,7 @@ from memlint.models.schema import Kind, Tag
 _KEEPS_SHAPE = frozenset(
     {Op.DATA, Op.COPY, Op.ELEMENT, Op.INDEX, Op.EXTREME, Op.SNAPSHOT, Op.OPERANDS, Op.MASK, Op.VALUES}
 )
+_UPSAMPLING = ("ConvTranspose2d", "ConvTranspose3d", "PixelShuffle", "Upsample")
 _SHAPE_KEEPING_EFFECTS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.MASK)
 
 
@@ -62,6 +64,8 @@ class Sizes:
                 identities(each.call.receiver) if each.link is Link.APPLIED and each.call and each.call.receiver else []
             )
             if any(Tag.LANGUAGE_MODEL in callee.model.tags for callee in callees):
+                return True
+            if any(map(_upsamples, filter(None, [*callees, each.context.frame.receiver]))):
                 return True
         return False
 
@@ -112,6 +116,12 @@ class Sizes:
         found = [value for backward in plain_backwards for value in objectives_of(backward)]
         found += [each.receiver for each in self._trace.named("item") if each.receiver is not None]
         return set(upstream(found, _scalar_operands))
+
+
+def _upsamples(model: Value) -> bool:
+    """It has such layers, and no linear one that could make scores of their result."""
+    words = model.of.vocabulary if isinstance(model, Instance) and model.kind is Kind.MODULE else frozenset()
+    return not words.isdisjoint(_UPSAMPLING) and "Linear" not in words
 
 
 def _scalar_operands(value: Value) -> Sequence[Value]:

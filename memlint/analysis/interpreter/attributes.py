@@ -13,6 +13,7 @@ from memlint.analysis.values import (
     Choice,
     Constant,
     Container,
+    GradScope,
     Instance,
     Item,
     Link,
@@ -103,7 +104,8 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
 def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> None:
     if name == "requires_grad":
         tensors.set_requires_grad(m, base, value, node)
-    if name == "no_grad" and conditions.truth(value) is not False:  # a switch of the model's own
+    is_wrapped = name == "forward" and value.call is not None and isinstance(value.call.receiver, GradScope)
+    if is_wrapped or (name == "no_grad" and conditions.truth(value) is not False):  # a switch of the model's own
         for each in identities(base):
             each.is_frozen = True
     if name in ("weight", "bias") and value.link is not Link.CUT and not value.requires_grad:

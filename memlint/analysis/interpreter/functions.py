@@ -25,6 +25,7 @@ _FUEL_IN_OTHER_FILES = {False: 160, True: 450}
 _MOST_TIMES_FOLLOWED = 8
 _SMALL_FUNCTION = 500
 """Characters. Meters, buffers and converters are this small, and are followed however often they are called."""
+_CONVERSIONS = ("cpu", "detach", "item", "numpy", "tolist")
 _ANNOTATED_KINDS = {
     "Tensor": Kind.TENSOR,
     "ndarray": Kind.ARRAY,
@@ -126,7 +127,16 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     if frame.module is not m.project.home:
         m.spent_in_other_files[m.is_in_written_loop()] += closure.function.scope.statements
     call.result = _run(m, closure, frame, call)
+    if closure.function.decorators and _is_result_converted(closure):
+        call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (call.result,), call.node)
     return call.result
+
+
+def _is_result_converted(closure: Closure) -> bool:
+    """By a decorator of the same file, whose wrapper is not followed."""
+    found = map(closure.frame.module.top_level_bindings.get, map(n.last_name, closure.function.decorators))
+    scopes = (scope for each in found if isinstance(each, n.Function) for scope in each.scope.walk())
+    return any(not each.attributes.isdisjoint(_CONVERSIONS) for each in scopes)
 
 
 def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
@@ -172,7 +182,7 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
         m.trace.reached.setdefault(function, []).append(outer.root)
         m.trace.frames.setdefault(function, []).append(frame)
     decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
-    if function.scope.yields and decorated is None and _may_be_drawn_without_grad(m, call):
+    if decorated is None and _may_run_without_grad(m, closure, call):
         decorated = Grad.UNKNOWN
     m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
     _bind_parameters(m, closure, frame, call, has_caller)
@@ -189,15 +199,20 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
     return frame.result
 
 
+def _may_run_without_grad(m: Machine, closure: Closure, call: Call) -> bool:
+    if m.context.grad is not Grad.ON:
+        return False
+    is_wrapped = closure.function.name.name in closure.frame.module.wrapped_in_a_switch
+    return is_wrapped or (closure.function.scope.yields and _may_be_drawn_without_grad(m, call))
+
+
 def _may_be_drawn_without_grad(m: Machine, call: Call) -> bool:
     """A generator runs in the mode of whoever draws from it, which may be a later statement of the caller."""
     frame = m.context.frame
     if not isinstance(call.node, n.Call) or not any(map(frame.scope.mentions, torch_names.GRAD_SWITCH_WORDS)):
         return False
     statements = frame.module.tree.statements_around(call.node.start)[-1:]
-    return m.context.grad is Grad.ON and any(
-        isinstance(each, n.Assign) and each.value is call.node for each in statements
-    )
+    return any(isinstance(each, n.Assign) and each.value is call.node for each in statements)
 
 
 def _bind_parameters(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: bool) -> None:

@@ -81,6 +81,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     if name == "detach_":
         for each in (base, plain(base), *options(base)):
             each.is_detached_in_place = True
+        if any(each.op is Op.WEIGHTS for each in identities(base)):
+            set_requires_grad(m, base, m.constant(False, call.node), call.node)
         return base
     if name == "retain_grad":
         m.touch(m.trace.grad_reads, base, call.node)
