@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
@@ -27,8 +27,11 @@ from memlint.analysis.values import (
     RecordType,
     Reference,
     Value,
+    all_inputs,
     identities,
     literal,
+    nearby,
+    owners,
     plain,
 )
 from memlint.models import operations, torch_names
@@ -37,6 +40,8 @@ from memlint.models.schema import Kind, Tag
 
 Handler = Callable[[Machine, Call], "Value | None"]
 _ANY_ATTRIBUTE = ...
+_TRANSFORMS = {"clip.load": 1, "open_clip.create_model_from_pretrained": 1, "open_clip.create_model_and_transforms": 2}
+"""How many these return after the model."""
 _PLAIN_BUILTINS = frozenset(
     {"len", "int", "float", "str", "bool", "print", "repr", "format", "round", "id", "hasattr", "any", "all", "open"}
 )
@@ -274,7 +279,25 @@ def _partial(m: Machine, call: Call) -> Value | None:
 def _module_container(m: Machine, call: Call) -> Value:
     layers = [each for value in call.arguments for each in (value.inputs if isinstance(value, Container) else [value])]
     has_no_weights = bool(layers) and not call.spread and all(each.kind is Kind.LAYER for each in layers)
-    return m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, Op.LIBRARY, call.values, call.node)
+    result = m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, Op.LIBRARY, call.values, call.node)
+    models = [each for each in nearby(call.values, _taken_from) if each.kind is Kind.MODULE]
+    result.is_frozen = bool(models) and all(any(whole.is_frozen for whole in owners(each)) for each in models)
+    return result
+
+
+def _taken_from(layers: Value) -> Sequence[Value]:
+    """As in `list(backbone.children())[:-1]`."""
+    if layers.kind in (Kind.MODULE, Kind.LAYER):
+        return ()
+    return [layers.owner] if layers.op is Op.METHOD and layers.owner else all_inputs(layers)
+
+
+def _model_and_transforms(m: Machine, call: Call) -> Value:
+    model = m.make(Kind.MODULE, Link.CUT, Op.LIBRARY, call.values, call.node)
+    model.call, model.made_by, model.model = call, call.name, call.model
+    modelled.set_up(m, model, call)
+    transforms = [m.make(Kind.LAYER, Link.CUT, Op.LIBRARY, (), call.node) for _ in range(_TRANSFORMS[call.name])]
+    return items.sequence(m, "tuple", [model, *transforms], call.node)
 
 
 def _scaled_loss(m: Machine, call: Call) -> Value | None:
@@ -290,6 +313,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("list", "tuple", "set", "sorted", "collections.deque"), _collection),
     **dict.fromkeys(("dict", "collections.OrderedDict", "collections.defaultdict", "collections.Counter"), _mapping),
     **dict.fromkeys(("sum", "max", "min", "abs", "functools.reduce"), _aggregate),
+    **dict.fromkeys(_TRANSFORMS, _model_and_transforms),
     torch_names.VARIABLE: _variable,
     "torch.nn.Parameter": _parameter,
     "torch.autograd.backward": _backward,

@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from memlint.analysis import hints
-from memlint.analysis.context import Repetition
+from memlint.analysis.context import Loop, Repetition
 from memlint.analysis.events import Call
-from memlint.analysis.interpreter import attributes, calls, functions, grad_mode, items, modelled, modules, tensors
+from memlint.analysis.interpreter import (
+    attributes,
+    calls,
+    control,
+    functions,
+    grad_mode,
+    items,
+    modelled,
+    modules,
+    tensors,
+)
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
@@ -28,6 +38,7 @@ _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
 _EXTENDS = frozenset({"extend", "extendleft"})
 _REMOVALS = frozenset({"pop", "popleft", "popitem", "clear"})
 _STEP_IS_NO_UPDATE = ("gym.", "gymnasium.", "diffusers.", "torch.optim.lr_scheduler.")
+_FOR_EACH_ROW = frozenset({"apply", "progress_apply", "map"})
 _VIEWS = frozenset({"items", "values", "keys"})
 
 
@@ -52,6 +63,8 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
             or (None if holder.kind is Kind.OBJECT else tensors.call_method(m, base, name, call))
             or (None if holder.kind in (Kind.MODULE, Kind.ARRAY) else _container_method(m, base, name, call))
         )
+    if holder.kind is Kind.ARRAY and name in _FOR_EACH_ROW and isinstance(function := call.argument(0), Closure):
+        _apply_to_rows(m, base, function, call)
     if result is None:
         result = _unknown_method(m, base, name, call, may_be_attribute)
     if call.result is None:
@@ -59,6 +72,18 @@ def call(m: Machine, base: Value, name: str, call: Call, *, may_be_attribute: bo
     if result.call is None and result.node is call.node:
         result.call = call
     return result
+
+
+def _apply_to_rows(m: Machine, table: Value, function: Closure, call: Call) -> None:
+    """pandas keeps what the function returns for each row, be it a tensor."""
+    column, loop = m.container("list", call.node), Loop(Repetition.WRITTEN, call.node, m.context, iterable=table)
+
+    def one_row() -> None:
+        loop.element = items.element(m, table, call.node)
+        result = functions.follow(m, function, Call(call.node, m.context, m.tick(), [loop.element], {}, []))
+        items.append(m, column, result, call.node, call.node)
+
+    control.repeat(m, loop, one_row)
 
 
 def _training_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
