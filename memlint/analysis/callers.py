@@ -255,6 +255,9 @@ class Callers:
         return run
 
     def _run_scope(self, module: Module, scope: n.Scope, receiver: Instance | None) -> Root | None:
+        is_lambda = scope.definition is not None and scope.definition.name.name == "<lambda>"
+        if is_lambda and scope.parent is module.tree.scope and scope.definition not in self._m.latest_definitions:
+            roots.run_module(self._m, module)  # to see what it is handed to
         if not isinstance(scope.definition, n.Function):
             return roots.run_module(self._m, module)
         closure = roots.closure_in(self._m, module, scope.definition, receiver)

@@ -49,6 +49,7 @@ def functions_whose_users_matter(flow: Dataflow) -> list[n.Function]:
     found = [*_top_level_functions_that_infer(flow), *_loops_with_listeners(flow), *_functions_that_fit(flow)]
     found += [*_functions_that_return_a_checkpoint(flow), *_functions_that_set_up(flow), *_functions_that_load(flow)]
     found += [*_functions_that_may_serve_requests(flow), *_functions_that_free_or_prepare(flow)]
+    found += _generators_of_outputs(flow)
     return list(dict.fromkeys(each.function for each in found if each.function and each.module is flow.module))
 
 
@@ -56,6 +57,11 @@ def _top_level_functions_that_infer(flow: Dataflow) -> Iterator[Frame]:
     """Another file may leave grad on for them."""
     frames = (frame for call in _untrained_forwards(flow, is_grad_on=False) for frame in call.context.frames())
     return (each for each in frames if each.caller is not None and each.scope.parent is flow.module.tree.scope)
+
+
+def _generators_of_outputs(flow: Dataflow) -> Iterator[Frame]:
+    """A user may make a list of one."""
+    return (each.context.frame for each in flow.loops.forwards if each.context.frame.scope.yields)
 
 
 def _loops_with_listeners(flow: Dataflow) -> Iterator[Frame]:
@@ -139,12 +145,13 @@ def files_that_may_hold_tensors(flow: Dataflow) -> list[str]:
 
 
 def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:
-    """Forwards that keep something or loop outside a module, and data sets' constructors that use the accelerator."""
+    """Forwards that keep something or loop outside a module, and constructors that move data or checkpoint."""
     keeping = (each.context for each in flow.trace.inserts if isinstance(each.holder_node, n.Attribute))
     looping = (each.context for each in flow.loops.forwards if next(written_loops(each.context), None))
     frames = [each.frame for each in (*keeping, *looping) if each.frame.name == "forward"]
     moves = (each for each in flow.trace.named("cuda", "to", "tensor", "as_tensor") if _may_go_to_accelerator(each))
     frames += [each.context.frame for each in moves if is_in_dataset_constructor(each.site)]
+    frames += [each.context.frame for each in flow.calls_tagged(Tag.ENABLES_CHECKPOINTING)]
     own = (each.function for each in frames if each.module is flow.module)
     return [each for each in dict.fromkeys(own) if each and each.owner and each.name.name in ("forward", "__init__")]
 

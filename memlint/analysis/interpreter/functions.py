@@ -127,16 +127,7 @@ def follow(m: Machine, closure: Closure, call: Call) -> Value:
     if frame.module is not m.project.home:
         m.spent_in_other_files[m.is_in_written_loop()] += closure.function.scope.statements
     call.result = _run(m, closure, frame, call)
-    if closure.function.decorators and _is_result_converted(closure):
-        call.result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (call.result,), call.node)
     return call.result
-
-
-def _is_result_converted(closure: Closure) -> bool:
-    """By a decorator of the same file, whose wrapper is not followed."""
-    found = map(closure.frame.module.top_level_bindings.get, map(n.last_name, closure.function.decorators))
-    scopes = (scope for each in found if isinstance(each, n.Function) for scope in each.scope.walk())
-    return any(not each.attributes.isdisjoint(_CONVERSIONS) for each in scopes)
 
 
 def not_followed(m: Machine, closure: Closure, call: Call) -> Value:
@@ -181,7 +172,8 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
     if outer.root.counts:
         m.trace.reached.setdefault(function, []).append(outer.root)
         m.trace.frames.setdefault(function, []).append(frame)
-    decorated = grad_mode.set_by_decorators(m, closure) if function.decorators else None
+    decorators = grad_mode.decorators_of(m, closure)
+    decorated = grad_mode.set_by_decorators(m, decorators)
     if decorated is None and _may_run_without_grad(m, closure, call):
         decorated = Grad.UNKNOWN
     m.context = frame.start = outer._replace(frame=frame, grad=decorated or outer.grad)
@@ -196,7 +188,15 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
     if decorated is not None or frame.yielded is not None:
         m.switch_grad(outer.grad)
     m.leave(outer)
+    if has_caller and any(_converts_results(each) for _, each in decorators):
+        return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (frame.result,), call.node)
     return frame.result
+
+
+def _converts_results(decorator: Value) -> bool:
+    """Its wrapper is not followed."""
+    scopes = decorator.function.scope.walk() if isinstance(decorator, Closure) else ()
+    return any(not each.attributes.isdisjoint(_CONVERSIONS) for each in scopes)
 
 
 def _may_run_without_grad(m: Machine, closure: Closure, call: Call) -> bool:

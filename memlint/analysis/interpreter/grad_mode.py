@@ -65,8 +65,8 @@ def _switches_grad(definition: Closure | ClassValue) -> bool:
     return any(scope.mentions(word) for scope in scopes for word in torch_names.GRAD_SWITCH_WORDS)
 
 
-def set_by_decorators(m: Machine, closure: Closure) -> Grad | None:
-    mode = None
+def decorators_of(m: Machine, closure: Closure) -> list[tuple[n.Expression, Value]]:
+    found = []
     for decorator in closure.function.decorators:
         if n.last_name(decorator) in _HARMLESS_DECORATORS:
             continue
@@ -74,6 +74,13 @@ def set_by_decorators(m: Machine, closure: Closure) -> Grad | None:
             value = expressions.evaluate(m, decorator.callee if isinstance(decorator, n.Call) else decorator)
             if isinstance(value, Reference) and value.name in torch_names.GRAD_SWITCHES:
                 value = expressions.evaluate(m, decorator)
+        found.append((decorator, value))
+    return found
+
+
+def set_by_decorators(m: Machine, decorators: list[tuple[n.Expression, Value]]) -> Grad | None:
+    mode = None
+    for decorator, value in decorators:
         found = inside(m, value, decorator)
         if found is None and hints.suggests(n.last_name(decorator), hints.GRAD_MODE):
             found = Grad.UNKNOWN

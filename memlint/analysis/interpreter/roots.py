@@ -10,6 +10,7 @@ from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.values import Cell, Closure, Container, Instance, Item, Link, Value, options
+from memlint.models import torch_names
 from memlint.models.schema import Hook, Kind
 from memlint.source import nodes as n
 
@@ -37,8 +38,7 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
     root = Root(module, function, callers_unknown=function in m.called_back_in_any_mode)
     start = m.module_frame(module).start
     assert start is not None
-    # A callback that is written under `no_grad` is mostly called there too.
-    grad = start.grad if closure.context.grad is Grad.ON else closure.context.grad
+    grad = Grad.UNKNOWN if _is_written_under_a_switch(module, function) else start.grad
     if isinstance(receiver, Instance):
         root.hook = receiver.of.hook(function.name.name)
         root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
@@ -57,6 +57,12 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
         root.has_unseen_base = False  # what trains is called with grad on
     _remember(m, changes)
     return root
+
+
+def _is_written_under_a_switch(module: Module, function: n.Function) -> bool:
+    """A callback that stands under `no_grad` is mostly called there too."""
+    blocks = (each for each in module.tree.statements_around(function.start) if isinstance(each, n.With))
+    return any(n.last_name(manager) in torch_names.GRAD_SWITCH_WORDS for each in blocks for manager, _ in each.items)
 
 
 def _constructor_turns_grad_off(of: ClassValue) -> bool:
