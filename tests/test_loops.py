@@ -223,3 +223,17 @@ def test_a_branch_that_every_epoch_takes_does_not_keep_the_epochs_from_being_cut
         """,
     )
     assert 2 <= probe("run", "job.py").err.count("validated") < 20
+
+
+def test_a_loader_that_was_cut_short_ends_its_workers_at_once(project):
+    write_job(
+        project,
+        """
+        import gc, multiprocessing
+        gc.disable()
+        for (x,) in torch.utils.data.DataLoader([(torch.ones(16),)] * 4096, 32, num_workers=1):
+            step(x)
+        print("workers left:", len(multiprocessing.active_children()))
+        """,
+    )
+    assert "workers left: 0" in probe("run", "job.py").err

@@ -80,6 +80,8 @@ class UserLoop:
             if current.has_skipped and not director.has_backward:
                 director.has_skipped_training |= SOURCES.names.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
+            # In a cycle, a loader's iterator would keep its workers, and take five seconds for each when collected.
+            current.measure = lambda: None
 
     def _is_long_without_a_model(self) -> bool:
         current, director = self._pass, self._director
