@@ -13,7 +13,8 @@ ROWS = json.loads((JOBS / "jobs.json").read_text())
 
 
 def rows_for(command):
-    rows = [each for each in ROWS if each["command"] == command]
+    own = (each for each in ROWS if each["command"] == command)
+    rows = [pytest.param(each, marks=[pytest.mark.long] * each.get("long", False)) for each in own]
     return pytest.mark.parametrize("row", rows, ids=lambda row: " ".join([row["script"], *row.get("args", [])]))
 
 

@@ -5,6 +5,7 @@ from training import confirmed, probe, write_job
 
 from memlint.sizes import MIB
 
+pytestmark = pytest.mark.full
 SET_UP = """
 import itertools, math, random
 random.seed(0)
@@ -151,7 +152,6 @@ for _ in range(50_000):
     assert result["fits"] == "unknown" and result["parts"]["weights"] == pytest.approx(32 * MIB, rel=0.01)
 
 
-@pytest.mark.full
 def test_lightnings_counters_and_scheduler_follow_the_jumps(project):
     body = """
 import lightning
