@@ -10,7 +10,7 @@ from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles, possible_forwards
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, literal, plain, upstream
+from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, plain, upstream
 from memlint.models import operations, torch_names
 from memlint.models.operations import Effect
 from memlint.models.schema import NO_MODEL, Kind
@@ -38,7 +38,6 @@ class Escapes:
         calls += [each for each in self._trace.applications if not each.followed and _may_take_gradient(each)]
         given = [value for call in calls for value in call.values]
         watched = [call.receiver for name in torch_names.RAISE_WITHOUT_GRAPH for call in self._trace.named(name)]
-        given += [each.result for each in self._trace.applications if each.result and _is_given_a_trainer(each)]
         return reach([*(each.value for each in self._trace.escapes), *given, *filter(None, watched)])
 
     @cached_property
@@ -139,12 +138,6 @@ def _may_take_gradient(call: Call) -> bool:
     methods = possible_forwards(call)
     called = {n.last_name(each) for method in methods for each in method.scope.calls}
     return any(hints.suggests(each, hints.DIFFERENTIATING) for each in called - {"no_grad", "set_grad_enabled"})
-
-
-def _is_given_a_trainer(call: Call) -> bool:
-    """And told to train: code out of view then makes the update itself."""
-    is_told = any(literal(call.keywords.get(each)) is True for each in hints.TRAINING_FLAGS) if call.keywords else False
-    return is_told and any(isinstance(each, Instance) and "backward" in each.of.vocabulary for each in call.values)
 
 
 def _first_to_reach(backwards: list[Backward]) -> dict[Value, Backward]:
