@@ -91,11 +91,61 @@ PEAKS = {
         for _ in range(10**5):
             step(x), block(len(random.choice(rows)))
         """,
+    "a long sample that a table of lengths shows": """
+        import numpy as np
+        class Corpus(torch.utils.data.Dataset):
+            def __init__(self):
+                self.labels, self.lengths = np.arange(10**6) % 10, np.arange(10**6) % 7 + 1
+                self.lengths[654_321] = 1000
+            def __len__(self):
+                return len(self.lengths)
+            def __getitem__(self, index):
+                return torch.ones(self.lengths[index])
+        for row in DataLoader(Corpus(), shuffle=True):
+            step(x), block(row.numel())
+        """,
+    "a long sample that the list of labels does not show": """
+        class Corpus(torch.utils.data.Dataset):
+            def __init__(self):
+                self.labels = [each % 10 for each in range(9000)]
+            def __len__(self):
+                return len(self.labels)
+            def __getitem__(self, index):
+                return torch.ones(1000 if index == 4321 else 1 + index % 7)
+        for row in DataLoader(Corpus(), shuffle=True):
+            step(x), block(row.numel())
+        """,
     "a long row in a stream": """
         def rows():
             yield from ("a" * (1000 if each == 4321 else 1) for each in range(5000))
         for row in rows():
             step(x), block(len(row))
+        """,
+    "a stage from a table": """
+        for number in range(50_000):
+            for start, size in [(0, 1), (31_000, 1000), (32_000, 2)]:
+                if number >= start:
+                    now = size
+            step(x), block(now)
+        """,
+    "a stage that a stream picks by its own counter": """
+        class Stream(torch.utils.data.IterableDataset):
+            seen = 0
+            def __iter__(self):
+                while self.seen < 10**7:
+                    self.seen += 1
+                    stages = [(0, 1), (6_100_000, 1000), (6_200_000, 2)]
+                    yield torch.ones(16), [size for start, size in stages if self.seen >= start][-1]
+        for x, size in DataLoader(Stream(), 64):
+            step(x), block(int(size[0]))
+        """,
+    "what a periodic branch gathers, joined after the loop": """
+        kept = []
+        for number in range(50_000):
+            step(x)
+            if number % 100 == 0:
+                kept.append(block(1))
+        torch.stack(kept)
         """,
     "a history that is indexed by the epoch": """
         history = {}
@@ -237,3 +287,70 @@ def test_a_loader_that_was_cut_short_ends_its_workers_at_once(project):
         """,
     )
     assert "workers left: 0" in probe("run", "job.py").err
+
+
+FRAMEWORK_JOBS = {
+    "a stage of Lightning's that has a loader of its own": """
+        import lightning
+        class Net(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.model = model
+            def train_dataloader(self):
+                stages = [(0, 1), (17, 2), (41, 10), (43, 3)]
+                return DataLoader(loader.dataset, [size for start, size in stages if start <= self.current_epoch][-1])
+            def training_step(self, batch, index):
+                block(100 * len(batch[0]))
+                return self.model(batch[0]).sum()
+            def configure_optimizers(self):
+                return optimizer
+        options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+        lightning.Trainer(max_epochs=70, reload_dataloaders_every_n_epochs=1, **options).fit(Net())
+        """,
+    "a late step of a Trainer's callback": """
+        import transformers
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.model = model
+            def forward(self, x):
+                return {"loss": self.model(x).sum()}
+        class Late(transformers.TrainerCallback):
+            def on_step_end(self, args, state, control, **kwargs):
+                if 7000 <= state.global_step < 7100:
+                    block(1000)
+        given = transformers.TrainingArguments("out", num_train_epochs=20, save_strategy="no", report_to=[])
+        rows = [{"x": each} for each in loader.dataset.tensors[0]]
+        transformers.Trainer(Net(), given, train_dataset=rows, callbacks=[Late()]).train()
+        """,
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("body", FRAMEWORK_JOBS.values(), ids=FRAMEWORK_JOBS)
+def test_a_frameworks_run_is_moved_on_to_its_peak(project, body):
+    write_job(project, BLOCK + "if True:" + body)
+    result = probe("estimate", "job.py").report["estimate"]
+    assert result["peak_allocated"] == pytest.approx(1017 * MIB, rel=0.02) and not result["unseen"]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_cache_whose_keys_keep_coming_is_carried_on(project):
+    write_job(
+        project,
+        BLOCK
+        + """
+import functools, random
+adapter = functools.lru_cache(1024)(lambda tenant: block(24))
+def traffic():
+    tenants = []
+    for number in range(400_000):
+        if number % 400 == 0:
+            tenants.append(len(tenants))
+        yield tenants[-1] if random.random() < 0.3 else random.choice(tenants)
+for tenant in traffic():
+    model(x.cuda()), adapter(tenant)
+""",
+    )
+    assert probe("estimate", "--gpu", "12GiB", "job.py").report["estimate"]["fits"] in ("no", "unknown")

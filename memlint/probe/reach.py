@@ -235,6 +235,7 @@ def _attributes(value: Any) -> Iterator[Part]:
         if is_module and name in internals.MODULE_TABLES:
             yield from ((f".{key}", entry, None) for key, entry in each.items())
         elif is_module and name in internals.MODULE_HOOKS:
-            yield from ((".<hook>", hook, None) for hook in each.values())
+            # Several may be piling up, and their table then shows which line adds to it.
+            yield from ((".<hook>", hooks, None) for hooks in ([each] if len(each) > 1 else each.values()))
         elif not (is_module and name in _BOOKKEEPING):
             yield f".{name}", each, name

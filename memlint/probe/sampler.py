@@ -62,7 +62,7 @@ class Sampler:
             if (node := found[name].latest_graph) is not None:
                 node.register_prehook(lambda gradients, name=name: self._channel.note(GraphUsed(None, name)))
         held = tuple(
-            _held(name, each, _retainers(name, each, watch) if watch and name in growing & watch.names else ())
+            _held(name, each, self._retainers(name, each, watch) if watch and name in growing & watch.names else ())
             for name, each in found.items()
             if weights[name]
         )
@@ -96,11 +96,14 @@ class Sampler:
             largest = sorted(found.items(), key=lambda entry: -entry[1].device_bytes)[:_MOST_HOLDERS_NAMED]
             self._channel.send(PeakHolders(tuple(_held(*each, ()) for each in largest if each[1].device_bytes)))
 
+    def _retainers(self, name: str, holding: Holding, watch: Watch) -> tuple[Stack, ...]:
+        """The lines that lengthened it, or else those that made the largest of its new tensors."""
+        blocks = {key: self._tracker.blocks.get(key) for key in holding.own_storages if key in watch.writers}
+        sizes = {key: block.size if block else 0 for key, block in blocks.items()}
+        largest = max(sizes.values(), default=0)
+        written = {watch.writers[key] for key, size in sizes.items() if size >= largest / 2}
+        return tuple(sorted(watch.growers.get(name) or written))
+
 
 def _held(name: str, holding: Holding, retainers: tuple[Stack, ...]) -> Held:
     return Held(name, holding.device_bytes, holding.host_bytes, len(holding.nodes), holding.tensors, retainers)
-
-
-def _retainers(name: str, holding: Holding, watch: Watch) -> tuple[Stack, ...]:
-    written = {watch.writers[key] for key in holding.own_storages if key in watch.writers}
-    return tuple(sorted(watch.growers.get(name) or written))

@@ -28,6 +28,7 @@ from memlint.analysis.facts.loops import (
 )
 from memlint.analysis.facts.open_questions import is_argument
 from memlint.analysis.facts.optimizers import is_built_in_view
+from memlint.analysis.facts.ranks import has_one_rank
 from memlint.analysis.facts.resets import is_ever_reset
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.facts.roles import is_frozen, possible_forwards
@@ -129,6 +130,7 @@ __all__ = [
     "graph_of",
     "has_few_passes",
     "has_nothing_to_train",
+    "has_one_rank",
     "has_stride",
     "hints",
     "identities",

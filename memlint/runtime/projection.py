@@ -7,7 +7,6 @@ tensor is replaced by a larger one in each step, such as a cache of keys and val
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -15,12 +14,13 @@ from memlint.probe import trace as events
 from memlint.probe.trace import IRREGULAR, Site
 from memlint.runtime.allocator import EMPTY_CACHE, Settings, rounded
 from memlint.runtime.history import Block, History, Moment
-from memlint.runtime.rates import Change, rate_of
+from memlint.runtime.rates import Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
 
 _FOR_EACH_WEIGHT = {"gradients": 1, "optimizer": 2}
 _ENDLESS = 10**15
 """Steps, enough to reach any bound."""
+_RISES_OF_A_TRICKLE = 6
 
 
 @dataclass(frozen=True)
@@ -254,8 +254,10 @@ class _Projector:
         during, steps = current.during, current.steps[1:]
         if during is None or len(steps) < 2:
             return
-        piling, widening = self._piling(current, steps), self._widening(current, steps)
-        kept = {site: float(rate) for site, (rate, _) in widening.items() if self._counts[site]} | piling
+        steady, widening = self._piling(current, steps), self._widening(current, steps)
+        piling = self._trickling(current, steps) | steady
+        kept = {site: float(rate) for site, (rate, _) in widening.items() if self._counts[site]}
+        kept |= {site: rate.per_step for site, rate in piling.items()}
         count = _ENDLESS if skip.count is None else skip.count
         # Activations that widen while nothing is kept follow an input, which the script may crop unseen.
         is_widening_certain = sum(rate for rate, _ in widening.values()) <= 8 * sum(kept.values())
@@ -264,13 +266,13 @@ class _Projector:
             if skip.count is None and site not in self._caps:
                 is_endless = True
                 continue
-            is_sure = (site in piling or is_widening_certain) and not (
+            is_sure = (site in steady or (is_widening_certain and site not in piling)) and not (
                 site in self._caches and not any(each.drew_batch for each in during.steps)
             )
             is_certain &= is_sure
             if self._with_skipped and (self._with_uncertain or (is_sure and skip.is_certain)):
                 if site in piling:
-                    carried += self._pile_up(current, site, count, steps, piling)
+                    carried += self._pile_up(current, site, count, piling)
                 else:
                     carried += self._enlarge(current, site, count, *widening[site])
         rates = kept or {site: rate for site, (rate, _) in widening.items()}
@@ -296,14 +298,27 @@ class _Projector:
                 )
             )
 
-    def _piling(self, current: _Open, steps: list[_Step]) -> dict[int, float]:
+    def _piling(self, current: _Open, steps: list[_Step]) -> dict[int, Rate]:
         found = {}
         for site in {site for each in steps for site, count in each.counts.items() if count > 0} - current.emptied:
             rate = rate_of(_changes(site, steps))
             counts = [each.counts[site] for each in steps if IRREGULAR not in each.periods]
             if rate.over(_ENDLESS) > 0 and self._counts[site] and min(counts) > -2 * max(counts):
-                found[site] = rate.per_step
+                found[site] = rate
         return found
+
+    def _trickling(self, current: _Open, steps: list[_Step]) -> dict[int, Rate]:
+        """Sites that keep one more tensor now and then, as a cache does whose keys keep coming."""
+        rises: defaultdict[int, list[int]] = defaultdict(list)
+        for position, each in enumerate(steps):
+            for site in (site for site, count in each.counts.items() if count):
+                rises[site].append(position)
+        return {
+            site: Rate(sum(steps[each].sizes[site] for each in found) / (steps[-1].index - steps[0].index + 1), {})
+            for site, found in rises.items()
+            if len(found) >= _RISES_OF_A_TRICKLE and found[-1] >= len(steps) * 3 // 4 and site not in current.emptied
+            if all(steps[each].counts[site] > 0 and IRREGULAR not in steps[each].periods for each in found)
+        }
 
     def _widening(self, current: _Open, steps: list[_Step]) -> dict[int, tuple[int, int]]:
         """By site: how much larger its largest tensor gets in a step, and how much that rises in a step."""
@@ -318,14 +333,13 @@ class _Projector:
             elif len(bends := {after - before for before, after in pairwise(rises)}) == 1 and (
                 len(rises) > 2 or bends == {0}
             ):
-                found[site] = rises[-1], max(0, *bends)
+                found[site] = rises[-1], min(bends)
             elif self._trace.sites[site].operation == "cat" and self._counts[site] and len(rises) > 3:
                 found[site] = sum(rises) // len(rises), 0
         return found
 
-    def _pile_up(self, current: _Open, site: int, count: int, steps: list[_Step], piling: Iterable[int]) -> int:
-        rate = rate_of(_changes(site, steps))
-        size = min(round(rate.over(count)), self._caps.get(site, _ENDLESS * 2**20) - self._sizes[site])
+    def _pile_up(self, current: _Open, site: int, count: int, piling: dict[int, Rate]) -> int:
+        size = min(round(piling[site].over(count)), self._caps.get(site, _ENDLESS * 2**20) - self._sizes[site])
         card, latest, _ = self._latest[site]
         if latest.role in _FOR_EACH_WEIGHT:  # state that is made on first use stops at that of all the weights
             weights = sum(block.size for *_, block in self._live.values() if block.role == "weights")
@@ -347,10 +361,11 @@ class _Projector:
 
     def _enlarge(self, current: _Open, site: int, count: int, rise: int, bend: int) -> int:
         count = min(count, self._caps.get(site, _ENDLESS * 2**20) // rise)
+        count = min(count, rise // -bend) if bend < 0 else count  # it is largest where it stops rising
         extra, earlier = rise * count + bend * count * (count + 1) // 2, self._enlarged.get(site)
         size = self._latest[site][2]
         self._enlarged[site] = _Enlargement(
-            extra + (earlier.extra if earlier else 0), rise + bend * count, size, size + 8 * rise, current
+            extra + (earlier.extra if earlier else 0), max(1, rise + bend * count), size, size + 8 * rise, current
         )
         # Those that are alive have grown too. The next one is made beside them.
         outer_step, added = self._stack[self._stack.index(current) - 1].step, 0

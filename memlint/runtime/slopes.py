@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -65,10 +65,23 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
         ):
             held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
-            found["", during.loop] = Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
+            slope = _with_skipped_steps(found.values(), growth)
+            found[slope.holder or "", during.loop] = slope
     if not found:
         found = {("", each.during.loop): each for each in map(_on_the_heap, trace.passes.values()) if each is not None}
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
+
+
+def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
+    """In a round whose inner loops were cut, a holder shows only what the steps that were run have added."""
+    during = growth.during
+    endless = (each for each in found if each.during.loop == during.loop and each.most_items is None)
+    growing = [each for each in endless if each.per_step.device_bytes >= LEAST_GROWTH and not each.is_emptied]
+    if not (during.is_outer and growing):
+        return Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
+    *others, steepest = sorted(growing, key=lambda each: each.per_step)
+    own = growth.per_step - sum(each.per_step.device_bytes for each in others)
+    return replace(steepest, per_step=steepest.per_step._replace(device_bytes=own))
 
 
 def _on_the_heap(during: Pass) -> Slope | None:

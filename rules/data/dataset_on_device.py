@@ -80,6 +80,8 @@ def _saved_from_the_accelerator(facts: Facts) -> Iterator[Value]:
         if load.result is None or not load.values or load.argument(1, "map_location") is not None:
             continue
         saves = (each for each in facts.trace.named("save") if each.name == "torch.save" and len(each.values) > 1)
+        # A device that only a helper's parameter suggests is too little to go on.
+        saves = (each for each in saves if each.site.module.document.matches(r"cuda|\.to\("))
         saved = (each.values[0] for each in saves if _is_same_file(each.values[1], load.values[0]))
         if any(facts.devices.of(each) is Device.ACCELERATOR for each in saved):
             yield load.result

@@ -132,14 +132,21 @@ class Forward:
 
     @cached_property
     def is_named(self) -> bool:
-        """A function called `predict` that each training step runs is no evaluation."""
+        """A function called `predict` that each training step runs is no evaluation, unless it sets eval mode."""
         context = self.call.context
         is_in_each_step = any(context.is_always_run_by(each) and self._is_step(each) for each in self.loops)
-        return is_named_evaluation(context) and not is_in_each_step
+        eval_call = self.call.eval_call
+        sets_mode = eval_call is not None and hints.suggests(eval_call.context.frame.name, hints.EVALUATION)
+        return is_named_evaluation(context) and (sets_mode or not is_in_each_step)
 
     @cached_property
     def is_over_data(self) -> bool:
         return any(map(self._facts.loops.feeds_model, self.idle_loops))
+
+    @cached_property
+    def is_in_named_rollout(self) -> bool:
+        """A function that is named for evaluation has a loop of its own around it, as over an episode's steps."""
+        return any(hints.suggests(each.context.frame.name, hints.EVALUATION) for each in self.idle_loops)
 
     @cached_property
     def leaves_view(self) -> bool:
@@ -233,7 +240,9 @@ class Forward:
         if any(each.context.is_under(frame) for each in facts.trace.inside(site.context.root, facts.trace.backwards)):
             return True
         is_trained = site.node in facts.grad_needs.nodes_that_train or site.node in facts.escapes.differentiated_nodes
-        return not passes_it_on and not is_trained
+        # A model's own method leaves the grad mode to its caller, whatever it returns.
+        is_models_own = frame.receiver is not None and frame.receiver.kind is Kind.MODULE
+        return not (passes_it_on or is_trained or (is_models_own and self._has_signs_outside(frame)))
 
     def _has_signs_outside(self, frame: Frame) -> bool:
         """A caller of this frame sets eval mode, or goes over data."""
@@ -478,9 +487,17 @@ def grad_asked_for(facts: Facts, forward: Forward) -> bool:
         for statement in site.module.tree.statements_around(site.node.start):
             managers = [each for each, _ in statement.items] if isinstance(statement, n.With) else []
             decorators = statement.decorators if isinstance(statement, n.Function) else []
-            if any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators)):
+            is_asked = any(n.last_name(each) == "enable_grad" for each in (*managers, *decorators))
+            if is_asked and not (forward.is_named and site.node is not forward.call.node and _trains(statement)):
                 return True
-    return not facts.autograd.requested.isdisjoint(nearby(forward.call.values, open_inputs))
+    if not (requested := facts.autograd.requested):
+        return False
+    given = (value for each in forward.call.context.frames() if each.call for value in each.call.values)
+    return not requested.isdisjoint([*given, *nearby(forward.call.values, open_inputs)])
+
+
+def _trains(statement: n.Statement) -> bool:
+    return any(isinstance(each, n.Call) and n.last_name(each) == "backward" for each in n.descendants(statement))
 
 
 @of_any_forward.when("gradient-is-read", "the program reads an output's `.grad`, or has a backward pass for it alone")
@@ -578,7 +595,7 @@ def left_to_caller(facts: Facts, forward: Forward) -> bool:
 
 @exempt.when("no-sign-of-evaluation", "the output goes to code out of view, and little shows that this is evaluation")
 def no_sign_of_evaluation(facts: Facts, forward: Forward) -> bool:
-    signs = forward.is_in_eval_mode + forward.is_named + forward.is_over_data
+    signs = forward.is_in_eval_mode + forward.is_named + (forward.is_over_data or forward.is_in_named_rollout)
     return forward.leaves_view and (forward.is_in_step or signs < 2)
 
 

@@ -60,6 +60,7 @@ from memlint.rulekit.terms import (
     Tag,
     Value,
     device_named,
+    has_one_rank,
     hints,
     identities,
     literal,
@@ -138,7 +139,7 @@ def _runs_on_every_rank(facts: Facts, load: Call) -> bool:
     root = load.context.root
     siblings = (each for each in facts.calls("torch.load", inside=root) if each.context.excludes(load.context))
     set_up = facts.trace.inside(root, facts.calls_tagged(Tag.DISTRIBUTED))
-    is_alone = not set_up or any(literal(each.keywords.get("world_size")) == 1 for each in set_up)
+    is_alone = not set_up or any(map(has_one_rank, set_up))
     return not is_alone and not any("map_location" in each.keywords for each in siblings)
 
 

@@ -58,6 +58,7 @@ from memlint.rulekit.terms import (
     Value,
     destination,
     given_name,
+    has_one_rank,
     hints,
     literal,
     nearby,
@@ -78,7 +79,7 @@ def check(facts: Facts) -> Verdicts:
             _own_card(facts, call),
             next((each for each in _uses_of_the_current_card(facts, call) if _is_same_program(each, call)), None),
         )
-        if card is not None and use is not None and literal(call.keywords.get("world_size")) != 1:
+        if card is not None and use is not None and not has_one_rank(call):
             yield exempt(facts, call, call.site) or Diagnostic(
                 call.site,
                 Severity.WARNING,

@@ -105,6 +105,11 @@ def reused(facts: Facts, figure: Figure) -> bool:
 def first_use(facts: Facts, figure: Figure) -> bool:
     outside = set(figure.loop.context.branches())
     conditions = [each.condition for each in figure.call.context.branches() if each.condition and each not in outside]
+    statement = figure.call.site.module.statement_at(figure.call.node)
+    targets = statement.targets if isinstance(statement, n.Assign) else []
+    own = {n.dotted_name(each) for target in targets for each in n.descendants(target)} - {None, "self"}
+    if any(not each.holds and n.dotted_name(each.test.node) in own for each in conditions):
+        return True
     tests = [(each.test.operator, each.holds) for each in conditions if isinstance(each.test, Comparison)]
     return any(operator in (("is", "is not") if holds else ("in", "not in")) for operator, holds in tests)
 

@@ -108,7 +108,9 @@ class _Proof:
             return tensors if is_term else ()
         if value.op == "mul" and len(possible) > 1 and (loop := value.context.loop) is not None:
             possible = [each for each in possible if _is_made_by_a_call_in(each, loop)]  # the other is a weight
-        takes_all = isinstance(value, Choice | Carried | Container) or value.op in _COLLECTS_TERMS
+        if value.op == "mul" and len(possible) > 1 and is_term:
+            possible = [each for each in possible if each.link is Link.APPLIED and len(each.inputs) > 1]
+        takes_all = isinstance(value, Choice | Carried | Container) or value.op in (*_COLLECTS_TERMS, "sub")
         return possible if len(possible) == 1 or (takes_all and is_term) else ()
 
     def _causes_of_application(self, value: Value) -> Sequence[Value]:

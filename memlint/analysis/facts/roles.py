@@ -83,6 +83,8 @@ class Roles:
             if callee.made_by == "torch.load" and not call.method:
                 return Kind.MODULE
             if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
+                if call.context.forward is None and callee.owner and _is_named_otherwise(callee.owner.key):
+                    continue
                 return Kind.LAYER if callee.owner and lists_fixed_layers(plain(callee.owner)) else Kind.MODULE
         return None
 
@@ -225,6 +227,11 @@ def _is_inside_module(value: Value) -> bool:
     )
 
 
+def _is_named_otherwise(key: object) -> bool:
+    """As the `metrics` or `callbacks` of a trainer that is itself a module."""
+    return hints.suggests(key, hints.NOT_A_MODEL | hints.LOSS | {"callbacks"}) and not hints.suggests(key, hints.MODEL)
+
+
 def _is_front_end(callee: Value, call: Call) -> bool:
     """`model.inputs[0]`, taken out of a model and called alone, is as likely a filter without weights."""
     return (
@@ -274,10 +281,19 @@ def _is_looked_up_without_a_tensor(call: Call) -> bool:
     return not call.eval_call and not any(each.kind is Kind.TENSOR or each.effect is not None for each in given)
 
 
+def _builds_a_layer(call: Call) -> bool:
+    """`block(planes, stride)` in a module's constructor, where the annotation names the class for its instances."""
+    frames = list(call.context.frames())
+    is_building = any(e.name == "__init__" and e.receiver and e.receiver.kind is Kind.MODULE for e in frames)
+    if not is_building or call.receiver is None or identity(call.receiver).call is not None:
+        return False
+    return not any(each.kind is Kind.TENSOR or each.link is Link.APPLIED for each in call.values)
+
+
 def _is_ruled_out(call: Call) -> bool:
     """It is awaited, builds a module, or stands in the `else` of `if isinstance(callee, ...)`, as in a mixed list."""
     builds_a_module = call.result is not None and call.result.kind is Kind.MODULE and not call.followed
-    if call.is_awaited or builds_a_module or _is_looked_up_without_a_tensor(call):
+    if call.is_awaited or builds_a_module or _builds_a_layer(call) or _is_looked_up_without_a_tensor(call):
         return True
     callee = n.dotted_name(call.node.callee) if isinstance(call.node, n.Call) else None
     tests = [

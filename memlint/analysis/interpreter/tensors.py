@@ -164,8 +164,15 @@ def _leaves_layers_to_train(m: Machine, weights: Value, *, freezes: bool) -> boo
     names = [each.value for each in test if isinstance(each, n.Literal) and isinstance(each.value, str)]
     inner = (each for each in test if each is not value.node)  # `holds` accounts for the outermost negation
     is_negated = any(getattr(each, "operator", None) in ("not", "not in", "!=") for each in inner)
+    if not names:  # a list or a function picks them, and the other arm says what becomes of the rest
+        is_choice = isinstance(value.node, n.Call) or getattr(value.node, "operator", None) in ("in", "not in")
+        return is_choice and sum("requires_grad" in n.last_name(each) for each in _attributes_in(branch.node)) == 2
     are_named_frozen = (holds != is_negated) == freezes
-    return bool(names) and (are_named_frozen or not all(hints.suggests(each, hints.HEAD) for each in names))
+    return are_named_frozen or not all(hints.suggests(each, hints.HEAD) for each in names)
+
+
+def _attributes_in(node: n.Node) -> list[n.Attribute]:
+    return [each for each in n.descendants(node) if isinstance(each, n.Attribute)]
 
 
 def _freeze(module: Value) -> None:

@@ -32,6 +32,8 @@ class _Thread(threading.local):
         self.pulling: Any = None
         """The items of the loop that is asking for its next one."""
         self.is_loading = False
+        self.is_streaming = False
+        """What is loading is a stream, whose counters move with the loop's steps."""
 
 
 class Director:
@@ -127,7 +129,7 @@ class Director:
         current.steps_sampled = current.steps_sampled + 1 if is_sampled else 0
         current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
         if is_sampled:
-            self._progress.setdefault(current, Progress(tracker, self.channel)).look(is_ordinary=not step.periods)
+            self._progress.setdefault(current, Progress(tracker, self.channel)).look(step.periods, current.index)
         self.after_step()
         holders, lines = (sample.holders, sample.lines) if sample else (None, ())
         periods = tuple(sorted(set(step.periods)))
@@ -167,6 +169,7 @@ class Director:
                 gathered = min(count, current.shortest_clearing or count)
                 foreseen = (each.counters_to_move(current.index) for each in current.forecasts.values())
                 progress.advance(count, gathered, current.nearing_a_limit().union(*foreseen), is_to_end=is_to_end)
+                progress.add_for_branches(current.index - count, count, is_to_end=is_to_end)
                 self.sampler.overlook_changes()
 
     def fills_a_memo(self, current: Pass) -> bool:

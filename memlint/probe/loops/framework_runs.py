@@ -28,6 +28,8 @@ class FrameworkRun:
     """Each with whether it steps by epochs."""
     is_over: bool = False
     """The adapter ends the run after this epoch."""
+    is_between_epochs: bool = False
+    """The next loader is the next epoch's, even if it has another size than the last."""
     epochs_skipped: int = 0
     batches_skipped: int = 0
     _tested: dict[Any, tuple[TestedSchedule, bool]] = field(default_factory=dict)

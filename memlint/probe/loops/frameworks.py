@@ -110,6 +110,7 @@ class _Lightning:
 
     def end_epoch(self, original: Function, loop: Any) -> None:
         original(loop)
+        self._run.is_between_epochs = True
         loop.trainer.should_stop = self._run.is_over  # early stopping on a trial's losses means nothing
         loop.min_epochs, loop.epoch_loop.min_steps = 0, None
 

@@ -25,6 +25,7 @@ from .loaders import Loaders
 from .progress import Counting, fill, memos, note_expiry
 from .reading import walk
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
+from .tables import Table
 from .user_loops import UserLoop
 from .windows import Front
 
@@ -44,6 +45,7 @@ class ListeningHooks(Hooks):
         wrap(torch.Tensor, "item", self._item)
         self._unusable: Counter[Place] = Counter()
         """How often each formula could not be worked out again."""
+        self._tables: dict[Place, Table] = {}
 
     def over(self, place: Place, iterable: Any) -> Any:
         if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
@@ -158,9 +160,15 @@ class ListeningHooks(Hooks):
 
     def _is_heard(self, place: Place) -> bool:
         thread = self._director.thread
-        return bool(thread.stack) and thread.stack[0].is_heard and not thread.is_loading and place in SOURCES.tests
+        if not (thread.stack and thread.stack[0].is_heard and place in SOURCES.tests):
+            return False
+        return not thread.is_loading or (thread.is_streaming and SOURCES.tests[place].names_counter)
 
     def _compare_numbers(self, place: Place, test: str, left: float, right: float) -> bool:
+        if self._is_heard(place):
+            director = self._director
+            moment = director.tracker.operations, [each.index for each in director.thread.stack if each.number]
+            place = self._tables.setdefault(place, Table(place)).row_for((left, right), moment)
         outcome = self._decide(place, test, left - right, 0, None)
         if not self._is_heard(place):
             return outcome

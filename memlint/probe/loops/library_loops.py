@@ -133,6 +133,8 @@ class LibraryLoops:
             director.end(call.repeats)
         key = feed.line, length_of(loader.dataset), batch_size_of(loader), bool(is_shuffled(loader))
         loop = director.loop(key, feed.line)
+        if call.run is not None and call.run.is_between_epochs:
+            call.run.is_between_epochs, loop.trains = False, True
         for each in call.batches:
             if each.current.loop is loop or not each.current.loop.trains or self._has_run_out(each):
                 each.chances.close()

@@ -182,7 +182,7 @@ class Loaders:
         tracker = self._director.tracker
         allocations, operations = tracker.allocations, tracker.operations
         try:
-            with self._loading():
+            with self._loading(is_stream=not feed.is_indexed):
                 if feed.loads_on_host:
                     with internals.untracked():
                         return original(iterator)
@@ -193,13 +193,13 @@ class Loaders:
         return batch
 
     @contextmanager
-    def _loading(self) -> Iterator[None]:
+    def _loading(self, *, is_stream: bool = False) -> Iterator[None]:
         thread = self._director.thread
-        was_loading, thread.is_loading = thread.is_loading, True
+        before, thread.is_loading, thread.is_streaming = (thread.is_loading, thread.is_streaming), True, is_stream
         try:
             yield
         finally:
-            thread.is_loading = was_loading
+            thread.is_loading, thread.is_streaming = before
 
 
 def _is_drawn_by_library() -> bool:

@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from ..channel import Channel
 from ..holders import Holding
 from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach, root
-from ..trace import Bound, Outgrown
+from ..trace import IRREGULAR, Bound, Outgrown
 from ..tracker import Tracker
 from .rewrite import SOURCES
 
@@ -27,6 +27,8 @@ _lags: dict[int, set[int]] = {}
 """By a dictionary's id: how far behind its newest key lay the keys that were popped from it."""
 _hits: dict[int, int] = {}
 """Where the keys are no whole numbers: how many removals in a row have found theirs."""
+_early_ranges: dict[int, int] = {}
+"""The largest key before the first jump. Keys far beyond it show that new ones keep coming."""
 
 
 class Counting:
@@ -69,6 +71,8 @@ class _Course:
     tested_limit: int | None = None
     """The length at which a test of `len` was taken to stop it."""
     is_past_limit: bool = False
+    visits: list[tuple[int, int, int]] = field(default_factory=list)
+    """The last two that a periodic branch added to it: the steps until then, the period, and the rise."""
 
     @property
     def is_growing(self) -> bool:
@@ -80,6 +84,14 @@ class _Course:
             return 0
         return self.rises[-1] if self.rises and len(set(self.rises[-2:])) == 1 else 0
 
+    def visits_among(self, first: int, count: int) -> int:
+        """How often the branch that alone adds to it would have, in these steps."""
+        if len(self.visits) < 2 or self.visits[0][1:] != self.visits[1][1:] or self.was_cleared or any(self.rises[1:]):
+            return 0
+        latest, period, rise = self.visits[-1]
+        due = (first + count - latest) // period - (first - latest) // period
+        return due if self.tested_limit is None else min(due, (self.tested_limit - self.latest) // rise)
+
 
 class Progress:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
@@ -89,15 +101,17 @@ class Progress:
         self.awaits_expiry = False
         """A dictionary grows, and the keys that the script removes from it are not there yet."""
 
-    def look(self, *, is_ordinary: bool) -> None:
-        """At the end of a step. What a rare branch adds is no rate."""
+    def look(self, periods: list[int], steps: int) -> None:
+        """At the end of a step, which took the branches of these periods. What they add is no rate."""
         courses, memos_filled, self.awaits_expiry = {}, [], False
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
                 has_caught_up, course.has_caught_up = course.has_caught_up, False
-                if (is_ordinary and not has_caught_up) or not course.rises:
+                if not (periods or has_caught_up) or not course.rises:
                     course.rises = [*course.rises[-_RECENT:], size - course.latest]
+                if periods and size > course.latest and IRREGULAR not in periods:
+                    course.visits = [*course.visits[-1:], (steps, max(periods), size - course.latest)]
                 course.steps_since_fill += 1
                 course.has_grown |= size > course.latest
                 course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
@@ -153,6 +167,8 @@ class Progress:
         """`compared` has the latest values of what the loop tests against a limit, or of an index that is in range."""
         parts = []
         for each, course in self._known():
+            if keys := _whole_keys(each.value):
+                _early_ranges.setdefault(id(each.value), max(keys))
             if course.rate and _is_behind(each, course, count):
                 parts.append((each, course))
             elif type(each.value) is int and each.value != course.latest:  # the next step's rise is not all that
@@ -187,6 +203,13 @@ class Progress:
                     course.has_caught_up = each.value != course.latest
                     course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
+
+    def add_for_branches(self, first: int, count: int, *, is_to_end: bool) -> None:
+        """Lengthens the lists that only a periodic branch adds to."""
+        for each, course in self._known():
+            if isinstance(each.value, list | deque) and each.is_users and (due := course.visits_among(first, count)):
+                fill(each.value, course.visits[-1][2], due, self._tracker, may_be_long=not is_to_end)
+                course.latest = _size(each.value)
 
     def is_held_to(self, limit: float) -> bool:
         return any(course.tested_limit == limit for course in self._courses.values())
@@ -235,11 +258,15 @@ class Progress:
 
     def _is_uneven(self, cache: Any) -> bool:
         """Its entries differ, and are still too few to tell their mean."""
+        if isinstance(cache, MemoizedFunction):  # it is weighed whole
+            return False
         sizes = {Holding.of(each, self._tracker).device_bytes for each in _latest(cache, 4)}
         return len(sizes) > 1 and _size(cache) < _MOST_ENTRIES_WEIGHED / 2
 
     def _is_a_chain(self, collection: Any) -> bool:
         """Each item leads to the one before, so that none is freed when it leaves."""
+        if isinstance(collection, MemoizedFunction):
+            return False
         held = [Holding.of(each, self._tracker).storages for each in _latest(collection, 3)]
         return len(held) == 3 and held[0] < held[1] < held[2]
 
@@ -332,14 +359,20 @@ def _capacity(collection: Any) -> int | None:
         return max(lags) if len(lags) == 1 and max(lags) > 0 else None  # a lag that changes leaves entries behind
     is_memoized = isinstance(collection, MemoizedFunction)
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
-    table = (
-        next((each for each in gc.get_referents(collection) if type(each) is dict), {}) if is_memoized else collection
-    )
-    keys = list(islice(reversed(dict.keys(table)), 1000)) if isinstance(table, dict) else []
-    if all(type(each) is int for each in keys) and keys not in (sorted(keys), sorted(keys)[::-1]):
+    keys = _whole_keys(collection)
+    is_range_widening = bool(keys) and max(keys) > 2 * _early_ranges.get(id(collection), max(keys)) + 1
+    if keys not in (sorted(keys), sorted(keys)[::-1]) and not is_range_widening:
         drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
         return min(filter(None, (capacity, drawn)), default=None)
     return capacity
+
+
+def _whole_keys(collection: Any) -> list[int]:
+    """The latest ones, if all are whole numbers."""
+    if isinstance(collection, MemoizedFunction):
+        collection = next((each for each in gc.get_referents(collection) if type(each) is dict), {})
+    keys = list(islice(reversed(dict.keys(collection)), 1000)) if isinstance(collection, dict) else []
+    return keys if all(type(each) is int for each in keys) else []
 
 
 def _is_cache(collection: Any) -> bool:

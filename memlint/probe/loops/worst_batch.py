@@ -5,8 +5,10 @@ from __future__ import annotations
 import heapq
 import importlib
 import itertools
+import math
 import random
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +23,7 @@ from .measures import SAVED_BY_SKIMMING, extents, size_of
 
 _MOST_INDICES, _MOST_ELEMENTS = 2_000_000, 2**27
 _MOST_SAMPLES, _MOST_EVEN_SAMPLES, _MOST_EVEN_IMAGES = 100_000, 20_000, 2_000
-_SMALLEST_IMAGE = 28 * 28
+_SMALLEST_IMAGE, _MOST_COLUMNS = 28 * 28, 16
 _CANDIDATES, _SPOT_CHECKS, _FEWEST_SAMPLES = 32, 500, 64
 _FEWEST_AT_A_CAP = 5
 """So many samples of the largest size show that longer ones are truncated to it."""
@@ -64,11 +66,12 @@ class WorstBatches:
         if key in self._request.largest_samples:
             return {each: dataset[each] for each in self._request.largest_samples[key]}
         order = random.Random(0).sample(indices, len(indices))
-        ranked = _ranked(dataset, indices)
+        ranked = list(dict.fromkeys(_ranked(dataset, indices)))
         leaders: dict[int, tuple[int, int, Any]] = {}
         sizes: list[int] = []
         is_even, elements, skimmed = True, 0, self._tracker.skimmed
-        for index in dict.fromkeys([*ranked, *order[:_SPOT_CHECKS]]) if ranked else order:
+        is_ranked = False
+        for index in dict.fromkeys([*ranked, *order]):
             sample = dataset[index]
             fields = list(extents(sample)) + _numbers_in(sample)
             for field, size in enumerate([sum(fields), *fields]):
@@ -80,18 +83,34 @@ class WorstBatches:
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
             cost = elements - (self._tracker.skimmed - skimmed) * SAVED_BY_SKIMMING
             is_spent = cost > _MOST_ELEMENTS >> is_even and len(sizes) >= _FEWEST_SAMPLES
-            if is_spent or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
+            if ranked and (is_spent or len(sizes) == len(ranked) + _SPOT_CHECKS):
+                is_ranked = _leads(sizes[: len(ranked)], sizes[len(ranked) :])
+            if is_ranked or is_spent or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
         largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
         if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance
             self._channel.send(Scanned(key, tuple(largest)))
-        if not ranked and len(sizes) < len(indices):
+        if not is_ranked and len(sizes) < len(indices):
             text = f"{len(sizes):,} of the {len(indices):,} samples of the loop at {place_text(line)} were measured"
-            if is_even or sizes.count(max(sizes)) >= _FEWEST_AT_A_CAP:
+            if is_even or _is_capped(sizes):
                 self._channel.send(Gap(f"{text}, and none of the rest is taken to be larger.", "caveat"))
             else:
                 self._channel.send(Gap(f"{text}, and they differ in size. Try it on the largest ones alone.", "doubt"))
         return largest
+
+
+def _leads(ranked: list[int], drawn: list[int]) -> bool:
+    """The ranking tells sizes, as one by labels does not: its samples stand out among those that were drawn."""
+    if not drawn:
+        return True
+    high = sorted(drawn)[len(drawn) * 99 // 100]
+    stands_out = max(ranked) > 2 * max(drawn) or sum(each >= high for each in ranked) >= _CANDIDATES // 2
+    return stands_out and min(drawn) < max(ranked)
+
+
+def _is_capped(sizes: list[int]) -> bool:
+    (_, at_most), (_, below) = heapq.nlargest(2, [*Counter(sizes).items(), (-1, 0)])
+    return at_most >= max(_FEWEST_AT_A_CAP, 3 * below)
 
 
 def _index_batches(loader: Any) -> list[list[int]]:
@@ -139,6 +158,21 @@ def _raw_sizes(dataset: Any) -> Iterator[list[int]]:
             yield from _arrow_sizes(part)
         elif isinstance(part, list | tuple) and len(part) == len(dataset) and not _names_a_file(part[0]):
             yield [size_of(each) + sum(_numbers_in(each)) for each in part]
+        elif isinstance(shape := getattr(part, "shape", None), tuple) and part is not dataset:
+            yield from _sizes_in_an_index(part, shape, len(dataset))
+
+
+def _sizes_in_an_index(table: Any, shape: tuple[int, ...], rows: int) -> Iterator[list[int]]:
+    """An array or a data frame of lengths, of heights and widths, or of the offsets at which the samples start."""
+    if not shape or shape[0] not in (rows, rows + 1) or math.prod(shape[1:]) > _MOST_COLUMNS or len(shape) > 2:
+        return
+    if hasattr(table, "select_dtypes"):
+        table = table.select_dtypes("number").to_numpy()
+    if not hasattr(table, "tolist") or str(getattr(table, "device", "cpu")) != "cpu":
+        return
+    for column in zip(*table.tolist(), strict=True) if len(shape) == 2 else [table.tolist()]:
+        if type(column[0]) in (int, float):
+            yield [after - before for before, after in itertools.pairwise(column)] if shape[0] > rows else list(column)
 
 
 def _numbers_in(sample: Any) -> list[int]:
