@@ -63,6 +63,16 @@ PEAKS = {
             if number % 1000 == 0:
                 kept.clear()
         """,
+    "a ring with a cursor": """
+        kept, cursor = [], 0
+        for _ in range(10**6):
+            step(x)
+            if len(kept) < 16_000:
+                kept.append(torch.empty(2**14, device="cuda"))
+            else:
+                kept[cursor] = torch.empty(2**14, device="cuda")
+            cursor = (cursor + 1) % 16_000
+        """,
     "a queue in one tensor": """
         queue = block(0)
         for _ in range(10**6):
@@ -127,6 +137,12 @@ PEAKS = {
                 if number >= start:
                     now = size
             step(x), block(now)
+        """,
+    "a stretch of steps": """
+        for number in range(50_000):
+            step(x)
+            if number in range(31_000, 32_000):
+                block(1000)
         """,
     "a stage that a stream picks by its own counter": """
         class Stream(torch.utils.data.IterableDataset):

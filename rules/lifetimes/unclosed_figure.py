@@ -108,7 +108,8 @@ def first_use(facts: Facts, figure: Figure) -> bool:
     statement = figure.call.site.module.statement_at(figure.call.node)
     targets = statement.targets if isinstance(statement, n.Assign) else []
     own = {n.dotted_name(each) for target in targets for each in n.descendants(target)} - {None, "self"}
-    if any(not each.holds and n.dotted_name(each.test.node) in own for each in conditions):
+    written = (test for each in figure.call.context.branches() if each not in outside for test in each.tests)
+    if any(n.dotted_name(each) in own for test in written for each in n.descendants(test)):
         return True
     tests = [(each.test.operator, each.holds) for each in conditions if isinstance(each.test, Comparison)]
     return any(operator in (("is", "is not") if holds else ("in", "not in")) for operator, holds in tests)

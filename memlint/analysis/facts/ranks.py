@@ -19,8 +19,9 @@ def has_one_rank(set_up: Call) -> bool:
 
 def _sizes_set_in(frame: Frame) -> list[object]:
     body = frame.function.body if frame.function else frame.module.tree.body
+    own = (each for each in body if not isinstance(each, n.Function | n.Class))
     sizes = []
-    for node in (each for statement in body for each in n.descendants(statement) if isinstance(each, n.Assign)):
+    for node in (each for statement in own for each in n.descendants(statement) if isinstance(each, n.Assign)):
         key = node.targets[0].index if isinstance(node.targets[0], n.Subscript) else None
         if isinstance(key, n.Literal) and key.value == "WORLD_SIZE" and (value := node.value) is not None:
             is_converted = isinstance(value, n.Call) and n.last_name(value) == "str"

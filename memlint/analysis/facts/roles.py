@@ -84,7 +84,7 @@ class Roles:
                 return Kind.MODULE
             if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
                 if call.context.forward is None and callee.owner and _is_named_otherwise(callee.owner.key):
-                    continue
+                    return Kind.LAYER
                 return Kind.LAYER if callee.owner and lists_fixed_layers(plain(callee.owner)) else Kind.MODULE
         return None
 

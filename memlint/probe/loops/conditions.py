@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .rewrite import Place, TestSource
@@ -16,7 +17,7 @@ class Condition:
     source: TestSource
     test: str
     modulus: int = 0
-    marks: tuple[int, ...] = (0,)
+    marks: Sequence[int] = (0,)
     """The values that it asks for: several for `in`."""
     operands: tuple[float, float] = (0, 0)
     offset: float = 0
@@ -165,7 +166,10 @@ class Trend:
         if condition.modulus:
             return self._next_multiple(first, slope)
         if condition.is_momentary:
-            distances = [round((mark - value) / slope, 6) for mark in condition.marks]
+            marks = condition.marks
+            if isinstance(marks, range) and marks.step == 1 and not self.is_nested:  # a stretch, with two ends
+                marks = (marks.start, marks.stop)
+            distances = [round((mark - value) / slope, 6) for mark in marks]
             hits = [step + math.ceil(each) for each in distances if self.is_nested or not each % 1]
             return min((each for each in hits if each >= first), default=None)
         distance = round(-value / slope, 6)

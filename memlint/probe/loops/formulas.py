@@ -66,7 +66,7 @@ def formulas_in(scope: ast.Module | ast.FunctionDef) -> dict[ast.AST, Formula]:
         if isinstance(node, _FORMULAS) and _calculates(node):
             if not _is_left_to_conditions(node) and _bends(whole := _written_out(node, definitions)):
                 found[node] = Formula(whole)
-        elif not (isinstance(node, _OTHER_SCOPES | _NOT_VALUES) or _is_a_report(node)):
+        elif not (isinstance(node, _OTHER_SCOPES | _NOT_VALUES) or _is_a_report(node) or _moves_a_cursor(node)):
             parts = ast.iter_child_nodes(node)
             pending += [each for each in parts if each is not getattr(node, "annotation", None)]
     return found
@@ -97,6 +97,13 @@ def _own_nodes(scope: ast.AST) -> list[ast.AST]:
 def _is_a_report(node: ast.AST) -> bool:
     is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
     return is_call and only_reports(node.value) and not calls_something([node])  # type: ignore[attr-defined]
+
+
+def _moves_a_cursor(node: ast.AST) -> bool:
+    """`cursor = (cursor + 1) % capacity` gives a place in a ring, and no size."""
+    if not (isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp) and isinstance(node.value.op, ast.Mod)):
+        return False
+    return last_name(node.targets[0]) in names_in(node.value.left)
 
 
 def _is_input(node: ast.AST) -> bool:

@@ -6,7 +6,7 @@ import ast
 import inspect
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, repeat
 from typing import Any
 
@@ -84,8 +84,8 @@ class ListeningHooks(Hooks):
                 return TESTS[test](left, right)
             if isinstance(right, dict) and source.fills_in:
                 memos.add(id(right))
-            is_milestone = type(left) is int and _are_marks(right)
-            return self._decide(place, test, left, 0, tuple(right)) if is_milestone else TESTS[test](left, right)
+            marks = _as_marks(right) if type(left) is int else None
+            return self._decide(place, test, left, 0, marks) if marks else TESTS[test](left, right)
         if (_is_scalar(left) or _is_scalar(right)) and self._is_heard(place) and SOURCES.tests[place].decides:
             left, right = _as_number(left), _as_number(right)
             self._condition(place, test, 0).follows_values = True
@@ -225,7 +225,7 @@ class ListeningHooks(Hooks):
         if driver.skipped:
             self._skipped[place] = current.steps_run, driver.skipped
 
-    def _decide(self, place: Place, test: str, raw: float, modulus: int, marks: tuple[int, ...] | None) -> bool:
+    def _decide(self, place: Place, test: str, raw: float, modulus: int, marks: Sequence[int] | None) -> bool:
         director = self._director
         condition = self._condition(place, test, modulus) if self._is_heard(place) else None
         value = raw if condition is None else condition.value_of(raw)
@@ -249,12 +249,12 @@ class ListeningHooks(Hooks):
         return conditions[place]
 
 
-def _are_marks(group: object) -> bool:
-    return (
-        isinstance(group, list | tuple | set | frozenset | dict)
-        and 0 < len(group) <= _MOST_MARKS
-        and all(type(each) is int for each in group)
-    )
+def _as_marks(group: object) -> Sequence[int] | None:
+    if isinstance(group, range):
+        return group if not group[_MOST_REPEATS:] else None
+    if isinstance(group, list | tuple | set | frozenset | dict) and len(group) <= _MOST_MARKS:
+        return tuple(group) if all(type(each) is int for each in group) else None
+    return None
 
 
 def _changes_only_numbers(source: TestSource) -> bool:

@@ -337,10 +337,10 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        if len(node.ops) == 2 and isinstance(middle := node.comparators[0], ast.Name):
+        if len(node.ops) == 2 and _can_be_read_twice(middle := node.comparators[0]):
             halves = (
                 ast.Compare(node.left, node.ops[:1], [middle]),
-                ast.Compare(middle, node.ops[1:], node.comparators[1:]),
+                ast.Compare(copy.deepcopy(middle), node.ops[1:], node.comparators[1:]),
             )
             return ast.copy_location(
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
@@ -425,6 +425,14 @@ def _hook(name: str, place: Place | None, *arguments: ast.expr) -> ast.expr:
     given = [] if place is None else [ast.Constant(place)]  # type: ignore[arg-type]
     call = ast.Call(function, [*given, *arguments], [])
     return ast.copy_location(call, arguments[-1]) if arguments else call
+
+
+def _can_be_read_twice(node: ast.expr) -> bool:
+    plain = ast.Name | ast.Attribute | ast.Subscript | ast.BinOp | ast.Constant | ast.operator | ast.expr_context
+    return all(
+        isinstance(each, plain) or (isinstance(each, ast.Call) and getattr(each.func, "id", "") == "len")
+        for each in ast.walk(node)
+    )
 
 
 def _ignored() -> ast.expr:
