@@ -283,9 +283,11 @@ def _is_looked_up_without_a_tensor(call: Call) -> bool:
 
 def _builds_a_layer(call: Call) -> bool:
     """`block(planes, stride)` in a module's constructor, where the annotation names the class for its instances."""
-    frames = list(call.context.frames())
-    is_building = any(e.name == "__init__" and e.receiver and e.receiver.kind is Kind.MODULE for e in frames)
-    if not is_building or call.receiver is None or identity(call.receiver).call is not None:
+    callee = call.node.callee if isinstance(call.node, n.Call) else None
+    if not isinstance(callee, n.Name) or call.receiver is None or identity(call.receiver).call is not None:
+        return False
+    builders = [each.receiver for each in call.context.frames() if each.name == "__init__" and each.receiver]
+    if identity(call.receiver) in builders or not any(each.kind is Kind.MODULE for each in builders):
         return False
     return not any(each.kind is Kind.TENSOR or each.link is Link.APPLIED for each in call.values)
 

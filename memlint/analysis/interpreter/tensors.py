@@ -165,7 +165,7 @@ def _leaves_layers_to_train(m: Machine, weights: Value, *, freezes: bool) -> boo
     inner = (each for each in test if each is not value.node)  # `holds` accounts for the outermost negation
     is_negated = any(getattr(each, "operator", None) in ("not", "not in", "!=") for each in inner)
     if not names:  # a list or a function picks them, and the other arm says what becomes of the rest
-        is_choice = isinstance(value.node, n.Call) or getattr(value.node, "operator", None) in ("in", "not in")
+        is_choice = any(isinstance(e, n.Call) or getattr(e, "operator", None) in ("in", "not in") for e in branch.tests)
         return is_choice and sum("requires_grad" in n.last_name(each) for each in _attributes_in(branch.node)) == 2
     are_named_frozen = (holds != is_negated) == freezes
     return are_named_frozen or not all(hints.suggests(each, hints.HEAD) for each in names)
