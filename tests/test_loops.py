@@ -63,6 +63,24 @@ PEAKS = {
             if number % 1000 == 0:
                 kept.clear()
         """,
+    "growth that goes on after a warm-up's is cleared": """
+        kept = []
+        for number in range(1500):
+            step(x), kept.append(block(1))
+            if number == 499:
+                kept.clear()
+        """,
+    "sessions of which a few are never closed": """
+        import random
+        sessions = {}
+        for call in range(40_000):
+            sessions[str(call)] = block(1)
+            step(x)
+            if random.random() < 0.025:
+                sessions.pop(call, None)
+            else:
+                sessions.pop(str(call), None)
+        """,
     "a ring with a cursor": """
         kept, cursor = [], 0
         for _ in range(10**6):
@@ -111,7 +129,7 @@ PEAKS = {
                 return len(self.lengths)
             def __getitem__(self, index):
                 return torch.ones(self.lengths[index])
-        for row in DataLoader(Corpus(), shuffle=True):
+        for row in DataLoader(torch.utils.data.ConcatDataset([[torch.ones(2)] * 9, Corpus()]), shuffle=True):
             step(x), block(row.numel())
         """,
     "a long sample that the list of labels does not show": """
@@ -370,3 +388,22 @@ for tenant in traffic():
 """,
     )
     assert probe("estimate", "--gpu", "12GiB", "job.py").report["estimate"]["fits"] in ("no", "unknown")
+
+
+@pytest.mark.full
+def test_a_table_that_doubles_at_uneven_steps_is_not_doubled_without_end(project):
+    write_job(
+        project,
+        BLOCK
+        + """
+import random
+table, rows = block(1), 0
+for _ in range(20_000):
+    step(x)
+    rows += random.randint(1, 20)
+    if rows > len(table):
+        table = table.new_empty(2 * len(table))
+""",
+    )
+    result = probe("estimate", "--gpu", "8GiB", "job.py").report["estimate"]
+    assert result["fits"] != "no" and result["peak_allocated"] < 100 * MIB

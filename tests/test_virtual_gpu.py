@@ -149,3 +149,15 @@ def test_each_card_has_a_total_of_its_own(project):
     write_job(project, "kept = [torch.empty(2**28, device=f'cuda:{card}') for card in (0, 1, 1)]")
     result = probe("estimate", "--gpu", "3GiB", "job.py").report["estimate"]
     assert (result["fits"], result["peak_allocated"]) == ("yes", 2**31) and "cuda:1" in " ".join(result["caveats"])
+
+
+def test_a_sparse_gradient_takes_only_its_rows(project):
+    write_job(
+        project,
+        """
+        table = nn.Embedding(2**20, 64, sparse=True, device="cuda")
+        table(torch.arange(4096).cuda()).sum().backward()
+        torch.optim.SGD(table.parameters()).step()
+        """,
+    )
+    assert 256 < probe("estimate", "job.py").report["estimate"]["peak_allocated"] / 2**20 < 280

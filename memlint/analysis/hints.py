@@ -17,7 +17,8 @@ MODEL = words(
     """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher
     student unet vae bert features head fc"""
 )
-MODEL_CODE = MODEL | words("models nets networks modeling cnn rnn lstm mlp resnet transformer")
+MODELS = words("models nets networks")
+MODEL_CODE = MODEL | MODELS | words("modeling cnn rnn lstm mlp resnet transformer")
 LOSS = words("loss losses criterion crit nll lpips")
 NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy

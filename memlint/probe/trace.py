@@ -213,6 +213,13 @@ class Outgrown(Event):
 
 
 @dataclass(frozen=True)
+class WentPast(Event):
+    """The step before the latest took a branch that does not come round again."""
+
+    number: int
+
+
+@dataclass(frozen=True)
 class LoaderUsed(Event):
     line: Line | None
     batch_size: int | None

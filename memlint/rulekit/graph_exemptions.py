@@ -7,7 +7,7 @@ from memlint.analysis.facts.escapes import reach
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.forwards import is_grad_surely_on, is_left_to_caller, returns_graph_to_caller
 from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
-from memlint.analysis.facts.liveness import Cost, graph_of, saves_nothing
+from memlint.analysis.facts.liveness import graph_of, saves_nothing
 from memlint.analysis.facts.loops import (
     has_few_passes,
     has_stride,
@@ -46,11 +46,6 @@ def _inside_forward(facts: Facts, graph: KeptGraph) -> bool:
 @when("saves-nothing", "the graph only adds and copies, so it holds no more than the result does")
 def _saves_nothing(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting in (Setting.TRAINING, Setting.NO_BACKWARD) and saves_nothing(facts, graph.retention)
-
-
-@when("cpu-only", "only the graph's nodes stay, and the program builds the model itself and never moves it to a GPU")
-def _cpu_only(facts: Facts, graph: KeptGraph) -> bool:
-    return graph.cost[0] is Cost.NODES_ONLY and graph.forward is not None and facts.host_only.runs([graph.forward])
 
 
 @when("parts-of-one-batch", "the loop goes over the few parts of one step, inside the loop that draws the data")

@@ -81,8 +81,10 @@ class _Open:
     during: Pass | None
     step: _Step = field(default_factory=_Step)
     steps: list[_Step] = field(default_factory=list)
-    emptied: set[int] = field(default_factory=set)
-    """Sites that the loop itself has cleared, and so will clear again."""
+    emptied: dict[int, int] = field(default_factory=dict)
+    """Sites that the loop itself has cleared, and so will clear again, each with the number of steps before that."""
+    changed_at: int = -1
+    """The step after which the loop has gone on in another way."""
 
 
 @dataclass
@@ -159,14 +161,22 @@ class _Projector:
             case events.LoopBegan():
                 self._stack.append(_Open(self._trace.passes[event.number]))
                 self._enter_innermost()
-            case events.Stepped() | events.Skipped() | events.LoopEnded():
+            case events.Stepped() | events.Skipped() | events.LoopEnded() | events.WentPast():
                 current = next(
                     (each for each in self._stack if each.during and each.during.number == event.number), None
                 )
                 if current is not None:
                     self._follow_loop(current, event)
 
-    def _follow_loop(self, current: _Open, event: events.Stepped | events.Skipped | events.LoopEnded) -> None:
+    def _follow_loop(
+        self, current: _Open, event: events.Stepped | events.Skipped | events.LoopEnded | events.WentPast
+    ) -> None:
+        if isinstance(event, events.WentPast):  # what that branch has cleared, as after a warm-up, piles up again
+            turn = len(current.steps) - 2
+            if not current.steps[turn].periods:
+                current.emptied = {site: step for site, step in current.emptied.items() if step != turn}
+                current.changed_at = current.steps[turn].index
+            return
         if isinstance(event, events.Skipped):
             self._skip(current, event)
             return
@@ -230,7 +240,7 @@ class _Projector:
             self.cards[card].events.append(-pile.number)
             self._account(site, -pile.count, -rounded(pile.block.size), step)
             if pile.owner in self._stack:
-                pile.owner.emptied.add(site)
+                pile.owner.emptied.setdefault(site, len(pile.owner.steps))
                 self._shrink_to_its_period(pile)
         if not self._counts[site] and site in self._enlarged and self._enlarged[site].owner not in self._stack:
             del self._enlarged[site]
@@ -248,7 +258,7 @@ class _Projector:
                 enlarged.ceiling = None
                 if step.largest[site] < enlarged.floor:  # it has started over
                     del self._enlarged[site]
-                    current.emptied.add(site)
+                    current.emptied.setdefault(site, len(current.steps) - 1)
 
     def _skip(self, current: _Open, skip: events.Skipped) -> None:
         during, steps = current.during, current.steps[1:]
@@ -299,10 +309,13 @@ class _Projector:
             )
 
     def _piling(self, current: _Open, steps: list[_Step]) -> dict[int, Rate]:
-        found = {}
-        for site in {site for each in steps for site, count in each.counts.items() if count > 0} - current.emptied:
+        found, since = {}, [each for each in steps if each.index > current.changed_at]
+        since = since if len(since) >= _RISES_OF_A_TRICKLE else []
+        for site in {
+            site for each in steps for site, count in each.counts.items() if count > 0
+        } - current.emptied.keys():
             rate = rate_of(_changes(site, steps))
-            counts = [each.counts[site] for each in steps if IRREGULAR not in each.periods]
+            counts = [each.counts[site] for each in since or steps if IRREGULAR not in each.periods]
             if rate.over(_ENDLESS) > 0 and self._counts[site] and min(counts) > -2 * max(counts):
                 found[site] = rate
         return found
@@ -323,7 +336,7 @@ class _Projector:
     def _widening(self, current: _Open, steps: list[_Step]) -> dict[int, tuple[int, int]]:
         """By site: how much larger its largest tensor gets in a step, and how much that rises in a step."""
         recent, found = [each for each in steps if IRREGULAR not in each.periods][-5:], {}
-        for site in recent[-1].largest.keys() - current.emptied if len(recent) >= 3 else ():
+        for site in recent[-1].largest.keys() - current.emptied.keys() if len(recent) >= 3 else ():
             sizes = [each.largest.get(site, 0) for each in recent]
             rises = [after - before for before, after in pairwise(sizes)]
             if min(sizes) == 0 or min(rises) <= 0:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
@@ -47,12 +49,17 @@ def rate_of(changes: Sequence[Change]) -> Rate:
     """`changes` leave out the loop's first step, which sets things up."""
     regular: list[Change] = []
     usual = max((each.sign for each in changes if each.follows), default=0)
+    pairs = pairwise([Change((), 0, 0), *changes])
+    plain = max(
+        (each.sign for before, each in pairs if each.follows and not before.periods + each.periods), default=inf
+    )
     for each in changes:
         if not each.follows and each.sign > 2 * usual > 0:  # a generator went on adding while steps were skipped
             each = each._replace(sign=usual, amount=each.amount * usual / each.sign)
         earlier = regular[-1].periods if regular else ()
-        # What a branch has replaced goes a step late, and two branches of one period may follow each other.
-        if earlier and (each.sign < 0 if not each.periods else each.periods == earlier and each.follows):
+        # What a branch has replaced goes a step late, and what it has kept shows when its variable is next assigned.
+        is_late = each.sign < 0 or (each.follows and each.sign > plain)
+        if earlier and (is_late if not each.periods else each.periods == earlier and each.follows):
             branch = regular.pop()
             regular.append(Change(branch.periods, branch.sign + each.sign, branch.amount + each.amount))
         elif IRREGULAR not in each.periods:

@@ -49,13 +49,14 @@ from memlint.rulekit import (
     quoted,
     rule,
 )
-from memlint.rulekit.terms import Reference, literal, torch_names
+from memlint.rulekit.terms import Reference, is_literal, literal, torch_names
 from memlint.rulekit.terms import nodes as n
 
 _HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest under `with torch.no_grad():`"
+exempt = Exemptions[n.Call]()
 
 
-@rule("MEM202", "ineffective-no-grad", "error", Exemptions(), has_fix=True, comes_before=("MEM201",))
+@rule("MEM202", "ineffective-no-grad", "error", exempt, has_fix=True, comes_before=("MEM201",))
 def check(facts: Facts) -> Verdicts:
     module = facts.module
     yield from _assignments(facts)
@@ -76,7 +77,7 @@ def check(facts: Facts) -> Verdicts:
             for manager, _ in statement.items:
                 operands = _operands(manager)
                 if call in operands[:-1]:
-                    yield Diagnostic(
+                    yield exempt(facts, call, place) or Diagnostic(
                         place,
                         Severity.ERROR,
                         f"`and` enters only its last operand, so {quoted(place)} does nothing: grad stays on",
@@ -86,6 +87,15 @@ def check(facts: Facts) -> Verdicts:
                         fix=_commas(facts, statement, manager, operands),
                         covers=statement,
                     )
+
+
+@exempt.when("already-off", "its function has called `torch.set_grad_enabled(False)` before")
+def already_off(facts: Facts, call: n.Call) -> bool:
+    module = facts.module
+    switches = (each for each in module.scope_at(call).calls if n.last_name(each) == "set_grad_enabled")
+    earlier = [each for each in switches if each.end < call.start and isinstance(module.statement_at(each), n.Evaluate)]
+    last = max(earlier, key=lambda each: each.start, default=None)
+    return last is not None and bool(last.arguments) and is_literal(last.arguments[0].value, False)
 
 
 def _assignments(facts: Facts) -> Verdicts:

@@ -33,6 +33,7 @@ No loop of training or evaluation opens it.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from memlint.rulekit import (
@@ -107,12 +108,17 @@ def first_use(facts: Facts, figure: Figure) -> bool:
     conditions = [each.condition for each in figure.call.context.branches() if each.condition and each not in outside]
     statement = figure.call.site.module.statement_at(figure.call.node)
     targets = statement.targets if isinstance(statement, n.Assign) else []
-    own = {n.dotted_name(each) for target in targets for each in n.descendants(target)} - {None, "self"}
+    own = _dotted_names(targets) - {"self"}
     written = (test for each in figure.call.context.branches() if each not in outside for test in each.tests)
-    if any(n.dotted_name(each) in own for test in written for each in n.descendants(test)):
+    if own & _dotted_names(written):
         return True
     tests = [(each.test.operator, each.holds) for each in conditions if isinstance(each.test, Comparison)]
     return any(operator in (("is", "is not") if holds else ("in", "not in")) for operator, holds in tests)
+
+
+def _dotted_names(nodes: Iterable[n.Node]) -> set[str]:
+    parts = (each for node in nodes for each in n.descendants(node) if isinstance(each, n.Name | n.Attribute))
+    return set(filter(None, map(n.dotted_name, parts)))
 
 
 @exempt.when("whole-runs", "each pass trains a new model, so there are few passes")

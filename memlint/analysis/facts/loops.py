@@ -95,7 +95,10 @@ class Loops:
         return [*passes, *steps, *filter(self._may_begin_a_step, self._trace.named("zero_grad"))]
 
     def _may_begin_a_step(self, zeroing: Call) -> bool:
-        """Not in a loop that only gathers the terms of a backward pass which follows it."""
+        """Not in an evaluation, nor in a loop that only gathers the terms of a backward pass which follows it."""
+        trains = any(map(zeroing.context.frame.scope.mentions, ("backward", "step")))
+        if is_named_evaluation(zeroing.context) and not trains:
+            return False
         loop, backwards = next(written_loops(zeroing.context), None), self._trace.backwards
         if loop is None or self._trace.inside(loop, backwards):
             return True

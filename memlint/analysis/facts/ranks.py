@@ -24,8 +24,8 @@ def _sizes_set_in(frame: Frame) -> list[object]:
     for node in (each for statement in own for each in n.descendants(statement) if isinstance(each, n.Assign)):
         key = node.targets[0].index if isinstance(node.targets[0], n.Subscript) else None
         if isinstance(key, n.Literal) and key.value == "WORLD_SIZE" and (value := node.value) is not None:
-            is_converted = isinstance(value, n.Call) and n.last_name(value) == "str"
-            value = value.arguments[0].value if isinstance(value, n.Call) and is_converted and value.arguments else value
+            if isinstance(value, n.Call) and n.last_name(value) == "str" and value.arguments:
+                value = value.arguments[0].value
             cell = frame.cells.get(value.name) if isinstance(value, n.Name) else None
             sizes.append(value.value if isinstance(value, n.Literal) else cell and literal(cell.value))
     return sizes

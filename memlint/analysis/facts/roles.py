@@ -108,10 +108,12 @@ class Roles:
                 callee.op is not Op.PART and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
             )
             is_submodule &= bool(call.arguments or call.spread or call.context.forward)
+            is_submodule &= not all(e.kind is Kind.ARRAY or e.made_by.startswith("numpy.") for e in call.values)
             is_submodule = is_submodule or _is_layer_of_unbuilt_module(callee, call)
             if callee.may_be_module or (is_submodule and not hints.suggests(callee.key, hints.NOT_A_MODEL)):
                 return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE
-            is_named = hints.names_a_model(callee.key) and not _is_given_only_numbers(call)
+            is_named = hints.names_a_model(callee.key) or _is_one_of_models(callee)
+            is_named = is_named and not _is_given_only_numbers(call)
             if is_named and not self._is_helper(callee) and not _is_of_other_library(callee):
                 return Kind.MODULE
             if call.context.forward is None and self._is_forward_method(callee, call):
@@ -225,6 +227,11 @@ def _is_inside_module(value: Value) -> bool:
         and value.op in (Op.PART, Op.INDEX)
         and any(each.kind is Kind.MODULE for each in list(owners(value))[1:3])
     )
+
+
+def _is_one_of_models(callee: Value) -> bool:
+    is_item = not isinstance(callee.key, str) and callee.op in (Op.PART, Op.INDEX, Op.ELEMENT)
+    return is_item and callee.owner is not None and hints.suggests(callee.owner.key, hints.MODELS)
 
 
 def _is_named_otherwise(key: object) -> bool:

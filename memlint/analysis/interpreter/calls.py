@@ -141,7 +141,10 @@ def _call_inherited(m: Machine, name: str, call: Call) -> Value:
 
 def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
     holder = plain(base)
-    if isinstance(holder, Reference | Namespace) or (isinstance(holder, ClassValue) and holder.find(name)):
+    is_own = isinstance(holder, ClassValue) and holder.find(name)
+    if name == "load_from_checkpoint" and not is_own and isinstance(holder, ClassValue | Reference):
+        return _loaded_from_checkpoint(m, holder, call)
+    if isinstance(holder, Reference | Namespace) or is_own:
         return call_value(m, attributes.load(m, holder, name, call.node), call)
     defining = [
         target
@@ -169,6 +172,13 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
         modules.hand_over_mode(m, base, [method])
         return functions.follow(m, method, call)
     return methods.call(m, base, name, call)
+
+
+def _loaded_from_checkpoint(m: Machine, of: Value, call: Call) -> Value:
+    if isinstance(of, ClassValue) and of.instance_kind is Kind.MODULE:
+        return instances.typical_instance(m, of)
+    modules.mark_as_module(model := m.unknown(call.node))
+    return model
 
 
 def _implementations(m: Machine, instance: Instance, name: str, node: n.Node) -> list[Instance]:

@@ -33,6 +33,7 @@ from memlint.analysis.values import (
 )
 from memlint.models import operations
 from memlint.models.schema import NO_MODEL, Kind, Tag
+from memlint.source import nodes as n
 
 _APPENDS = frozenset({"append", "appendleft", "insert", "put"})
 _EXTENDS = frozenset({"extend", "extendleft"})
@@ -86,9 +87,19 @@ def _apply_to_rows(m: Machine, table: Value, function: Closure, call: Call) -> N
     control.repeat(m, loop, one_row)
 
 
+def _is_assigned(m: Machine, call: Call) -> bool:
+    """A backward pass gives nothing back, as the `backward` of a flow or of an augmentation does."""
+    statement = m.context.frame.module.statement_at(call.node)
+    return isinstance(statement, n.Assign) and statement.value is call.node and not _names_a_loss(call.node)
+
+
+def _names_a_loss(call: n.Node) -> bool:
+    return any(hints.suggests(n.last_name(e), hints.LOSS) for e in n.descendants(call) if isinstance(e, n.Expression))
+
+
 def _training_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     first = call.argument(0, "loss", "closure")
-    if name == "backward":
+    if name == "backward" and not (first is not None and _is_assigned(m, call)):
         # `loss.backward(gradient)`, or `accelerator.backward(loss)`: which one is told by what has a graph.
         is_tensor = first is None or base.kind is Kind.TENSOR or base.link in (Link.COMPUTED, Link.APPLIED)
         tensors.backward(m, [base] if is_tensor or first is None else [first, base], call)

@@ -28,6 +28,13 @@ class _Visit:
     chance: Chance
     peak_before: int
     """Of the pass's steps."""
+    operands_before: tuple[float, float]
+
+    @property
+    def has_raised_a_capacity(self) -> bool:
+        """As after `if rows > len(table):` has doubled the table. Forcing that again and again would never end."""
+        before, now = self.operands_before, self.chance.condition.operands
+        return all(type(each) is int for each in now) and abs(now[0] - now[1]) > 1.5 * abs(before[0] - before[1]) > 0
 
 
 class Chances:
@@ -103,7 +110,7 @@ class Chances:
         current, director = self._pass, self._director
         for each in (chance, *chance.behind):
             each.set_armed(True)
-        self._visit, current.forced_at = _Visit(chance, max(current.peaks)), None
+        self._visit, current.forced_at = _Visit(chance, max(current.peaks), chance.condition.operands), None
         current.host_of = chance
         director.look_closely(current)
         director.channel.send(Advanced(current.loop.line))
@@ -130,7 +137,9 @@ class Chances:
         if kept < _LEAST_KEPT or (chance.within and chance.way not in chance.storing):
             kept = 0
         has_widened = max(current.peaks[current.forced_at :]) > visit.peak_before + len(rises) * current.usual_rise
-        if self._is_worth_another(chance, kept, has_widened=has_widened):
+        if has_widened and visit.has_raised_a_capacity:
+            chance.is_widening = True
+        elif self._is_worth_another(chance, kept, has_widened=has_widened):
             self._force(chance)
             return True
         return False

@@ -111,6 +111,14 @@ class Trend:
         return bool(self.condition.modulus) or len(self.turns) > 1
 
     @property
+    def has_just_gone_past(self) -> bool:
+        """It has turned and moved on in the same line, so that turn does not come again."""
+        is_on_a_line = len(self.points) == 3 and not self.condition.modulus and not self.is_nested
+        return (
+            is_on_a_line and bool(slope := self.slope) and self.points[0][1] * slope <= 0 <= self.points[1][1] * slope
+        )
+
+    @property
     def needs_every_visit(self) -> bool:
         source = self.condition.source
         return self.has_kept and source.guards_work and not source.is_repeatable

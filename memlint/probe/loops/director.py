@@ -13,7 +13,7 @@ from ..channel import Channel
 from ..heap import heap_bytes
 from ..protocol import Request
 from ..sampler import Sampler
-from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped
+from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped, WentPast
 from ..tracker import Tracker
 from .chance import Chance
 from .conditions import Condition, Trend
@@ -137,6 +137,8 @@ class Director:
         self.channel.send(
             Stepped(current.number, index, current.repeats, periods, step.drew_batch, holders, lines, heap_bytes())
         )
+        if any(each.has_just_gone_past and each.points[-1][0] == index for each in current.trends.values()):
+            self.channel.send(WentPast(current.number))
         current.step = self._new_step()
 
     def skip(self, current: Pass, count: int | None, *, is_certain: bool = True, is_to_end: bool = True) -> None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from types import CodeType
 
 from ..patching import Function
-from .reading import calls_something, last_name, names_in, only_reports
+from .reading import calls_something, last_name, names_in, only_reports, pairs_of
 
 _CONVERSIONS = frozenset({"int", "float", "round"})
 _CURVES = frozenset(
@@ -101,9 +101,10 @@ def _is_a_report(node: ast.AST) -> bool:
 
 def _moves_a_cursor(node: ast.AST) -> bool:
     """`cursor = (cursor + 1) % capacity` gives a place in a ring, and no size."""
-    if not (isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp) and isinstance(node.value.op, ast.Mod)):
-        return False
-    return last_name(node.targets[0]) in names_in(node.value.left)
+    return isinstance(node, ast.Assign) and all(
+        isinstance(value, ast.BinOp) and isinstance(value.op, ast.Mod) and names_in(target) <= names_in(value.left)
+        for target, value in pairs_of(node.targets[0], node.value)
+    )
 
 
 def _is_input(node: ast.AST) -> bool:

@@ -127,15 +127,20 @@ class Progress:
                     course.tested_limit, course.is_past_limit = None, True
                     self._channel.send(Outgrown(each.name))
                 memos_filled += [each.value] if size > course.latest and _is_cache(each.value) else []
-                if id(each.value) in _hits and id(each.value) not in _lags and course.has_grown:
-                    self._follow_expiry(each.value, course)
+                if id(each.value) in _hits and course.has_grown and not course.is_past_limit:
+                    self._follow_expiry(each.name, each.value, course)
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
         self.fills_a_memo = any(_capacity(each) is None or self._is_uneven(each) for each in memos_filled)
 
-    def _follow_expiry(self, entries: dict[Any, Any], course: _Course) -> None:
-        if _hits[id(entries)] <= _RECENT:
+    def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
+        if id(entries) in _lags:
+            if len(entries) > max(_lags[id(entries)]) + 1:  # some removals miss their keys
+                course.is_past_limit = True
+                del _lags[id(entries)]
+                self._channel.send(Outgrown(name))
+        elif _hits[id(entries)] <= _RECENT:
             self.awaits_expiry = True
         elif not any(course.rises[-_RECENT:]):  # it is a window, of this length
             _lags[id(entries)] = {len(entries)}

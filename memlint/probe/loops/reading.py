@@ -165,12 +165,12 @@ def zeroed_in(statements: list[ast.stmt]) -> set[str]:
         last_name(target)
         for each in statements
         if isinstance(each, ast.Assign)
-        for target, value in _pairs(each.targets[0], each.value)
+        for target, value in pairs_of(each.targets[0], each.value)
         if isinstance(value, ast.Constant) and value.value == 0
     }
 
 
-def _pairs(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
+def pairs_of(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
         return zip(target.elts, value.elts, strict=False)
     return [(target, value)]

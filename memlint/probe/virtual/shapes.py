@@ -106,7 +106,7 @@ class ShapesOnly:
                 and torch.Tag.inplace_view not in func.tags
             ):
                 return args[0]
-        if any(each.alias_info is not None for each in schema.returns):
+        if any(each.alias_info is not None for each in schema.returns) or _stays_sparse(func, inputs):
             return NotImplemented
         key = func, _described(args), _described(sorted(kwargs.items()))
         if key not in self._known:
@@ -132,6 +132,15 @@ def _marked(result: Any, *, is_blank: bool) -> Any:
         if storage is not None:
             storage.is_blank = is_blank
     return result
+
+
+def _stays_sparse(func: Any, inputs: list[torch.Tensor]) -> bool:
+    """Its size then hangs on the entries that are set, which a meta tensor does not know."""
+    if all(each.layout is torch.strided for each in inputs):
+        return False
+    name = internals.name_of(func)
+    has_dense_operand = any(each.layout is torch.strided and each.dim() for each in inputs)
+    return name in ("sparse_mask", "mul") or not (has_dense_operand or "dense" in name)
 
 
 def _only_counts_classes(name: str) -> bool:
