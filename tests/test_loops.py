@@ -2,7 +2,7 @@
 
 import pytest
 from support import run_cli, write
-from training import probe, write_job
+from training import confirmed, probe, write_job
 
 from memlint.probe.loops.conditions import Condition, Trend
 from memlint.probe.loops.rewrite import TESTS
@@ -70,16 +70,14 @@ PEAKS = {
             if number == 499:
                 kept.clear()
         """,
-    "sessions of which a few are never closed": """
-        import random
-        sessions = {}
-        for call in range(40_000):
-            sessions[str(call)] = block(1)
-            step(x)
-            if random.random() < 0.025:
-                sessions.pop(call, None)
-            else:
-                sessions.pop(str(call), None)
+    "an unrolled loop that a countdown lengthens": """
+        length, waited = 10, 0
+        for _ in range(12_000):
+            outputs = [block(1) + step(x).sum() for _ in range(length)]
+            del outputs
+            waited += 1
+            if waited == 100:
+                length, waited = min(1000, length + 33), 0
         """,
     "a ring with a cursor": """
         kept, cursor = [], 0
@@ -407,3 +405,32 @@ for _ in range(20_000):
     )
     result = probe("estimate", "--gpu", "8GiB", "job.py").report["estimate"]
     assert result["fits"] != "no" and result["peak_allocated"] < 100 * MIB
+
+
+RARE_LEAKS = {
+    "sessions of which a few are never closed": """
+        import random
+        sessions = {}
+        for call in range(40_000):
+            sessions[str(call)] = block(1)  # here
+            step(x)
+            if random.random() < 0.025:
+                sessions.pop(call, None)
+            else:
+                sessions.pop(str(call), None)
+        """,
+    "a bank that is trimmed along the wrong axis": """
+        bank = block(0).view(256, 0)
+        for number in range(1, 60_000):
+            step(x)
+            if number % 150 == 0:
+                bank = torch.cat([bank, block(1).view(256, -1)], 1)[-4096:]  # here
+        """,
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("body", RARE_LEAKS.values(), ids=RARE_LEAKS)
+def test_a_leak_in_a_rare_branch_is_named(project, body):
+    lines = write_job(project, BLOCK + "if True:" + body)
+    assert [lines[each["line"] - 1][-6:] for each in confirmed(probe("run", "job.py").report)] == ["# here"]

@@ -314,7 +314,7 @@ class _Projector:
         for site in {
             site for each in steps for site, count in each.counts.items() if count > 0
         } - current.emptied.keys():
-            rate = rate_of(_changes(site, steps))
+            rate = rate_of(_changes(site, since or steps))
             counts = [each.counts[site] for each in since or steps if IRREGULAR not in each.periods]
             if rate.over(_ENDLESS) > 0 and self._counts[site] and min(counts) > -2 * max(counts):
                 found[site] = rate

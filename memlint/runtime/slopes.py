@@ -167,7 +167,10 @@ def _rates(series: list[_Sample]) -> list[Rate] | None:
         ]
 
     rises, counts = changes(*Weight._fields), changes("tensors", "graph_nodes")
+    at_visits = [rise for (_, after), rise in zip(pairs, rises, strict=True) if rise and after.step.periods]
     is_by_size = not any(counts) and (len(set(rises)) == 1 or sum(each > 0 for each in rises) >= _RISES_TO_TRUST_SIZES)
+    # A branch that lengthens one tensor may have had to make it first.
+    is_by_size |= len(at_visits) > 2 and at_visits[-1] == at_visits[-2] and min(rises) >= 0 and sum(counts) <= 1
 
     def rate(amounts: list[int]) -> Rate:
         steps = zip(pairs, rises if is_by_size else counts, amounts, strict=True)

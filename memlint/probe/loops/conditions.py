@@ -113,10 +113,11 @@ class Trend:
     @property
     def has_just_gone_past(self) -> bool:
         """It has turned and moved on in the same line, so that turn does not come again."""
-        is_on_a_line = len(self.points) == 3 and not self.condition.modulus and not self.is_nested
-        return (
-            is_on_a_line and bool(slope := self.slope) and self.points[0][1] * slope <= 0 <= self.points[1][1] * slope
-        )
+        if len(self.points) < 3 or self.condition.modulus or self.is_nested or not (slope := self.slope):
+            return False
+        before, at = (value * slope for _, value in self.points[:2])
+        turns_at_zero = self.condition.is_momentary or (self.condition.test in ("GtE", "Lt")) == (slope > 0)
+        return before < 0 <= at if turns_at_zero else before <= 0 < at
 
     @property
     def needs_every_visit(self) -> bool:

@@ -156,6 +156,8 @@ class Director:
         self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
         if count is None:
             return
+        for outer in itertools.takewhile(lambda each: each is not current, self.thread.stack):
+            outer.step.piled_unseen += count * current.usual_rise
         # What a generator compares has moved on by itself, as its items were passed over.
         behind = [each for each in current.trends.values() if each.points[-1][0] < current.index]
         current.index += count

@@ -64,6 +64,8 @@ class Step:
     drew_batch: bool = False
     repeats: bool = False
     inner_steps: int = 0
+    piled_unseen: int = 0
+    """What the skipped steps of loops inside it would have kept."""
 
     @property
     def has_work(self) -> bool:
@@ -125,6 +127,7 @@ class Pass:
     def record(self, level: int, operations: int) -> None:
         """At the end of a step. `level` stands for all that is kept."""
         step = self.step
+        step.peak += step.piled_unseen
         self.repeats |= step.repeats or step.has_backward or step.drew_batch or bool(step.models & self.models)
         self.has_work |= step.has_work
         self.is_outer = step.inner_steps > 3
@@ -159,11 +162,12 @@ class Pass:
         if not visited or len(self._unjudged) > 20:
             for trend in self._unjudged:
                 usual = 4 * max(0, level - before) if self.is_rising else 0
-                trend.has_kept = (
-                    level > trend.before_visit[0] + usual or self.step.peak > 1.05 * trend.before_visit[1] + usual
-                )
+                # The equal rises of a ramp are ever smaller beside the peak.
+                is_ramp = trend.has_kept and trend.has_widened
+                least_peak = (1.001 if is_ramp else 1.05) * trend.before_visit[1] + usual
+                trend.has_kept = level > trend.before_visit[0] + usual or self.step.peak > least_peak
                 span = self.step.peak - self.step.allocated_before
-                trend.has_widened = len(self.spans) > 1 and span > 1.01 * max(self.spans[1:])
+                trend.has_widened = len(self.spans) > 1 and span > (1.001 if is_ramp else 1.01) * max(self.spans[1:])
                 trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
             self._unjudged, self._height = [], self.step.peak
 

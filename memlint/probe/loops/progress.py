@@ -71,6 +71,7 @@ class _Course:
     tested_limit: int | None = None
     """The length at which a test of `len` was taken to stop it."""
     is_past_limit: bool = False
+    sites_told: dict[int, int] = field(default_factory=dict)
     visits: list[tuple[int, int, int]] = field(default_factory=list)
     """The last two that a periodic branch added to it: the steps until then, the period, and the rise."""
 
@@ -153,6 +154,9 @@ class Progress:
                 continue
             if is_ring_with_room(each.value) and not any(course.rises):
                 bounded.append((each.name, course.latest, self._per_item(each.value[:2]), course))
+            elif type(each.value) is list and course.sites_told and not any(course.rises[-3:]):
+                # It is full. What overwrites its repeats frees nothing here, and takes no more room in the real run.
+                self._tell(each.name, course.latest, Counter(dict.fromkeys(self._per_item(each.value[:2]), 0)), course)
             elif type(each.value) is not int and course.is_growing and course.latest:
                 rise = max(1, *course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
@@ -285,8 +289,11 @@ class Progress:
         return Counter({site: -(-size // len(recent)) for site, size in totals.items()})
 
     def _tell(self, name: str, items: int | None, per_item: Counter[int], course: _Course) -> None:
-        sites = tuple((site, size * (items or 0)) for site, size in per_item.items())
-        self._channel.send(Bound(name, items, sites, max([1, *course.rises])))
+        sites = {site: size * (items or 0) for site, size in per_item.items()}
+        if not any(per_item.values()):
+            sites |= course.sites_told
+        course.sites_told = sites if items else {}
+        self._channel.send(Bound(name, items, tuple(sites.items()), max([1, *course.rises])))
 
 
 def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_long: bool = False) -> None:

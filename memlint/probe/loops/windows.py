@@ -19,16 +19,17 @@ class Windows:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
         self._tracker, self._channel = tracker, channel
         self._cut: Any = WeakTensorKeyDictionary()
-        """For a tensor that is still shorter than the part that was asked for: its site's bound."""
+        """For a tensor that is still shorter than the part that was asked for: the axis, and its site's bound."""
 
     def after(self, operation: str, args: tuple[Any, ...], result: Any) -> None:
         if operation == "cat" and self._cut:
             block = self._tracker.block_of(result)
-            for bound in filter(None, map(self._cut.get, args[0])):
-                if block is not None and block.site.number == bound.sites[0][0]:
+            joined_along = (args[1] if len(args) > 1 else 0) % result.dim()
+            for axis, bound in filter(None, map(self._cut.get, args[0])):
+                if block is not None and block.site.number == bound.sites[0][0] and axis == joined_along:
                     self._channel.note(bound)
         elif operation == "slice" and (bound := self._bound(*args[:4])) is not None:
-            self._cut[result] = bound
+            self._cut[result] = (args[1] if len(args) > 1 else 0) % result.dim(), bound
         elif operation in _KEEP_THE_LENGTH and self._cut and args[0] in self._cut:
             self._cut[result] = self._cut[args[0]]
 
