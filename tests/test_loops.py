@@ -410,6 +410,7 @@ for _ in range(20_000):
 RARE_LEAKS = {
     "sessions of which a few are never closed": """
         import random
+        random.seed(3)  # so that one of the first steps takes the rare branch
         sessions = {}
         for call in range(40_000):
             sessions[str(call)] = block(1)  # here

@@ -31,6 +31,9 @@ class Chance:
     """Those that it had by itself."""
     storing: set[bool] = field(default_factory=set)
     """The outcomes whose arm may keep a tensor."""
+    suspects: set[bool] = field(default_factory=set)
+    """Those after which a step has left more behind than others do, as when a clean-up is skipped."""
+    latest: bool = False
     working: set[bool] = field(default_factory=set)
     """Those whose arm may use the device."""
     loops: list[Loop] = field(default_factory=list)
@@ -91,7 +94,7 @@ class Chance:
             return None
         for way in (True, False):
             times, others = self.outcomes[way], self.outcomes[not way]
-            is_unexplored = not times or (way in self.storing and times < 4 * others)
+            is_unexplored = not times or (way in self.storing | self.suspects and times < 4 * others)
             arm, other = self.arm(way), self.arm(not way)
             leaves_something_out = other.acts and not (other.is_record or arm.leaves)  # such as a crop, or a clean-up
             if is_unexplored and (arm.acts or leaves_something_out) and not arm.gives_up:

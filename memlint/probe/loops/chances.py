@@ -247,6 +247,7 @@ def decide(director: Director, chance: Chance, outcome: bool) -> bool:
     if forced and not chance.behind and chance.outcomes and not chance.outcomes[outcome]:
         chance.is_settled = True  # another branch leads to it, and that one's odds are its own
     chance.outcomes[outcome] += 1
+    chance.latest = outcome
     if outcome == chance.way and not forced and (host := next((e for e in reversed(stack) if e.repeats), None)):
         if chance.is_handler:
             host.periods_of.setdefault(chance, max(2, chance.outcomes.total() // chance.outcomes[outcome]))

@@ -138,6 +138,9 @@ class Pass:
         span, self.latest_chances = step.peak - step.allocated_before, step.chances
         self.rises.append(level - before)
         self.peaks.append(step.peak)
+        if self.steps_run and level - before > self.usual_rise + _LEAST_SURPRISE and not (step.periods or step.forced):
+            for chance in step.chances:
+                chance.suspects.add(chance.latest)
         self._judge_visits(before, level)
         if self.has_just_skipped and not step.periods and self._is_a_surprise(level - before, span):
             self.start_over()
