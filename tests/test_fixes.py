@@ -272,3 +272,18 @@ def test_help_for_a_line_that_also_trains_leaves_its_gradient_on():
         """)
     ).findings
     assert finding.fix is None and "`with torch.set_grad_enabled(train):`" in finding.help
+
+
+def test_a_loss_that_may_be_a_number_is_not_given_detach():
+    (finding,) = memlint.check_source(
+        textwrap.dedent("""
+            import torch
+            def train(model, loader, options):
+                history = []
+                for x in loader:
+                    extra = model(x).mean() if options.regularize else 0.0
+                    (model(x).sum() + extra).backward()
+                    history.append(extra)
+        """)
+    ).findings
+    assert "`history.append(float(extra))`" in finding.help

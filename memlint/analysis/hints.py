@@ -8,7 +8,7 @@ from functools import lru_cache
 from memlint.models import words
 
 EVALUATION = words(
-    """val valid validate validation validating eval evaluate evaluation evaluating test testing predict prediction
+    """val vali valid validate validation validating eval evaluate evaluation evaluating test testing predict prediction
     predictions infer inference"""
 )
 TRAINING = words("train training fit")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from memlint.analysis.driver import Analysis
+from memlint.analysis.driver import Analysis, is_unit_test
 from memlint.analysis.project import Project
 from memlint.engine import catalogue
 from memlint.rulekit import Diagnostic, Facts, Rule, Silence
@@ -39,9 +39,18 @@ def judge(project: Project, watched: frozenset[n.Node] = frozenset()) -> Judgeme
         vetoed = {each.places[0].node for each in silences if each.exemption.vetoes}
         judgement.silences += [(rule, each) for each in silences]
         for each in (each for each in found if isinstance(each, Diagnostic) and each.at.node not in vetoed):
-            (candidates if each.at.module is project.home else judgement.elsewhere).append((rule, each))
+            if each.at.module is not project.home:
+                judgement.elsewhere.append((rule, each))
+            elif not _is_in_a_unit_test(project, each.at.node):
+                candidates.append((rule, each))
     _settle(judgement, candidates)
     return judgement
+
+
+def _is_in_a_unit_test(project: Project, node: n.Node) -> bool:
+    """A suite that can be run as a script leads into its tests."""
+    function = project.home.scope_at(node).definition
+    return isinstance(function, n.Function) and is_unit_test(project, function)
 
 
 def _settle(judgement: Judgement, candidates: list[tuple[Rule, Diagnostic]]) -> None:

@@ -13,10 +13,10 @@ from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
 from memlint.analysis.proof.flows import Outcome
-from memlint.analysis.values import Container, Link, Value, nearby, options, upstream
+from memlint.analysis.values import Container, Link, Value, literal, nearby, options, upstream
 from memlint.models.schema import Kind
 from memlint.rulekit import edits
-from memlint.rulekit.diagnostic import Fix
+from memlint.rulekit.diagnostic import Edit, Fix
 from memlint.source import nodes as n
 
 _TAKE_ONE_ITEM = ("append", "appendleft", "update", "add_", "copy_")
@@ -42,6 +42,10 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         outcome, at = facts.proofs.detaching(term, is_stored=is_stored)
         if outcome is Outcome.BROKEN:
             return Cut(None, at)
+        if any(isinstance(literal(each), int | float) for each in options(value)):  # a number has no `detach`
+            wrapped = [Edit(node.start, node.start, "float("), Edit(node.end, node.end, ")")]
+            is_enough = len(carriers) == 1 and facts.sizes.is_loss_like(value, facts.autograd.has_graph)
+            return Cut(Fix("Wrap it in `float()`", wrapped, is_safe=False) if is_enough else None)
         is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
         suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, graph, value))
         changes += edits.with_suffix(facts.module, node, suffixes[-1])

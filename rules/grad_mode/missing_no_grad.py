@@ -99,6 +99,8 @@ from memlint.rulekit.terms import nodes as n
 
 _MOST_FORWARDS_SEARCHED, _MOST_BACKWARDS_SEARCHED = 8, 4
 _MOST_CALLERS_SHOWN = 4
+_PRODUCTS = ("matmul", "mm", "bmm", "spmm", "einsum")
+"""A model that scores every item by one of these keeps more than indices."""
 of_any_forward = Exemptions[Forward]()
 exempt = Exemptions[Forward](of_any_forward)
 
@@ -245,7 +247,10 @@ def lookup(facts: Facts, forward: Forward) -> bool:
         is_one_of_tables = isinstance(node, n.Subscript) and hints.suggests(n.last_name(node.base), hints.LOOKUP)
         return is_one_of_tables or (callee is not None and identity(callee).made_by == "torch.nn.Embedding")
 
-    return all(map(is_lookup, forward.outputs))
+    if not all(map(is_lookup, forward.outputs)):
+        return False
+    later = nearby(forward.outputs, lambda each: facts.autograd.users.get(each, ()))
+    return not any(each.op in _PRODUCTS and each.context.frame.receiver for each in later)
 
 
 @of_any_forward.when("retried-with-grad", "where the model raises without grad, the file calls it again with grad on")

@@ -158,11 +158,20 @@ def _still_held(facts: Facts, release: Release) -> Deletion | None:
         if (
             is_held
             and not is_on_another_path
+            and not _is_one_weight(cell)
             and cell is not release.cell
             and values[0] is not write.context.frame.receiver
         ):
             holders.append(cell)
     return Deletion(release, models, holders, next_work) if holders else None
+
+
+def _is_one_weight(cell: Cell) -> bool:
+    """The variable of a loop over a model's weights holds only the last."""
+    statements = (each.site.module.statement_at(each.site.node) for each in cell.writes)
+    return bool(cell.writes) and all(
+        isinstance(each, n.Repeat) and n.last_name(each.subject).endswith("parameters") for each in statements
+    )
 
 
 def _exclude(one: Context, other: Context) -> bool:

@@ -165,6 +165,8 @@ def _may_move(call: Call) -> bool:
 
 
 def _on_same_device(value: Value) -> Sequence[Value]:
+    if isinstance(value, Container) or value.op in (Op.REST, Op.SNAPSHOT):
+        return all_inputs(value)
     is_operation = value.effect is not None and value.op not in ("cpu", "to", "cuda", "type", "type_as", "tensor")
     return value.inputs[:1] if is_operation or value.op in (Op.DATA, Op.INDEX, Op.PART) else ()
 

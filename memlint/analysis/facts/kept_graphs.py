@@ -88,7 +88,12 @@ class KeptGraph:
     @cached_property
     def is_differentiated(self) -> bool:
         """True if a backward pass may go through the holder."""
-        return any(map(self.flow.escapes.may_be_differentiated, self.retention.contents))
+        escapes, kept = self.flow.escapes, self.retention
+        passes = escapes.backwards_through(kept.term)
+        is_spent = any(kept.loop.encloses(each.context) and not each.retains_graph for each in passes)
+        if is_spent and kept.loop.repetition is Repetition.WRITTEN:  # code out of view would raise if it tried
+            return not escapes.differentiated.isdisjoint(kept.contents)
+        return any(map(escapes.may_be_differentiated, kept.contents))
 
     @cached_property
     def cost(self) -> tuple[Cost, Site | None]:

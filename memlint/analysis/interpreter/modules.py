@@ -129,6 +129,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
                 each.may_be_module = True
         elif name in torch_names.MODULE_EVIDENCE and (sets_mode or name != "eval"):
             mark_as_module(base)
+    if isinstance(base, Instance) and base.kind is Kind.OBJECT and base.of.has_unseen_base and "torch" in packages:
+        base.kind = Kind.MODULE if sets_mode and name == "eval" else base.kind  # its bases are picked at run time
     if sets_mode:
         training = name == "train" and (first is None or conditions.truth(first))
         mode = m.unknown(call.node) if training is None else m.constant(training, call.node)
