@@ -79,6 +79,14 @@ PEAKS = {
             if waited == 100:
                 length, waited = min(1000, length + 33), 0
         """,
+    "a cache that is halved whenever it passes a mark": """
+        cache = block(0).view(0, 2**12)
+        for _ in range(10**6):
+            step(x)
+            cache = torch.cat([cache, torch.empty(16, 2**12, device="cuda")])
+            if len(cache) > 32_000:
+                cache = cache[-16_000:]
+        """,
     "a ring with a cursor": """
         kept, cursor = [], 0
         for _ in range(10**6):
@@ -420,6 +428,13 @@ RARE_LEAKS = {
             else:
                 sessions.pop(str(call), None)
         """,
+    "a large tensor that is kept very seldom": """
+        kept = []
+        for number in range(1, 10**6):
+            step(x)
+            if number % 1000 == 0:
+                kept.append(block(1))  # here
+        """,
     "a bank that is trimmed along the wrong axis": """
         bank = block(0).view(256, 0)
         for number in range(1, 60_000):
@@ -435,3 +450,37 @@ RARE_LEAKS = {
 def test_a_leak_in_a_rare_branch_is_named(project, body):
     lines = write_job(project, BLOCK + "if True:" + body)
     assert [lines[each["line"] - 1][-6:] for each in confirmed(probe("run", "job.py").report)] == ["# here"]
+
+
+@pytest.mark.full
+def test_a_reservoir_that_counts_its_offers_is_no_leak(project):
+    write_job(
+        project,
+        """
+        kept, offered = [], 0
+        for task in range(10):
+            for _ in range(3000):
+                offered += 1
+                kept.append(step(torch.ones(32, 16)))
+                if offered > 5000:
+                    kept.pop()
+        """,
+    )
+    assert probe("run", "job.py").returncode == 0
+
+
+@pytest.mark.full
+def test_state_for_ever_more_clients_is_carried_to_their_last_number(project):
+    write_job(
+        project,
+        BLOCK
+        + """
+import random
+random.seed(0)
+states = collections.defaultdict(lambda: block(1))
+for number in range(1500):
+    for client in random.sample(range(min(1000, 12 + 100 * (number // 50))), 8):
+        step(x), states[client]
+""",
+    )
+    assert 1000 < probe("estimate", "job.py").report["estimate"]["peak_allocated"] / MIB < 1150

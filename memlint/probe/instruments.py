@@ -57,7 +57,7 @@ class Instruments:
         self._remedies = Remedies(director)
         tracker.on_out_of_memory = self._on_out_of_memory
         tracker.computes_values = not request.estimate
-        tracker.on_result = Windows(tracker, channel).after
+        tracker.on_result = Windows(director).after
         tracker.on_operation = None if request.estimate else self._sampler.before_operation
         wrap(threading.Thread, internals.THREAD_ENTRY, self._in_thread)
         wrap(internals.LOADER_WORKER, "_worker_loop", self._in_loader_worker)

@@ -13,7 +13,7 @@ from memlint.analysis.facts.retention import Accumulation
 from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
 from memlint.analysis.proof.flows import Outcome
-from memlint.analysis.values import Container, Link, Value, literal, nearby, options, upstream
+from memlint.analysis.values import Choice, Container, Link, Value, literal, nearby, options, plain, upstream
 from memlint.models.schema import Kind
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
@@ -42,7 +42,7 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         outcome, at = facts.proofs.detaching(term, is_stored=is_stored)
         if outcome is Outcome.BROKEN:
             return Cut(None, at)
-        if any(isinstance(literal(each), int | float) for each in options(value)):  # a number has no `detach`
+        if _may_be_a_number(value):
             wrapped = [Edit(node.start, node.start, "float("), Edit(node.end, node.end, ")")]
             is_enough = len(carriers) == 1 and facts.sizes.is_loss_like(value, facts.autograd.has_graph)
             return Cut(Fix("Wrap it in `float()`", wrapped, is_safe=False) if is_enough else None)
@@ -51,6 +51,12 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         changes += edits.with_suffix(facts.module, node, suffixes[-1])
         is_safe = is_safe and outcome is Outcome.UNCHANGED and not suffixes[-1].endswith(".cpu()")
     return Cut(Fix(f"Add `{suffixes[0]}`", changes, is_safe))
+
+
+def _may_be_a_number(value: Value) -> bool:
+    """A number has no `detach`."""
+    found = nearby([value], lambda each: plain(each).inputs if isinstance(plain(each), Choice) else ())
+    return any(type(literal(plain(each))) in (int, float) for each in found)
 
 
 def _entries(facts: Facts, graph: KeptGraph) -> list[Carrier]:

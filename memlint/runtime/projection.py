@@ -327,7 +327,7 @@ class _Projector:
             for site in (site for site, count in each.counts.items() if count):
                 rises[site].append(position)
         return {
-            site: Rate(sum(steps[each].sizes[site] for each in found) / (steps[-1].index - steps[0].index + 1), {})
+            site: Rate(sum(steps[each].sizes[site] for each in found) / _steps_it_took(found, steps), {})
             for site, found in rises.items()
             if len(found) >= _RISES_OF_A_TRICKLE and found[-1] >= len(steps) * 3 // 4 and site not in current.emptied
             if all(steps[each].counts[site] > 0 and IRREGULAR not in steps[each].periods for each in found)
@@ -390,6 +390,12 @@ class _Projector:
                 self._live[key] = card, self._add(card, site, grown, 1, outer_step), site, grown
                 added += grown.size - block.size
         return added
+
+
+def _steps_it_took(rises: list[int], steps: list[_Step]) -> int:
+    """Steps that were sought out for a branch stand for no others. Ordinary ones stand for those that were skipped."""
+    sought = sum(bool(steps[each].periods or steps[each - 1].periods) for each in rises)
+    return steps[-1].index - steps[0].index + 1 if 2 * sought > len(rises) else len(steps)
 
 
 def _changes(site: int, steps: list[_Step]) -> list[Change]:

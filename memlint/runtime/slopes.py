@@ -45,6 +45,8 @@ class Slope:
     is_differentiated: bool = False
     is_collection: bool = False
     """It holds more tensors with each step, and not one that gets larger."""
+    largest_rise: int = 0
+    """On the device, in one step."""
 
 
 def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
@@ -145,6 +147,7 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
                 items_a_step=bounds[name].items_a_step if name in bounds else 1,
                 is_collection=max(each.held.tensors for each in series) > series[0].held.tensors,
                 is_differentiated=name in differentiated,
+                largest_rise=max(now.held.device_bytes - last.held.device_bytes for last, now in pairwise(series)),
             )
 
 

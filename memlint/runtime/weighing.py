@@ -15,8 +15,10 @@ _FEW_STEPS = 17
 _LEAST_HOST_BYTES, _HEAVY_GRAPH, _HEAVY_STEP = 4096, 2**16, MIB
 """For each step."""
 _WORTH_A_NOTE, _HEAVY_EVALUATION, _HEAVY_ON_HOST, _HEAVY_IN_GRAPHS = MIB, 16 * MIB, 32 * MIB, 256 * MIB
-_HEAVY_IN_PREDICTIONS = 512 * MIB
+_HEAVY_IN_PREDICTIONS, _HEAVY_IN_LUMPS = 512 * MIB, 64 * MIB
 """In all."""
+_HEAVY_LUMP = 2**16
+"""What a rare branch keeps at once is no history of losses, however little that comes to in a step."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Weighed:
             is_heavy = keeps_graphs and total >= _HEAVY_ON_HOST
         elif keeps_graphs or device >= _HEAVY_STEP:
             is_heavy = True
-        elif device >= LEAST_GROWTH:
+        elif device >= LEAST_GROWTH or (device and slope.largest_rise >= _HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
             is_heavy = not slope.is_emptied and (
                 slope.during.trains or slope.survives_epoch or total >= _HEAVY_EVALUATION
             )

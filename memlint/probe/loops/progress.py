@@ -226,7 +226,7 @@ class Progress:
     def lift(self, limit: float) -> None:
         """The test of this length has been seen not to hold its collection back."""
         for each, course in self._known():
-            if course.tested_limit == limit:
+            if course.tested_limit == limit and any(course.rises[-2:]):  # or else a counter of offers was tested
                 course.tested_limit, course.is_past_limit = None, True
                 self._channel.send(Outgrown(each.name))
 
@@ -373,7 +373,7 @@ def _capacity(collection: Any) -> int | None:
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
     keys = _whole_keys(collection)
     is_range_widening = bool(keys) and max(keys) > 2 * _early_ranges.get(id(collection), max(keys)) + 1
-    if keys not in (sorted(keys), sorted(keys)[::-1]) and not is_range_widening:
+    if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
         drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
         return min(filter(None, (capacity, drawn)), default=None)
     return capacity

@@ -8,16 +8,15 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from ..channel import Channel
 from ..trace import Bound
-from ..tracker import Tracker
+from .director import Director
 
 _KEEP_THE_LENGTH = frozenset({"slice", "alias", "detach", "clone", "_to_copy"})
 
 
 class Windows:
-    def __init__(self, tracker: Tracker, channel: Channel) -> None:
-        self._tracker, self._channel = tracker, channel
+    def __init__(self, director: Director) -> None:
+        self._director, self._tracker, self._channel = director, director.tracker, director.channel
         self._cut: Any = WeakTensorKeyDictionary()
         """For a tensor that is still shorter than the part that was asked for: the axis, and its site's bound."""
 
@@ -28,6 +27,10 @@ class Windows:
             for axis, bound in filter(None, map(self._cut.get, args[0])):
                 if block is not None and block.site.number == bound.sites[0][0] and axis == joined_along:
                     self._channel.note(bound)
+                elif block is not None and axis == joined_along:  # as when the first few entries are kept too
+                    self._cut[result] = axis, bound
+                    most = block.size * max(bound.items, result.shape[axis]) // result.shape[axis]
+                    self._channel.note(Bound(None, bound.items, ((block.site.number, most),)))
         elif operation == "slice" and (bound := self._bound(*args[:4])) is not None:
             self._cut[result] = (args[1] if len(args) > 1 else 0) % result.dim(), bound
         elif operation in _KEEP_THE_LENGTH and self._cut and args[0] in self._cut:
@@ -39,6 +42,9 @@ class Windows:
         limit = -(start or 0) if end in (None, sys.maxsize) else end or 0
         if not limit > tensor.shape[axis] > 0 or (block := self._tracker.block_of(tensor)) is None:
             return None
+        # Under `if length > threshold:`, it gets that long before it is cut.
+        tests = (each for each in self._director.conditions.values() if each.offset and not each.modulus)
+        limit = max([limit, *(int(max(e.operands)) for e in tests if min(e.operands) == tensor.shape[axis])])
         most = block.size * limit // tensor.shape[axis]
         return Bound(None, limit, ((block.site.number, most),)) if block.site.operation == "cat" else None
 
