@@ -86,3 +86,8 @@ def test_a_bad_place_is_refused_with_its_cause(project, arguments, message):
     write(project, {"job.py": LEAKY, "broken.py": "x = 1\ndef f(:\n"})
     done = run_cli("check", "--explain", *arguments)
     assert done.returncode == 2 and message in done.err and "Traceback" not in done.err
+
+
+def test_an_unsafe_fix_says_where_its_proof_ended(project):
+    write(project, {"job.py": LEAKY.replace("print(total)", "tool.keep(total)")})
+    assert "its fix is unsafe: a use of it could not be proved to do without the graph (job.py:" in explain("job.py:10")

@@ -87,6 +87,25 @@ PEAKS = {
             if len(cache) > 32_000:
                 cache = cache[-16_000:]
         """,
+    "two periods from a table that meet": """
+        for number in range(1, 60_000):
+            step(x)
+            kept = [block(500) for every in (5000, 7000) if number % every == 0]
+            del kept
+        """,
+    "a size that is doubled for the next epoch on each plateau": """
+        size, best, stale = 125, 0, 0
+        for epoch in range(80):
+            for (x,) in loader:
+                score = step(x).sum().item()
+                block(size)
+            if score < best:
+                best, stale = score, 0
+            else:
+                stale += 1
+            if stale >= 3:
+                size, stale = min(2 * size, 1000), 0
+        """,
     "a ring with a cursor": """
         kept, cursor = [], 0
         for _ in range(10**6):
@@ -346,6 +365,22 @@ FRAMEWORK_JOBS = {
                 return optimizer
         options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
         lightning.Trainer(max_epochs=70, reload_dataloaders_every_n_epochs=1, **options).fit(Net())
+        """,
+    "what a Trainer's callback keeps whenever it logs": """
+        import transformers
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.model = model
+            def forward(self, x):
+                return {"loss": self.model(x).sum()}
+        class Keeper(transformers.TrainerCallback):
+            kept = []
+            def on_log(self, args, state, control, **kwargs):
+                self.kept.append(block(1))
+        given = transformers.TrainingArguments("out", max_steps=10**5, logging_steps=100, save_strategy="no")
+        rows = [{"x": each} for each in loader.dataset.tensors[0]] * 125
+        transformers.Trainer(Net(), given, train_dataset=rows, callbacks=[Keeper()]).train()
         """,
     "a late step of a Trainer's callback": """
         import transformers

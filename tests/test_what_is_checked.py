@@ -52,6 +52,7 @@ def test_findings_do_not_depend_on_the_place_of_the_project(tmp_path, monkeypatc
         ),
         ("test_net.py", f"import nose_detector\n{EVALUATE}print('__main__')", False),
         ("a.py", f"import pytest\n{EVALUATE.replace('def', '@pytest.mark.slow' + chr(10) + 'def')}{CALL}", True),
+        ("tests/test_net.py", f"import hydra\n{EVALUATE}def test_more():\n    {CALL}", True),
         ("evaluate.py", EVALUATE, False),
         ("test.py", EVALUATE, False),
         ("test_net.py", EVALUATE + CALL, False),

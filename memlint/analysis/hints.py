@@ -19,7 +19,7 @@ MODEL = words(
 )
 MODELS = words("models nets networks")
 MODEL_CODE = MODEL | MODELS | words("modeling cnn rnn lstm mlp resnet transformer")
-LOSS = words("loss losses criterion crit nll lpips")
+LOSS = words("loss losses criterion criteria criterions crit nll lpips")
 NOT_A_MODEL = words(
     """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
     score scorer callback logger log scheduler schedule sampler fn func function hook"""

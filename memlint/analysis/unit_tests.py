@@ -41,9 +41,10 @@ class _File:
         self.functions = [each.definition for each in scopes if isinstance(each.definition, n.Function)]
         imports = [target for scope in scopes for target in scope.imports.values()]
         self._has_runner = any(each.partition(".")[0] in ("pytest", "nose") for each in imports)
-        self._has_command_line = any(map(_COMMAND_LINE.match, imports)) and not self._has_runner
         self._is_collected = TEST_FILE.fullmatch(path.stem) is not None
         self._is_in_suite = "tests" in path.parts[-3:-1]
+        may_be_started = not self._has_runner and (not self._is_in_suite or "__main__" in text)
+        self._has_command_line = may_be_started and any(map(_COMMAND_LINE.match, imports))
         self._mentioned = set().union(*(each.names | each.attributes for each in scopes))
         self._test_cases: set[str] = set()
         for definition in (each.definition for each in scopes):
@@ -63,9 +64,10 @@ class _File:
             self._has_runner or self._is_collected or len(self._self_contained) > 1
         ):
             return True  # a suite, also where it can be run as a script
+        is_script = not self._is_in_suite or "__main__" in self._text or name in self._tree.scope.names
         if (
             not self._is_collected
-            or name in self._mentioned
+            or (name in self._mentioned and is_script)
             or not (name.startswith("test") or _SET_UP.fullmatch(name))
         ):
             return False

@@ -77,6 +77,8 @@ class Explainer:
             if self._is_here([each.at]):
                 hidden = why_hidden(rule, each.at.node)
                 yield rule, f"found, but {hidden}: {each.message}" if hidden else f"reported: {each.message}"
+                if each.fix is not None and (doubt := each.fix.doubt) is not None:
+                    yield rule, f"its fix is unsafe: {doubt.message} ({self._place(doubt.at)})"
             elif self._is_here(label.at for label in each.related):
                 yield rule, f"part of the finding at {self._place(each.at)}"
         for rule, each, other, node in judgement.superseded:

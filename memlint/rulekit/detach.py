@@ -16,10 +16,15 @@ from memlint.analysis.proof.flows import Outcome
 from memlint.analysis.values import Choice, Container, Link, Value, literal, nearby, options, plain, upstream
 from memlint.models.schema import Kind
 from memlint.rulekit import edits
-from memlint.rulekit.diagnostic import Edit, Fix
+from memlint.rulekit.diagnostic import Edit, Fix, Label
 from memlint.source import nodes as n
 
 _TAKE_ONE_ITEM = ("append", "appendleft", "update", "add_", "copy_")
+_DOUBTS = {
+    Outcome.UNCHANGED: "later code may expect the tensor on the GPU",
+    Outcome.RETURNED: "a caller out of view may differentiate it",
+    Outcome.UNKNOWN: "a use of it could not be proved to do without the graph",
+}
 Carrier = tuple[n.Expression, Value]
 
 
@@ -36,7 +41,7 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
     if not carriers or not all(_is_tensor(facts, value) for _, value in carriers):
         return Cut(None)
     is_stored = graph.how is Accumulation.STORED or graph.site is not graph.retention.site
-    suffixes, changes, is_safe = [], [], True
+    suffixes, changes, doubts = [], [], list[Label]()
     for node, value in carriers:
         term = Place(node, facts.module)
         outcome, at = facts.proofs.detaching(term, is_stored=is_stored)
@@ -49,8 +54,9 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
         suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, graph, value))
         changes += edits.with_suffix(facts.module, node, suffixes[-1])
-        is_safe = is_safe and outcome is Outcome.UNCHANGED and not suffixes[-1].endswith(".cpu()")
-    return Cut(Fix(f"Add `{suffixes[0]}`", changes, is_safe))
+        if outcome is not Outcome.UNCHANGED or suffixes[-1].endswith(".cpu()"):
+            doubts.append(Label(at or term, _DOUBTS[outcome]))
+    return Cut(Fix(f"Add `{suffixes[0]}`", changes, not doubts, doubt=next(iter(doubts), None)))
 
 
 def _may_be_a_number(value: Value) -> bool:

@@ -38,6 +38,8 @@ class Fix:
     is_safe: bool
     goes_last: bool = False
     """It waits for the rule's other fixes in the file, after which it has more to do."""
+    doubt: Label | None = None
+    """Where the proof that it is safe ended."""
 
 
 @dataclass(frozen=True)

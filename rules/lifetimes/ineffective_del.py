@@ -72,6 +72,7 @@ from memlint.rulekit.terms import (
     Tag,
     Value,
     Write,
+    all_inputs,
     birth,
     cells_in_reach,
     consequences,
@@ -81,6 +82,7 @@ from memlint.rulekit.terms import (
     is_model,
     is_tiny,
     models_in,
+    nearby,
     owners,
     plain,
     releases_of,
@@ -139,6 +141,8 @@ def _leads_to(release: Release, call: Call) -> bool:
 def _still_held(facts: Facts, release: Release) -> Deletion | None:
     write, released = release.write, identity(release.released)
     is_meant = is_model(released) or isinstance(released, Container | Choice) or _is_trainer(released)
+    parts = nearby([released], lambda each: all_inputs(each) if isinstance(each, Container | Choice) else ())
+    is_meant = is_meant and any(is_model(identity(each)) or _is_trainer(identity(each)) for each in parts)
     if not is_meant or not (models := models_in(released)):
         return None
     later = (each for each in _work(facts) if each.time > write.time and each.context.root is write.context.root)
@@ -182,7 +186,7 @@ def _exclude(one: Context, other: Context) -> bool:
 
 
 def _is_trainer(value: Value) -> bool:
-    return Tag.HOLDS_ARGUMENTS in value.model.tags
+    return Tag.HOLDS_ARGUMENTS in value.model.tags and "schedule" not in value.made_by
 
 
 def _is_in(write: Write, start: Write, until: float) -> bool:

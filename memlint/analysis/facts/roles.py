@@ -83,7 +83,8 @@ class Roles:
             if callee.made_by == "torch.load" and not call.method:
                 return Kind.MODULE
             if not isinstance(callee.key, str) and _is_inside_module(callee) and not _is_front_end(callee, call):
-                if call.context.forward is None and callee.owner and _is_named_otherwise(callee.owner.key):
+                key = callee.owner.key if callee.owner else None
+                if _is_named_otherwise(key) and (call.context.forward is None or hints.suggests(key, hints.LOSS)):
                     return Kind.LAYER
                 return Kind.LAYER if callee.owner and lists_fixed_layers(plain(callee.owner)) else Kind.MODULE
         return None

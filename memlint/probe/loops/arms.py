@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .reading import STORES, Names, is_exit, last_name, names_in, only_reports, walk
+from .reading import STORES, Names, assigns, calls_something, is_exit, last_name, names_in, only_reports, walk
 
 _LET_GO = frozenset({"zero_grad", "empty_cache", "collect", "clear", "synchronize"})
 _TAKE = frozenset({"pop", "popleft", "popitem", "heappop", "heappushpop", "heapreplace", "remove"})
@@ -58,6 +58,11 @@ class Arm:
     def takes_away(self, known: Names) -> bool:
         cuts = any(isinstance(each, ast.Delete | ast.Slice) for each in walk(self.statements))
         return cuts or not _TAKE.isdisjoint(self._reached(known))
+
+    @property
+    def acts_on_later_steps(self) -> bool:
+        """It may raise a size or a level, itself or through a method."""
+        return not self.is_record and (assigns(self.statements) or calls_something(self.statements))
 
     @property
     def only_takes_away(self) -> bool:

@@ -34,7 +34,7 @@ class _Visit:
     def has_raised_a_capacity(self) -> bool:
         """As after `if rows > len(table):` has doubled the table. Forcing that again and again would never end."""
         before, now = self.operands_before, self.chance.condition.operands
-        return all(type(each) is int for each in now) and abs(now[0] - now[1]) > 1.5 * abs(before[0] - before[1]) > 0
+        return all(type(each) is int for each in now) and max(now) > 1.4 * max(before) > 0
 
 
 class Chances:
@@ -128,7 +128,8 @@ class Chances:
             current.chances.pop(chance, None)
             return False
         rises = current.rises[current.forced_at :][:2]
-        if len(rises) < 2 and (not current.is_outer or rises[0] != current.usual_rise):
+        sets_something = self._director.request.estimate and chance.arm(bool(chance.way)).acts_on_later_steps
+        if len(rises) < 2 and (not current.is_outer or rises[0] != current.usual_rise or sets_something):
             return True
         self._visit = None
         if chance.odds is not None:
@@ -136,7 +137,10 @@ class Chances:
         kept = sum(rises) - len(rises) * current.usual_rise
         if kept < _LEAST_KEPT or (chance.within and chance.way not in chance.storing):
             kept = 0
-        has_widened = max(current.peaks[current.forced_at :]) > visit.peak_before + len(rises) * current.usual_rise
+        peak_rise = max(current.peaks[current.forced_at :]) - visit.peak_before - len(rises) * current.usual_rise
+        has_widened = peak_rise > 0
+        if chance.times_forced > 1 and peak_rise > 8 * kept:  # what stays is only the larger batch
+            kept = 0
         if has_widened and visit.has_raised_a_capacity:
             chance.is_widening = True
         elif self._is_worth_another(chance, kept, has_widened=has_widened):

@@ -34,6 +34,9 @@ class FrameworkRun:
     batches_skipped: int = 0
     _tested: dict[Any, tuple[TestedSchedule, bool]] = field(default_factory=dict)
 
+    def real_epochs(self, batches_an_epoch: float) -> float:
+        return min(self.epochs, self.batches / batches_an_epoch if self.batches < math.inf else math.inf)
+
     def real_updates(self, updates: int) -> int:
         return (updates * self.accumulated[1] + self.batches_skipped) // self.accumulated[0]
 

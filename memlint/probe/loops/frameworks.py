@@ -45,6 +45,7 @@ def install(director: Director, library: LibraryLoops, channel: Channel) -> None
     wrap_on_import("accelerate.accelerator:Accelerator.accumulate", _accumulate)
     wrap_on_import("transformers.trainer:Trainer.train", trainer.train)
     wrap_on_import("transformers.trainer_callback:DefaultFlowCallback.on_epoch_end", trainer.end_epoch)
+    wrap_on_import("transformers.trainer_callback:DefaultFlowCallback.on_step_end", trainer.end_step)
     wrap_on_import("transformers.generation.utils:GenerationMixin.generate", generation.generate)
     wrap_on_import("transformers.generation.stopping_criteria:StoppingCriteriaList.__call__", generation.is_done)
 
@@ -118,9 +119,12 @@ class _Lightning:
 class _Trainer:
     def __init__(self, library: LibraryLoops) -> None:
         self._library, self._run = library, FrameworkRun()
+        self._logs_through_the_user = False
 
     def train(self, original: Function, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         given = trainer.args
+        loggers = (trainer.log, *(each.on_log for each in trainer.callback_handler.callbacks))
+        self._logs_through_the_user = any(places.is_users_module(each.__module__) for each in loggers)
         has_steps = given.max_steps > 0
         accumulated = given.gradient_accumulation_steps
         if not given.deepspeed:  # its engine counts for itself
@@ -148,6 +152,16 @@ class _Trainer:
             return self._run.real_updates(value) if name == "global_step" else value + self._run.epochs_skipped
 
         replace(state, __getattribute__=read)
+
+    def end_step(self, original: Function, flow: Any, given: Any, state: Any, control: Any, **kwargs: Any) -> Any:
+        """The real run logs every so many steps, which a shortened epoch would never get to."""
+        control = original(flow, given, state, control, **kwargs)
+        real, shortened = self._run.accumulated
+        is_seldom = given.logging_strategy == "steps" and state.logging_steps > 1
+        if self._logs_through_the_user and is_seldom and state.global_step * shortened % 2 == 0:
+            control.should_log = True
+            self._library.note_branch(int(state.logging_steps) * real)
+        return control
 
     def end_epoch(self, original: Function, flow: Any, given: Any, state: Any, control: Any, **kwargs: Any) -> Any:
         control = original(flow, given, state, control, **kwargs)

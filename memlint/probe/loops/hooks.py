@@ -112,7 +112,7 @@ class ListeningHooks(Hooks):
         are_whole = type(value) is int and type(modulus) is int and type(wanted) is int and 0 <= wanted < modulus
         if not are_whole or not self._director.thread.stack:
             return TESTS[test](value % modulus, wanted)
-        return self._decide(place, test, value - wanted, modulus, None)
+        return self._decide(self._period_of(place, modulus), test, value - wanted, modulus, None)
 
     def attempt(self, place: Place, has_failed: bool) -> None:
         """At the start of a `try`, and of its handler."""
@@ -164,11 +164,19 @@ class ListeningHooks(Hooks):
             return False
         return not thread.is_loading or (thread.is_streaming and SOURCES.tests[place].names_counter)
 
+    def _period_of(self, place: Place, modulus: int) -> Place:
+        """A helper such as `is_due(step, every)` holds a test for each period that it is given."""
+        return self._tables.setdefault(place, Table(place)).row_of(modulus) if place in SOURCES.tests else place
+
+    def _row_of(self, place: Place, left: float, right: float) -> Place:
+        if not self._is_heard(place):
+            return place
+        director = self._director
+        moment = [each.index for each in director.thread.stack if each.number], director.tracker.operations
+        return self._tables.setdefault(place, Table(place)).row_for((left, right), moment)
+
     def _compare_numbers(self, place: Place, test: str, left: float, right: float) -> bool:
-        if self._is_heard(place):
-            director = self._director
-            moment = director.tracker.operations, [each.index for each in director.thread.stack if each.number]
-            place = self._tables.setdefault(place, Table(place)).row_for((left, right), moment)
+        place = self._row_of(place, left, right)
         outcome = self._decide(place, test, left - right, 0, None)
         if not self._is_heard(place):
             return outcome

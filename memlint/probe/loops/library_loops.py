@@ -80,6 +80,12 @@ class LibraryLoops:
         finally:
             self._leave()
 
+    def note_branch(self, period: int) -> None:
+        """The batch under way takes a branch that the real run takes once in so many."""
+        for batches in self._call.batches:
+            if batches.current.loop.trains:
+                batches.current.step.periods.append(period)
+
     def _length(self, original: Function, loader: Any) -> int:
         """A framework validates after the last batch that `len` promised, so it is told the shortened length."""
         length: int = original(loader)
@@ -163,7 +169,10 @@ class LibraryLoops:
         if run is not None and may_move:
             run.find_tested_schedulers(director)
         if run is not None and current.steps_run == 1:
-            length = min(run.batches_an_epoch(current.length) if current.length else math.inf, run.batches)
+            per_epoch = run.batches_an_epoch(current.length) if current.length else math.inf
+            if (epochs := self._call.epochs) is not None and epochs.index + 1 >= run.real_epochs(per_epoch):
+                run.is_over = True  # a limit on steps would otherwise be filled with more shortened epochs
+            length = min(per_epoch, run.batches)
             current.length = None if length == math.inf else int(length)
         is_forcing = current.steps_run >= 2 and may_move and batches.chances.take(may_walk=False)
         if batches.limit is None or (left := batches.limit - current.steps_run) < 1:
@@ -184,7 +193,7 @@ class LibraryLoops:
             return
         run.is_over = call.has_skipped_epochs  # a hook at an epoch's start runs before its first batch, so two follow
         per_epoch = run.batches_an_epoch(feed.length) if feed.length else math.inf
-        count = min(run.epochs, run.batches / per_epoch if run.batches < math.inf else math.inf)
+        count = run.real_epochs(per_epoch)
         epochs.length = None if count == math.inf else math.ceil(count)
         may_move = epochs.loop.may_advance and not director.has_ranks
         if run.is_over or not (epochs.steps_run >= 4 if director.has_ranks else epochs.is_settled(0)):

@@ -28,11 +28,15 @@ class Table:
             self._side, self._rows = moved[0], {before[moved[0]]: self.place}
         if self._side is None or self._is_none:
             return self.place
-        if (bar := operands[self._side]) not in self._rows:
-            if moment != earlier or len(self._rows) == _MOST_ROWS:  # it was a counter, in steps that did no work
-                self._is_none = True
-                return self.place
+        is_new = (bar := operands[self._side]) not in self._rows
+        if is_new and (moment != earlier or len(self._rows) == _MOST_ROWS):  # a counter, in steps that did no work
+            self._is_none = True
+            return self.place
+        return self.row_of(bar)
+
+    def row_of(self, bar: float) -> Place:
+        if bar not in self._rows and len(self._rows) < _MOST_ROWS:
             path, line, number = self.place
             self._rows[bar] = row = path, line, number + len(self._rows) * _BEYOND_ALL_PLACES
             SOURCES.tests[row] = SOURCES.tests[self.place]
-        return self._rows[bar]
+        return self._rows.get(bar, self.place)
