@@ -94,17 +94,21 @@ PEAKS = {
             del kept
         """,
     "a size that is doubled for the next epoch on each plateau": """
-        size, best, stale = 125, 0, 0
+        class Plateau:
+            size, limit, best, stale = 125, 1000, 0, 0
+            def step(self, score):
+                if score < self.best:
+                    self.best, self.stale = score, 0
+                else:
+                    self.stale += 1
+                if self.stale >= 3:
+                    self.size, self.stale = min(2 * self.size, self.limit), 0
+        plateau = Plateau()
         for epoch in range(80):
             for (x,) in loader:
                 score = step(x).sum().item()
-                block(size)
-            if score < best:
-                best, stale = score, 0
-            else:
-                stale += 1
-            if stale >= 3:
-                size, stale = min(2 * size, 1000), 0
+                block(plateau.size)
+            plateau.step(score)
         """,
     "a ring with a cursor": """
         kept, cursor = [], 0
@@ -168,6 +172,11 @@ PEAKS = {
         for row in DataLoader(Corpus(), shuffle=True):
             step(x), block(row.numel())
         """,
+    "the first of many ranks": """
+        import random
+        for rank in random.Random(0).sample(range(1, 2500), 2499):
+            step(x), block(1000 // rank)
+        """,
     "a long row in a stream": """
         def rows():
             yield from ("a" * (1000 if each == 4321 else 1) for each in range(5000))
@@ -180,6 +189,14 @@ PEAKS = {
                 if number >= start:
                     now = size
             step(x), block(now)
+        """,
+    "a stage of a generator that counts without end": """
+        import bisect, itertools
+        def batches():
+            for number in itertools.count():
+                yield torch.ones(2**16), [1, 1000, 2][bisect.bisect([42_000, 43_000], number)]
+        for _, size in itertools.islice(batches(), 60_000):
+            step(x), block(size)
         """,
     "a stretch of steps": """
         for number in range(50_000):
@@ -519,3 +536,18 @@ for number in range(1500):
 """,
     )
     assert 1000 < probe("estimate", "job.py").report["estimate"]["peak_allocated"] / MIB < 1150
+
+
+@pytest.mark.full
+def test_entries_that_are_swept_by_their_age_are_no_leak(project):
+    write_job(
+        project,
+        """
+        kept = {}
+        for number in range(80_000):
+            kept[number] = step(torch.ones(32, 16))
+            if number % 250 == 0:
+                kept = {born: each for born, each in kept.items() if number - born < 2500}
+        """,
+    )
+    assert probe("run", "job.py").returncode == 0

@@ -157,6 +157,11 @@ def _period_of_emptying(series: list[_Sample], rate: Rate) -> int | None:
         *_, earlier, later = [series[0].total, *(each.total for each in series if period in each.step.periods)]
         if later <= earlier:
             return period
+    # A sweep of entries past some age finds none until a jump has made them old, and then takes all of those.
+    visits = [(before, each) for before, each in pairwise(series) if any(each.step.periods)]
+    for (_, earlier), (before, later) in pairwise(visits):
+        if later.total < min(before.total, earlier.total) and set(earlier.step.periods) & set(later.step.periods):
+            return min(filter(None, later.step.periods))
     return None
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .reading import STORES, Names, assigns, calls_something, is_exit, last_name, names_in, only_reports, walk
+from .reading import STORES, Names, assigns, calls_something, is_exit, last_name, names_in, only_reports, pairs_of, walk
 
 _LET_GO = frozenset({"zero_grad", "empty_cache", "collect", "clear", "synchronize"})
 _TAKE = frozenset({"pop", "popleft", "popitem", "heappop", "heappushpop", "heapreplace", "remove"})
@@ -81,7 +81,8 @@ class Arm:
 def arm_of(nodes: list[ast.stmt] | list[ast.expr], tested: frozenset[str], known: Names, *, is_in_loop: bool) -> Arm:
     assignments = [each for each in walk(nodes) if isinstance(each, ast.Assign | ast.AugAssign)]
     plain = [each for each in assignments if isinstance(each, ast.Assign)]
-    is_record = any(names_in(each.targets[0]) & tested and names_in(each.value) & tested for each in plain)
+    pairs = (pair for each in plain for pair in pairs_of(each.targets[0], each.value))
+    is_record = any(_variables_in(target) & tested and _variables_in(value) & tested for target, value in pairs)
     calls = (each for each in walk(nodes) if isinstance(each, ast.Call) and not only_reports(each))
     gives_up = any(_gives_up(each) for each in nodes)
     stops = any(isinstance(each.value, ast.Constant) and last_name(each.targets[0]) in known.stoppers for each in plain)
@@ -96,6 +97,13 @@ def arm_of(nodes: list[ast.stmt] | list[ast.expr], tested: frozenset[str], known
         gives_up=gives_up,
         is_record=is_record,
     )
+
+
+def _variables_in(node: ast.AST) -> set[str]:
+    """Of `self.best`, only `best`."""
+    if isinstance(node, ast.Name | ast.Attribute):
+        return {last_name(node)}
+    return set().union(*map(_variables_in, ast.iter_child_nodes(node)))
 
 
 def what_follows(tree: ast.AST) -> dict[ast.AST, list[ast.stmt]]:

@@ -99,6 +99,7 @@ class Trend:
     """A branch inside it is to be forced at its next visit."""
     has_kept: bool = False
     has_raised_the_peak: bool = False
+    has_freed: bool = False
     has_widened: bool = False
     """Since its latest visit, the steps take more than they did before."""
     before_visit: tuple[int, int] = (0, 0)

@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from itertools import count, islice, repeat
 from typing import Any
 
 import torch
@@ -55,6 +55,14 @@ class ListeningHooks(Hooks):
     def counted(self, iterable: Any) -> Any:
         """For the loop of a generator."""
         return Counting(iterable) if type(iterable) is range and self._director.tracker.is_active else iterable
+
+    def counted_without_end(self, iterable: Any) -> Any:
+        """For an `itertools.count` that nothing else holds."""
+        if type(iterable) is not count:
+            return iterable
+        first, second = next(iterable), next(iterable)
+        is_whole = type(first) is type(second) is int and second > first
+        return self.counted(range(first, sys.maxsize, second - first)) if is_whole else count(first, second - first)
 
     def times(self, place: Place, outcome: Any) -> Iterable[int]:
         """How often a repeatable branch runs."""

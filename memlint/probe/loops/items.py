@@ -58,6 +58,8 @@ class Items:
         self._iterator: Iterator[Any] = iter(iterable)
         self._is_counting = self._is_made_by_model = False
         self._largest = 0
+        self._smallest: int | None = None
+        """Of items that are whole numbers. A rank or a stride makes a step the larger, the smaller it is."""
         self._odd = OddItems()
         self._is_lazy = type(iterable) not in (list, tuple)
         """Passing over an item costs the work of making it."""
@@ -101,6 +103,7 @@ class Items:
             self.are_settings = _is_a_setting(self.ready[0])
             self._is_counting = type(self.ready[0]) is int and self.ready[0] - self._pass.steps_run in (0, 1)
             self._largest = max(self._largest, self._size_of(self.ready[0]))
+            self._is_new_smallest(self.ready[0])
         return True
 
     @contextmanager
@@ -152,6 +155,7 @@ class Items:
         is_searching = is_first_pass or (director.request.estimate and current.length is None)
         seeks_odd = is_first_pass and self.is_searchable and current.loop.can_afford_visits
         largest: list[Any] = []
+        smallest: list[Any] = []
         skimmed = tracker.skimmed
         most_heap = heap_bytes() + _MOST_KEPT_BYTES
         start, drawn, made, elements, stop = current.index, 0, 0, 0, _Stop.END
@@ -171,6 +175,8 @@ class Items:
                 size = self._size_of(item) if self.is_searchable or type(item) is int else 0
                 if size > self._largest and director.request.estimate:
                     self._largest, largest = size, [item]
+                if self._is_new_smallest(item) and director.request.estimate:
+                    smallest = [item]
                 if type(item) not in _PLAIN and self.is_searchable:
                     is_blank = director.request.shapes_only and tracker.allocations > allocations
                     made, elements = made + samples * self._is_lazy, elements + size * (not is_blank) * self._is_lazy
@@ -187,8 +193,13 @@ class Items:
                     break
         finally:
             director.thread.pulling, current.index = outer, start
-        self.ready[:0] = [each for each in largest if each is not self.ready[0]]
+        self.ready[:0] = [each for each in (*largest, *smallest) if each is not self.ready[0]]
         return drawn, stop
+
+    def _is_new_smallest(self, item: Any) -> bool:
+        is_smaller = type(item) is int and (self._smallest is None or item < self._smallest)
+        self._smallest = item if is_smaller else self._smallest
+        return is_smaller
 
     def _size_of(self, item: Any) -> int:
         """A number that does not count the steps may be a size itself."""

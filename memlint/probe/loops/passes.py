@@ -159,6 +159,7 @@ class Pass:
         visited = self.step.visited
         for trend in visited:
             trend.visits += 1
+            trend.has_freed |= level < before
             trend.has_raised_the_peak |= self.step.peak > 1.05 * self._height > 0
             trend.before_visit = (before, self._height) if self.steps_run else (level, self.step.peak)
         self._unjudged += [each for each in visited if each.condition.source.guards_work or level != before]
@@ -209,9 +210,10 @@ class Pass:
 
     @property
     def may_show_a_larger_step(self) -> bool:
-        return self.is_varied and max(self.spans[-_STEPS_TO_SEE_VARIETY:]) > max(
-            self.spans[1:-_STEPS_TO_SEE_VARIETY], default=0
-        )
+        spans = self.spans[1:]
+        if not self.is_varied or (spans[-3:] == spans[-1:] * 3 and all(b > 0.98 * a for a, b in pairwise(spans))):
+            return False  # or it has widened up to a limit
+        return max(self.spans[-_STEPS_TO_SEE_VARIETY:]) > max(spans[:-_STEPS_TO_SEE_VARIETY], default=0)
 
     def is_settled(self, least_steps: int) -> bool:
         may_widen = self.is_outer and len(self.spans) == 2 and self.spans[1] > 1.02 * self.spans[0]
@@ -231,9 +233,12 @@ class Pass:
         """
         found = []
         for place, trend in self.trends.items():
+            first = self.index
             if trend.recurs and not self._is_worth_a_visit(trend, is_thorough):
-                continue
-            step = trend.next_change(self.index)
+                if not (trend.has_freed and trend.condition.modulus and self.is_rising and self.length):
+                    continue
+                first = max(first, self.length - trend.period)  # a sweep by age shows best what it leaves at the end
+            step = trend.next_change(first)
             if step is not None and (self.length is None or step < self.length):
                 found.append((step, trend))
                 if not trend.condition.modulus:

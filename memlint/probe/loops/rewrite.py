@@ -28,6 +28,7 @@ from .reading import (
     calls_something,
     following_counters,
     is_exit,
+    last_name,
     names_in,
     names_of,
     reads_a_clock,
@@ -120,6 +121,9 @@ class Hooks:
         return iterable
 
     def counted(self, iterable: Any) -> Any:
+        return iterable
+
+    def counted_without_end(self, iterable: Any) -> Any:
         return iterable
 
     def times(self, place: Place, outcome: Any) -> Iterable[int]:
@@ -244,7 +248,8 @@ class _Rewriter(ast.NodeTransformer):
         if place is not None:
             node.iter = _hook("over", place, node.iter)
         else:
-            node.iter = _hook("counted", None, node.iter)
+            is_endless = isinstance(node.iter, ast.Call) and last_name(node.iter.func) == "count"
+            node.iter = _hook("counted_without_end" if is_endless else "counted", None, node.iter)
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
