@@ -110,6 +110,15 @@ PEAKS = {
                 block(plateau.size)
             plateau.step(score)
         """,
+    "a second update in every other step": """
+        for number in range(400_000):
+            step(x)
+            if number < 2000 or number % 2:
+                continue
+            held = block(1000)
+            del held
+            optimizer.zero_grad()
+        """,
     "a ring with a cursor": """
         kept, cursor = [], 0
         for _ in range(10**6):
@@ -480,6 +489,21 @@ RARE_LEAKS = {
             else:
                 sessions.pop(str(call), None)
         """,
+    "events of which none can be skipped, and a rare one closes nothing": """
+        import random
+        random.seed(0)
+        def events():
+            for number in range(60_000):
+                yield from (("open", number), ("use", number), ("close" if random.random() > 0.02 else "drop", number))
+        sessions = {}
+        for kind, number in events():
+            if kind == "open":
+                sessions[number] = torch.empty(2**18, device="cuda")  # here
+            elif kind == "use":
+                step(x), sessions[number]
+            elif kind == "close":
+                del sessions[number]
+        """,
     "a large tensor that is kept very seldom": """
         kept = []
         for number in range(1, 10**6):
@@ -551,3 +575,20 @@ def test_entries_that_are_swept_by_their_age_are_no_leak(project):
         """,
     )
     assert probe("run", "job.py").returncode == 0
+
+
+@pytest.mark.full
+def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_training(project):
+    write_job(
+        project,
+        """
+        rows, used = torch.zeros(2**17, 4, device="cuda"), 0
+        for _ in range(150_000):
+            used += 32
+            if used > len(rows):
+                rows = torch.cat([rows, torch.empty_like(rows)])
+            with torch.no_grad():
+                model(torch.ones(32, 16).cuda())
+        """,
+    )
+    assert [each["runtime"]["holder"] for each in confirmed(probe("run", "job.py").report)] == ["rows"]

@@ -39,6 +39,7 @@ class Growth:
     is_bounded: bool
     is_a_pile: bool
     """More and more tensors are kept, as opposed to one that gets larger."""
+    tensor_size: int
 
 
 @dataclass(frozen=True)
@@ -305,6 +306,7 @@ class _Projector:
                     is_certain,
                     site in self._caps,
                     site in piling,
+                    self._latest[site][2],
                 )
             )
 
@@ -322,15 +324,16 @@ class _Projector:
 
     def _trickling(self, current: _Open, steps: list[_Step]) -> dict[int, Rate]:
         """Sites that keep one more tensor now and then, as a cache does whose keys keep coming."""
-        rises: defaultdict[int, list[int]] = defaultdict(list)
+        changes: defaultdict[int, list[int]] = defaultdict(list)
         for position, each in enumerate(steps):
-            for site in (site for site, count in each.counts.items() if count):
-                rises[site].append(position)
+            for site in (site for site, count in each.counts.items() if count and site not in current.emptied):
+                changes[site].append(position)
+        found = {site: _lasting_rises(site, positions, steps) for site, positions in changes.items()}
         return {
-            site: Rate(sum(steps[each].sizes[site] for each in found) / _steps_it_took(found, steps), {})
-            for site, found in rises.items()
-            if len(found) >= _RISES_OF_A_TRICKLE and found[-1] >= len(steps) * 3 // 4 and site not in current.emptied
-            if all(steps[each].counts[site] > 0 and IRREGULAR not in steps[each].periods for each in found)
+            site: Rate(sum(steps[each].sizes[site] for each in rises) / _steps_it_took(rises, steps), {})
+            for site, rises in found.items()
+            if len(rises) >= _RISES_OF_A_TRICKLE and rises[-1] >= len(steps) * 2 // 3
+            if not any(IRREGULAR in steps[each].periods for each in rises)
         }
 
     def _widening(self, current: _Open, steps: list[_Step]) -> dict[int, tuple[int, int]]:
@@ -390,6 +393,19 @@ class _Projector:
                 self._live[key] = card, self._add(card, site, grown, 1, outer_step), site, grown
                 added += grown.size - block.size
         return added
+
+
+def _lasting_rises(site: int, changes: list[int], steps: list[_Step]) -> list[int]:
+    """The steps whose tensors no later one frees. What has come since the last that freed any may still go."""
+    lasting: list[int] = []
+    settled = None
+    for position in changes:
+        count = steps[position].counts[site]
+        lasting += [position] * count
+        if count < 0:
+            del lasting[count:]
+            settled = len(lasting)
+    return list(dict.fromkeys(lasting[:settled]))
 
 
 def _steps_it_took(rises: list[int], steps: list[_Step]) -> int:

@@ -13,6 +13,8 @@ from memlint.probe.trace import IRREGULAR
 
 LEAST_GROWTH = 2048
 """Bytes a step. Below it, growth is a history of losses or labels that is kept on purpose."""
+HEAVY_LUMP = 2**16
+"""What a rare branch keeps at once is no such history, however little that comes to in a step."""
 _FEWEST_RISES = 3
 _WINDOW = 7
 

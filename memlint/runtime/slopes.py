@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from memlint.probe.trace import GraphUsed, Held, Stack, Stepped
 from memlint.runtime.projection import Growth
-from memlint.runtime.rates import LEAST_GROWTH, Change, Rate, rate_of
+from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
 
 _NOTHING = Held("", 0, 0, 0, 0)
@@ -63,7 +63,8 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
     for growth in (each for each in growths if not each.is_bounded):
         during = growth.during
-        if growth.per_step > 2 * held[during.loop] + LEAST_GROWTH and (
+        least = 0 if growth.is_a_pile and growth.tensor_size >= HEAVY_LUMP else LEAST_GROWTH
+        if growth.per_step > 2 * held[during.loop] + least and (
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
         ):
             held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
@@ -80,7 +81,16 @@ def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
     endless = (each for each in found if each.during.loop == during.loop and each.most_items is None)
     growing = [each for each in endless if each.per_step.device_bytes >= LEAST_GROWTH and not each.is_emptied]
     if not (during.is_outer and growing):
-        return Slope(None, Weight(growth.per_step), frozenset(), during, during.length)
+        made_at = frozenset([(growth.site.line,)] if growth.site.line and growth.is_a_pile else [])
+        return Slope(
+            None,
+            Weight(growth.per_step),
+            made_at,
+            during,
+            during.length,
+            is_collection=growth.is_a_pile,
+            largest_rise=growth.tensor_size * growth.is_a_pile,
+        )
     *others, steepest = sorted(growing, key=lambda each: each.per_step)
     own = growth.per_step - sum(each.per_step.device_bytes for each in others)
     return replace(steepest, per_step=steepest.per_step._replace(device_bytes=own))
@@ -159,9 +169,9 @@ def _period_of_emptying(series: list[_Sample], rate: Rate) -> int | None:
             return period
     # A sweep of entries past some age finds none until a jump has made them old, and then takes all of those.
     visits = [(before, each) for before, each in pairwise(series) if any(each.step.periods)]
-    for (_, earlier), (before, later) in pairwise(visits):
-        if later.total < min(before.total, earlier.total) and set(earlier.step.periods) & set(later.step.periods):
-            return min(filter(None, later.step.periods))
+    for (_, last), (before, visit) in pairwise(visits):
+        if visit.total < min(before.total, last.total) and set(last.step.periods) & set(visit.step.periods):
+            return min(filter(None, visit.step.periods))
     return None
 
 

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 
 from memlint.probe.trace import place_text
 from memlint.rulekit import Severity
-from memlint.runtime.rates import LEAST_GROWTH
+from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH
 from memlint.runtime.slopes import Slope
 from memlint.sizes import MIB, size_text
 
 _BYTES_OF_A_NODE = 750
-_FEW_STEPS = 17
+_FEW_STEPS, _LONGEST_SEQUENCE = 17, 2**15
 _LEAST_HOST_BYTES, _HEAVY_GRAPH, _HEAVY_STEP = 4096, 2**16, MIB
 """For each step."""
 _WORTH_A_NOTE, _HEAVY_EVALUATION, _HEAVY_ON_HOST, _HEAVY_IN_GRAPHS = MIB, 16 * MIB, 32 * MIB, 256 * MIB
 _HEAVY_IN_PREDICTIONS, _HEAVY_IN_LUMPS = 512 * MIB, 64 * MIB
 """In all."""
-_HEAVY_LUMP = 2**16
-"""What a rare branch keeps at once is no history of losses, however little that comes to in a step."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,8 @@ class Weighed:
         is_rollout = not (
             draws_batches or slope.during.trains or slope.survives_epoch or slope.during.is_outer or nodes
         )
-        if is_rollout and (slope.is_emptied or not (slope.is_collection or slope.holder is None)):
+        is_one_sequence = slope.during.steps[-1].index < _LONGEST_SEQUENCE
+        if is_rollout and (slope.is_emptied or (is_one_sequence and not slope.is_collection and slope.holder)):
             return None  # its state, such as a cache of keys and values
         keeps_graphs = bool(nodes) and (
             device >= LEAST_GROWTH
@@ -65,7 +64,7 @@ class Weighed:
             is_heavy = keeps_graphs and total >= _HEAVY_ON_HOST
         elif keeps_graphs or device >= _HEAVY_STEP:
             is_heavy = True
-        elif device >= LEAST_GROWTH or (device and slope.largest_rise >= _HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
+        elif device >= LEAST_GROWTH or (device and slope.largest_rise >= HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
             is_heavy = not slope.is_emptied and (
                 slope.during.trains or slope.survives_epoch or total >= _HEAVY_EVALUATION
             )
@@ -102,6 +101,8 @@ class Weighed:
             else "its graph"
         )
         holder = f"`{slope.holder}`" if slope.holder else "something in this loop, out of reach of its variables,"
+        if slope.holder is None and slope.stacks:
+            holder, amount = "something", f"what this line makes, {amount},"
         step = f"round of the loop at {place_text(slope.during.line)}" if slope.during.is_outer else "step"
         return f"{holder} keeps {amount} for every {step}{self.bound}"
 

@@ -78,6 +78,12 @@ class Condition:
         return self.source.origins.are_a_uniform_draw and not self.modulus and self.share_below_its_bar() is not None
 
     @property
+    def evicts(self) -> bool:
+        """As `while len(cache) > size:` does before a `del`, for a length that has moved and is within that size."""
+        takes_away = self.source.arms[True].only_takes_away or self.source.ends_loop
+        return takes_away and self.is_by_chance and self.test in ("Gt", "GtE") and self.operands[0] <= self.operands[1]
+
+    @property
     def rare_outcome(self) -> bool:
         return self.test in ("Eq", "In")
 

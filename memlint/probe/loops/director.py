@@ -179,6 +179,9 @@ class Director:
     def fills_a_memo(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].fills_a_memo
 
+    def holds_a_cache(self, current: Pass) -> bool:
+        return current in self._progress and self._progress[current].holds_a_cache
+
     def awaits_expiry(self, current: Pass) -> bool:
         return current in self._progress and self._progress[current].awaits_expiry
 

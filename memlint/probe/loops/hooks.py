@@ -177,7 +177,7 @@ class ListeningHooks(Hooks):
         return self._tables.setdefault(place, Table(place)).row_of(modulus) if place in SOURCES.tests else place
 
     def _row_of(self, place: Place, left: float, right: float) -> Place:
-        if not self._is_heard(place):
+        if not self._is_heard(place) or (SOURCES.tests[place].measures_length and SOURCES.tests[place].trims):
             return place
         director = self._director
         moment = [each.index for each in director.thread.stack if each.number], director.tracker.operations

@@ -121,6 +121,7 @@ class Pass:
     _level: int = 0
     _height: int = 0
     _branches_in_a_row: int = 0
+    """Steps that took a periodic branch or followed one. With a period of 2, no step is ordinary."""
     _took_branch: bool = False
     _unjudged: list[Trend] = field(default_factory=list)
 
@@ -151,7 +152,7 @@ class Pass:
             self.spans.append(span)
         self.has_just_skipped = False
         self.steps_run += 1
-        self._branches_in_a_row = self._branches_in_a_row + 1 if step.periods else 0
+        self._branches_in_a_row = self._branches_in_a_row + 1 if step.periods or puts_back else 0
         self.index += 1
 
     def _judge_visits(self, before: int, level: int) -> None:
@@ -211,7 +212,9 @@ class Pass:
     @property
     def may_show_a_larger_step(self) -> bool:
         spans = self.spans[1:]
-        if not self.is_varied or (spans[-3:] == spans[-1:] * 3 and all(b > 0.98 * a for a, b in pairwise(spans))):
+        rises = [after - before for before, after in pairwise(spans) if after != before]
+        has_widened = len(rises) > 4 and min(rises[:-1]) > 0 and spans[-3:] == spans[-1:] * 3
+        if not self.is_varied or has_widened:
             return False  # or it has widened up to a limit
         return max(self.spans[-_STEPS_TO_SEE_VARIETY:]) > max(spans[:-_STEPS_TO_SEE_VARIETY], default=0)
 
@@ -269,7 +272,8 @@ class Pass:
 
     def limits(self) -> list[tuple[int, int]]:
         """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
-        conditions = (each.condition for each in self.trends.values() if each.condition.source.trims and each.slope)
+        trimming = (each for each in self.trends.values() if each.condition.source.trims)
+        conditions = (each.condition for each in trimming if each.slope or each.condition.evicts)
         return [(int(min(each.operands)), int(max(each.operands))) for each in conditions if not each.modulus]
 
     def nearing_a_limit(self) -> set[float]:

@@ -98,7 +98,7 @@ class Progress:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
         self._tracker, self._channel = tracker, channel
         self._courses: dict[object, _Course] = {}
-        self.fills_a_memo = False
+        self.fills_a_memo = self.holds_a_cache = False
         self.awaits_expiry = False
         """A dictionary grows, and the keys that the script removes from it are not there yet."""
 
@@ -133,6 +133,7 @@ class Progress:
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
+        self.holds_a_cache = self.holds_a_cache or any(map(self._per_item, memos_filled))
         self.fills_a_memo = any(_capacity(each) is None or self._is_uneven(each) for each in memos_filled)
 
     def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
@@ -161,7 +162,8 @@ class Progress:
                 rise = max(1, *course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 limit = None if course.is_past_limit else min(tested, default=None)
-                most, course.tested_limit = _capacity(each.value) or limit, course.tested_limit or limit
+                most = min(filter(None, (_capacity(each.value), limit)), default=None)
+                course.tested_limit = course.tested_limit or limit
                 if self._is_a_chain(each.value):
                     unbounded.update(self._per_item(each.value))
                 elif most is not None or _is_cache(each.value) or id(each.value) in _lags:

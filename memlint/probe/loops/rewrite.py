@@ -56,6 +56,7 @@ _COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^fun
 _SCHEDULED_CALLBACKS = re.compile(r"lightning.*callbacks.(finetuning|stochastic_weight_avg|pruning)\.py$")
 """They change the model at a given epoch, as the user's own branches do."""
 _OUT_OF_MEMORY = re.compile(r"OutOfMemory|out of memory")
+_LENGTHS = frozenset({"len", "shape", "size", "numel", "capacity"})
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
@@ -80,6 +81,7 @@ class TestSource:
     """What follows if it is false, and if it is true."""
     origins: Origins = field(default_factory=Origins)
     names_counter: bool = False
+    measures_length: bool = False
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
     restarts_streak: bool = False
@@ -351,7 +353,8 @@ class _Rewriter(ast.NodeTransformer):
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
         is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
-        is_clock, source = reads_a_clock(node), self._source_of(node)
+        is_clock = reads_a_clock(node)
+        source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))

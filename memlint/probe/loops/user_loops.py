@@ -28,6 +28,8 @@ _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_00
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
 _LONGEST_SETUP = 1000
+_STEPS_FOR_NEW_KEYS = 8
+"""A cache that seemed full may meet other keys later on."""
 
 
 class UserLoop:
@@ -153,6 +155,9 @@ class UserLoop:
             return False
         if director.request.estimate and director.fills_a_memo(current) and current.is_rising and not current.feeds:
             return not self._can_afford(_LONG_WALK)
+        is_just_after_a_jump = current.has_skipped and current.steps_run < self._landed_at + _STEPS_FOR_NEW_KEYS
+        if is_just_after_a_jump and director.holds_a_cache(current) and self._can_afford(_WALK_TO_END):
+            return False
         if director.awaits_expiry(current) and any(current.rises[-10:]) and self._can_afford(_WALK_TO_END):
             director.look_closely(current)
             return False
@@ -311,6 +316,8 @@ class UserLoop:
             current.loop.spent_on_walks += (ahead[0][0] - current.index) * current.cost
             self._walk_until = ahead[0][0] + 1
             return
+        if self._items.is_searchable and current.loop.passes == 1 and self._can_afford(_LONG_WALK):
+            return  # nor can its items be read ahead for a rare one
         for step, condition in ahead:
             if condition.source.guards_work:
                 text = f"The branch at {place_text(condition.place[:2])} was not reached: it turns at step {step:,}."
