@@ -119,6 +119,13 @@ PEAKS = {
             del held
             optimizer.zero_grad()
         """,
+    "a tensor that a periodic branch enlarges for a while": """
+        points = block(100)
+        for number in range(1, 30_000):
+            step(x), points + 1
+            if number % 500 == 0 and number <= 10_000:
+                points = torch.cat([points, block(20)])
+        """,
     "a ring with a cursor": """
         kept, cursor = [], 0
         for _ in range(10**6):
@@ -244,8 +251,25 @@ PEAKS = {
 """Each peaks at 1,000 MiB."""
 
 
+SLOW = {
+    "a cache that is halved whenever it passes a mark",
+    "an unrolled loop that a countdown lengthens",
+    "what a periodic branch gathers, joined after the loop",
+    "a tensor that a periodic branch enlarges for a while",
+    "a long sample that a table of lengths shows",
+    "a late step of a Trainer's callback",
+    "what a Trainer's callback keeps whenever it logs",
+    "events of which none can be skipped, and a rare one closes nothing",
+}
+
+
+def each_of(jobs):
+    rows = [pytest.param(body, id=name, marks=[pytest.mark.long] * (name in SLOW)) for name, body in jobs.items()]
+    return pytest.mark.parametrize("body", rows)
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("body", PEAKS.values(), ids=PEAKS)
+@each_of(PEAKS)
 def test_the_real_peak_is_found(project, body):
     write_job(project, BLOCK + "if True:" + body)
     done = probe("estimate", "--timeout", 200, "job.py")
@@ -428,7 +452,7 @@ FRAMEWORK_JOBS = {
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("body", FRAMEWORK_JOBS.values(), ids=FRAMEWORK_JOBS)
+@each_of(FRAMEWORK_JOBS)
 def test_a_frameworks_run_is_moved_on_to_its_peak(project, body):
     write_job(project, BLOCK + "if True:" + body)
     result = probe("estimate", "job.py").report["estimate"]
@@ -522,7 +546,7 @@ RARE_LEAKS = {
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("body", RARE_LEAKS.values(), ids=RARE_LEAKS)
+@each_of(RARE_LEAKS)
 def test_a_leak_in_a_rare_branch_is_named(project, body):
     lines = write_job(project, BLOCK + "if True:" + body)
     assert [lines[each["line"] - 1][-6:] for each in confirmed(probe("run", "job.py").report)] == ["# here"]

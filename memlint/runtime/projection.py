@@ -339,6 +339,8 @@ class _Projector:
     def _widening(self, current: _Open, steps: list[_Step]) -> dict[int, tuple[int, int]]:
         """By site: how much larger its largest tensor gets in a step, and how much that rises in a step."""
         recent, found = [each for each in steps if IRREGULAR not in each.periods][-5:], {}
+        if sum(bool(each.periods) and not each.follows for each in recent) > 1:
+            return {}  # it widens with each visit to a branch, and not with each step
         for site in recent[-1].largest.keys() - current.emptied.keys() if len(recent) >= 3 else ():
             sizes = [each.largest.get(site, 0) for each in recent]
             rises = [after - before for before, after in pairwise(sizes)]

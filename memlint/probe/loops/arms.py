@@ -82,7 +82,8 @@ def arm_of(nodes: list[ast.stmt] | list[ast.expr], tested: frozenset[str], known
     assignments = [each for each in walk(nodes) if isinstance(each, ast.Assign | ast.AugAssign)]
     plain = [each for each in assignments if isinstance(each, ast.Assign)]
     pairs = (pair for each in plain for pair in pairs_of(each.targets[0], each.value))
-    is_record = any(_variables_in(target) & tested and _variables_in(value) & tested for target, value in pairs)
+    moves = ((_variables_in(target), _variables_in(value)) for target, value in pairs)
+    is_record = any(target & tested and value & tested and not target & value for target, value in moves)
     calls = (each for each in walk(nodes) if isinstance(each, ast.Call) and not only_reports(each))
     gives_up = any(_gives_up(each) for each in nodes)
     stops = any(isinstance(each.value, ast.Constant) and last_name(each.targets[0]) in known.stoppers for each in plain)

@@ -163,8 +163,11 @@ class Chances:
                 return True
             self._note_keeping(chance, kept)
             return False
-        if source.restarts_streak:
-            return has_widened and times < _MOST_PLATEAUS
+        if source.restarts_streak:  # each plateau takes its patience
+            patience, length = max(1, *chance.condition.operands), self._pass.length
+            is_due = has_widened and times < (_MOST_PLATEAUS if length is None else length // patience)
+            chance.is_widening = is_due and not can_afford and times >= _MOST_PLATEAUS
+            return is_due and not chance.is_widening
         # The first time may only show the arm's own peak. A rise after that is one of a curriculum.
         if not (has_widened and director.request.estimate) or director.tracker.peak > _LARGEST_PEAK:
             return False

@@ -149,6 +149,11 @@ class Trend:
         self._outcomes = [*self._outcomes[-1:], outcome]
         return self.recurs and outcome == self.rare_outcome and not self.is_nested
 
+    def forget_if_stalled(self, step: int) -> None:
+        """A cache's length is tested on each miss, and its first misses only happen to lie on a line."""
+        if len(self.points) > 1 and step - self.points[-1][0] > 3 * (self.points[-1][0] - self.points[-2][0]):
+            self.points = self.points[-1:]
+
     def add(self, step: int, value: float) -> None:
         if self.points and self.points[-1][0] == step:
             self.is_nested |= self.points.pop()[1] != value

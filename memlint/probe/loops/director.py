@@ -130,6 +130,9 @@ class Director:
         current.record(tracker.allocated + (sample.beside_device if sample else 0), tracker.operations)
         if is_sampled:
             self._progress.setdefault(current, Progress(tracker, self.channel)).look(step.periods, current.index)
+        for trend in () if current.has_skipped else current.trends.values():
+            if trend.condition.source.measures_length:
+                trend.forget_if_stalled(current.index)
         self.after_step()
         holders, lines = (sample.holders, sample.lines) if sample else (None, ())
         periods = tuple(sorted(set(step.periods)))
