@@ -528,6 +528,13 @@ RARE_LEAKS = {
             elif kind == "close":
                 del sessions[number]
         """,
+    "a queue that steps over the length at which it is trimmed": """
+        queue = []
+        for _ in range(12_000):
+            if len(queue) == 4096:
+                del queue[:12]
+            queue.extend(step(x)[:12].clone().unbind())  # here
+        """,
     "a large tensor that is kept very seldom": """
         kept = []
         for number in range(1, 10**6):

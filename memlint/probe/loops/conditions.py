@@ -127,6 +127,12 @@ class Trend:
         return before < 0 <= at if turns_at_zero else before <= 0 < at
 
     @property
+    def steps_over_its_mark(self) -> bool:
+        """As `len(queue) == 4096` does, where each step adds 12."""
+        condition, value = self.condition, self.points[-1][1]
+        return condition.test == "Eq" and not (condition.modulus or self.is_nested) and bool(value % self.slope)
+
+    @property
     def needs_every_visit(self) -> bool:
         source = self.condition.source
         return self.has_kept and source.guards_work and not source.is_repeatable

@@ -273,7 +273,11 @@ class Pass:
     def limits(self) -> list[tuple[int, int]]:
         """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
         trimming = (each for each in self.trends.values() if each.condition.source.trims)
-        conditions = (each.condition for each in trimming if each.slope or each.condition.evicts)
+        conditions = (
+            each.condition
+            for each in trimming
+            if (each.slope and not each.steps_over_its_mark) or each.condition.evicts
+        )
         return [(int(min(each.operands)), int(max(each.operands))) for each in conditions if not each.modulus]
 
     def nearing_a_limit(self) -> set[float]:
