@@ -69,10 +69,10 @@ def test_leaks_through_a_closure_a_hook_a_tuple_and_a_deque(project):
     }
 
 
-def test_growth_whose_holder_is_out_of_reach_is_reported_at_its_loop(project):
+def test_growth_whose_holder_is_out_of_reach_is_reported_where_it_is_made(project):
     lines = write_job(project, "sys.kept = []\nfor (x,) in loader:\n    eval('sys.kept').append(step(x))\n")
     (finding,) = confirmed(report := probe("run", "job.py").report)
-    assert (lines[finding["line"] - 1], finding["runtime"]["holder"]) == ("for (x,) in loader:", None)
+    assert (lines[finding["line"] - 1], finding["runtime"]["holder"]) == ("    hidden = model[0](x.cuda())", None)
     assert report["runtime"]["hidden_leaks"] == 0
 
 
