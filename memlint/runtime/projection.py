@@ -330,7 +330,7 @@ class _Projector:
                 changes[site].append(position)
         found = {site: _lasting_rises(site, positions, steps) for site, positions in changes.items()}
         return {
-            site: Rate(sum(steps[each].sizes[site] for each in rises) / _steps_it_took(rises, steps), {})
+            site: _mean_rate(site, rises, steps)
             for site, rises in found.items()
             if len(rises) >= _RISES_OF_A_TRICKLE and rises[-1] >= len(steps) * 2 // 3
             if not any(IRREGULAR in steps[each].periods for each in rises)
@@ -410,10 +410,13 @@ def _lasting_rises(site: int, changes: list[int], steps: list[_Step]) -> list[in
     return list(dict.fromkeys(lasting[:settled]))
 
 
-def _steps_it_took(rises: list[int], steps: list[_Step]) -> int:
-    """Steps that were sought out for a branch stand for no others. Ordinary ones stand for those that were skipped."""
-    sought = sum(bool(steps[each].periods or steps[each - 1].periods) for each in rises)
-    return steps[-1].index - steps[0].index + 1 if 2 * sought > len(rises) else len(steps)
+def _mean_rate(site: int, rises: list[int], steps: list[_Step]) -> Rate:
+    """Ordinary steps stand for those that were skipped. Steps that were sought out stand for no others."""
+    ordinary = {at for at, each in enumerate(steps) if each.follows and not (each.periods or steps[at - 1].periods)}
+    base = sum(steps[each].sizes[site] for each in rises if each in ordinary) / max(1, len(ordinary))
+    sought = [steps[each].sizes[site] for each in rises if each not in ordinary]
+    span = steps[-1].index - steps[0].index + 1
+    return Rate(base, {max(1, span // len(sought)): sum(sought) / len(sought)} if sought else {})
 
 
 def _changes(site: int, steps: list[_Step]) -> list[Change]:
