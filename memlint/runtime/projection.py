@@ -332,7 +332,7 @@ class _Projector:
         return {
             site: _mean_rate(site, rises, steps)
             for site, rises in found.items()
-            if len(rises) >= _RISES_OF_A_TRICKLE and rises[-1] >= len(steps) * 2 // 3
+            if len(rises) >= _RISES_OF_A_TRICKLE and _goes_on(rises, len(steps))
             if not any(IRREGULAR in steps[each].periods for each in rises)
         }
 
@@ -408,6 +408,12 @@ def _lasting_rises(site: int, changes: list[int], steps: list[_Step]) -> list[in
             del lasting[count:]
             settled = len(lasting)
     return list(dict.fromkeys(lasting[:settled]))
+
+
+def _goes_on(rises: list[int], steps: int) -> bool:
+    """Since the last rise, no more steps have passed than a few of its usual pauses take."""
+    pause = (rises[-1] - rises[0]) / (len(rises) - 1)
+    return steps - 1 - rises[-1] <= min(3 * pause, steps / 3)
 
 
 def _mean_rate(site: int, rises: list[int], steps: list[_Step]) -> Rate:
