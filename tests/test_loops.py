@@ -398,6 +398,15 @@ def test_a_loader_that_was_cut_short_ends_its_workers_at_once(project):
     assert "workers left: 0" in probe("run", "job.py").err
 
 
+FOR_A_TRAINER = """
+        import transformers
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.model = model
+            def forward(self, x):
+                return {"loss": self.model(x).sum()}
+"""
 FRAMEWORK_JOBS = {
     "a stage of Lightning's that has a loader of its own": """
         import lightning
@@ -416,14 +425,8 @@ FRAMEWORK_JOBS = {
         options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
         lightning.Trainer(max_epochs=70, reload_dataloaders_every_n_epochs=1, **options).fit(Net())
         """,
-    "what a Trainer's callback keeps whenever it logs": """
-        import transformers
-        class Net(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.model = model
-            def forward(self, x):
-                return {"loss": self.model(x).sum()}
+    "what a Trainer's callback keeps whenever it logs": FOR_A_TRAINER
+    + """
         class Keeper(transformers.TrainerCallback):
             kept = []
             def on_log(self, args, state, control, **kwargs):
@@ -432,14 +435,8 @@ FRAMEWORK_JOBS = {
         rows = [{"x": each} for each in loader.dataset.tensors[0]] * 125
         transformers.Trainer(Net(), given, train_dataset=rows, callbacks=[Keeper()]).train()
         """,
-    "a late step of a Trainer's callback": """
-        import transformers
-        class Net(nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.model = model
-            def forward(self, x):
-                return {"loss": self.model(x).sum()}
+    "a late step of a Trainer's callback": FOR_A_TRAINER
+    + """
         class Late(transformers.TrainerCallback):
             def on_step_end(self, args, state, control, **kwargs):
                 if 7000 <= state.global_step < 7100:

@@ -318,8 +318,6 @@ def differentiates_itself(facts: Facts, forward: Forward) -> bool:
     if any(facts.index.has_subclass_that_differentiates(each.of.definition.name.name) for each in annotated):
         return True
     methods = possible_forwards(forward.call)
-    if not methods and forward.call.site.module.document.matches(r"\bforces?\b"):
-        return facts.index.has_subclass_that_differentiates("Module")  # a force is the gradient of an energy
     called = {n.last_name(each) for method in methods for scope in method.scope.walk() for each in scope.calls}
     is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
     return not called.isdisjoint(torch_names.DERIVATIVES | (set() if is_guarded else torch_names.RAISE_WITHOUT_GRAPH))
