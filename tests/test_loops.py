@@ -247,11 +247,40 @@ PEAKS = {
             history[epoch] = epoch and history[epoch - 1]
         block(1000)
         """,
+    "a count that stops at a cap": """
+        filled = 1
+        for number in range(50_000):
+            step(x), block(filled)
+            if number >= 2000:
+                filled = min(1000, filled + 1)
+        """,
+    "a counter under a key": """
+        states = {weight: {"step": 0} for weight in model.parameters()}
+        def update():
+            for state in states.values():
+                state["step"] += 1
+                if state["step"] >= 30_000:
+                    block(state["step"] // 30_000 * 1000)
+        for _ in range(50_000):
+            step(x), update()
+        """,
+    "rows of a ring that were never written": """
+        torch.full((4096,), 2**40, device="cuda")  # what the next allocation finds
+        choices, written = torch.empty(4096, dtype=torch.int64, device="cuda"), 0
+        for _ in range(10**6):
+            choices[written % 4096] = 1
+            written += 1
+            step(x)[choices[: min(written, 4096)]]
+            if written == 900_000:
+                block(1000)
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
 
 SLOW = {
+    "a counter under a key",
+    "rows of a ring that were never written",
     "a cache that is halved whenever it passes a mark",
     "an unrolled loop that a countdown lengthens",
     "what a periodic branch gathers, joined after the loop",
@@ -620,3 +649,68 @@ def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_traini
         """,
     )
     assert [each["runtime"]["holder"] for each in confirmed(probe("run", "job.py").report)] == ["rows"]
+
+
+BOUNDED = {
+    "a cache of rounded draws": """
+        import functools, random
+        random.seed(0)
+        table = functools.cache(lambda warp: torch.empty(2**13, device="cuda"))
+        for _ in range(100_000):
+            step(x), table(round(random.uniform(0.8, 1.2), 3))
+        """,
+    "a numbered table that is read while it fills": """
+        import random
+        random.seed(0)
+        kept = {}
+        for number in range(60_000):
+            slot = number if number < 3500 else random.randint(0, number)
+            if slot < 3500:
+                kept[slot] = torch.empty(2**13, device="cuda")
+            step(x), kept[random.randrange(len(kept))]
+        """,
+    "one scalar a step": """
+        losses = []
+        for _ in range(10**6):
+            losses.append(step(x).detach().sum())
+        """,
+}
+
+
+@pytest.mark.full
+@pytest.mark.long
+@each_of(BOUNDED)
+def test_what_is_bounded_or_slight_is_no_leak(project, body):
+    write_job(project, BLOCK + "if True:" + body)
+    assert probe("run", "job.py").returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_several_scalars_a_step_are_a_leak_in_a_long_job(project):
+    body = """
+series = collections.defaultdict(list)
+for _ in range(10**6):
+    out = step(x).detach()
+    for name, value in dict(mean=out.mean(), total=out.sum()).items():
+        series[name].append(value)
+"""
+    write_job(project, BLOCK + body)
+    assert probe("run", "job.py").returncode == 1
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_an_exact_length_that_other_code_can_step_past_gets_no_answer(project):
+    body = """
+pending = []
+for epoch in range(20):
+    for _ in range(247):
+        step(x), pending.append(block(1))
+        if len(pending) == 32:
+            pending.clear()
+    pending.append(block(1))
+"""
+    write_job(project, BLOCK + body)
+    done = probe("run", "job.py")
+    assert done.returncode == 2 and "may be stepped past" in done.report["runtime"]["unseen"][0]

@@ -75,7 +75,7 @@ def reach(
     while pending:
         value = (each := pending.popleft()).value
         kind = type(value)
-        if kind is int and each.key in counters and each.is_users and not each.is_item:
+        if kind is int and each.key in counters and each.is_users and (not each.is_item or _is_in_a_record(each)):
             yield each
         # A weak proxy keeps nothing alive, and a dead one raises in `isinstance`.
         elif kind in weakref.ProxyTypes or _is_atom(value):
@@ -128,6 +128,11 @@ def is_ring_with_room(collection: Any) -> bool:
 def base_of(collection: Any) -> Any:
     """A subclass's own methods are not called: those of transformers' `MODEL_MAPPING` import every model."""
     return next(each for each in (dict, *_COLLECTIONS) if issubclass(type(collection), each))
+
+
+def _is_in_a_record(counter: Reached) -> bool:
+    """As an optimizer's `state[weight]["step"]` is."""
+    return type(counter.owner) is dict and isinstance(counter.key, str)
 
 
 def _is_atom(value: object) -> bool:

@@ -19,6 +19,8 @@ from .trace import HOST, Allocated, Freed, Labelled, Layer, Line, Role, Site, St
 Runner = Callable[[Any, tuple[Any, ...], dict[str, Any], list[torch.Tensor], int], Any]
 """Runs an operation, given its tensors and the card that it runs on."""
 
+_UNINITIALIZED, _MOST_WIPED = frozenset({"empty", "new_empty", "empty_like"}), 2**25
+
 
 class Block:
     __slots__ = ("card", "layer", "nbytes", "number", "role", "site", "size", "watcher")
@@ -120,6 +122,8 @@ class Tracker(Mode):
                 self.on_out_of_memory()
             raise
         name = internals.name_of(func)
+        if self.is_virtual and name in _UNINITIALIZED:
+            _wipe(result)
         if result is not None:
             placed = result[0] if name == "_pack_padded_sequence" else result  # its batch sizes stay on the host
             self.follow(placed, card, name, keys, is_view=getattr(func, "is_view", False))
@@ -269,6 +273,13 @@ class Tracker(Mode):
         if (block := self.blocks.pop(key, None)) is not None:
             block.watcher = None
             self.release(block)
+
+
+def _wipe(tensor: torch.Tensor) -> None:
+    """A script reads the rows that skipped steps would have written. Larger and blank ones lie on fresh pages."""
+    storage = internals.storage_of(tensor)
+    if storage is not None and storage.resizable() and storage.nbytes() <= _MOST_WIPED:
+        torch.ops.aten.zero_(tensor)
 
 
 def tensors_in(values: Iterable[object]) -> Iterator[torch.Tensor]:

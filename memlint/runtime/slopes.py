@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from memlint.probe.trace import GraphUsed, Held, Stack, Stepped
 from memlint.runtime.projection import Growth
-from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, Change, Rate, rate_of
+from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, Change, Rate, is_a_heavy_history, rate_of
 from memlint.runtime.traces import Pass, Trace
 
 _NOTHING = Held("", 0, 0, 0, 0)
@@ -63,7 +63,8 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
     for growth in (each for each in growths if not each.is_bounded):
         during = growth.during
-        least = 0 if growth.is_a_pile and growth.tensor_size >= HEAVY_LUMP else LEAST_GROWTH
+        is_heavy = growth.tensor_size >= HEAVY_LUMP or is_a_heavy_history(growth.per_step, during.length)
+        least = 0 if growth.is_a_pile and is_heavy else LEAST_GROWTH
         if growth.per_step > 2 * held[during.loop] + least and (
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
         ):

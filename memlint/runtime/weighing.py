@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memlint.probe.trace import place_text
 from memlint.rulekit import Severity
-from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH
+from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, is_a_heavy_history
 from memlint.runtime.slopes import Slope
 from memlint.sizes import MIB, size_text
 
@@ -64,6 +64,8 @@ class Weighed:
             is_heavy = keeps_graphs and total >= _HEAVY_ON_HOST
         elif keeps_graphs or device >= _HEAVY_STEP:
             is_heavy = True
+        elif device < LEAST_GROWTH and is_a_heavy_history(device, slope.steps):
+            is_heavy = not slope.is_emptied
         elif device >= LEAST_GROWTH or (device and slope.largest_rise >= HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
             is_heavy = not slope.is_emptied and (
                 slope.during.trains or slope.survives_epoch or total >= _HEAVY_EVALUATION

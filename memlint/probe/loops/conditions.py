@@ -37,6 +37,8 @@ class Condition:
     is_counter: bool = False
     times_owed: int = 0
     """For which its repeatable branch would have run in skipped steps."""
+    rises: set[float] = field(default_factory=set)
+    """Of a length, between two evaluations with no jump in between."""
     _raw: float | None = None
     _missed: float = 0
     _stride: float = 0
@@ -44,6 +46,8 @@ class Condition:
     def value_of(self, raw: float) -> float:
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
         self.is_by_chance |= bool(moved)
+        if moved > 0 and not self._missed and self.source.measures_length:
+            self.rises.add(moved)
         if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
             self.offset += (
                 self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
@@ -82,6 +86,12 @@ class Condition:
         """As `while len(cache) > size:` does before a `del`, for a length that has moved and is within that size."""
         takes_away = self.source.arms[True].only_takes_away or self.source.ends_loop
         return takes_away and self.is_by_chance and self.test in ("Gt", "GtE") and self.operands[0] <= self.operands[1]
+
+    @property
+    def may_be_stepped_past(self) -> bool:
+        """As `if len(kept) == size: kept.clear()` may, if other code adds to the list too."""
+        is_exact = self.test == "Eq" and not self.modulus and self.source.trims and self.operands[1] > 1
+        return is_exact and len(self.rises) > 1
 
     @property
     def rare_outcome(self) -> bool:

@@ -148,6 +148,12 @@ class ListeningHooks(Hooks):
                     current.forecasts.setdefault(place, Forecast(formula)).add(current.index, inputs, value)
         return director.draws.pop(place, value)
 
+    def capped(self, place: Place, function: Function, left: Any, right: Any) -> Any:
+        """The step at which a count reaches its cap is a turn like any other."""
+        if type(left) is type(right) is int:
+            self.compare(place, "GtE", left, right)
+        return function(left, right)
+
     def window(self, value: Any) -> Any:
         return Front(value) if type(value) is torch.Tensor and self._director.thread.stack else value
 

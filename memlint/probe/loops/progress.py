@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import io
+import math
 import weakref
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from ..tracker import Tracker
 from .rewrite import SOURCES
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT, _MOST_ENTRIES_WEIGHED = 8, 900
+_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_DECIMALS = 8, 900, 5
 memos: set[int] = set()
 """Ids of the dictionaries that the script asks for a key before it stores under it."""
 _lags: dict[int, set[int]] = {}
@@ -196,6 +197,10 @@ class Progress:
                     course.latest, course.steps_since_fill = length, 0
                     course.per_item = None if is_a_chain else course.per_item or per_item
                     course.length_before_fill = course.length_before_fill or before
+            elif each.is_users and _is_numbered(each.value) and _size(each.value) - course.rate in compared:
+                per_item, course.length_before_fill = self._per_item(each.value), course.latest
+                _number_on(each.value, course.rate * count)
+                course.latest, course.steps_since_fill, course.per_item = _size(each.value), 0, per_item
             elif type(each.value) is io.BufferedWriter:
                 course.latest = _lengthen(each.value, course.rate * count)
         for each, course in parts:
@@ -259,7 +264,7 @@ class Progress:
             id(each): root("", each.position, each, "position") for each in Counting.under_way
         }
         return positions | {
-            (each.name, id(each.value) if each.is_item else None): each
+            (each.name, _identity(each)): each
             for each in reach(counters=counters, deepest_in_libraries=3)
             if type(each.value) is int
             or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
@@ -314,6 +319,26 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
             deque.extendleft(collection, islice(cycle(latest), count))
         else:
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
+
+
+def _is_numbered(table: Any) -> bool:
+    """It is a dictionary that serves as a list."""
+    return (
+        type(table) is dict and len(table) > 2 and all(type(key) is int and key == at for at, key in enumerate(table))
+    )
+
+
+def _number_on(table: dict[int, Any], count: int) -> None:
+    if count <= _MOST_TENSORS:
+        long_lists.add(id(table))
+        table.update(dict.fromkeys(range(len(table), len(table) + count), table[len(table) - 1]))
+
+
+def _identity(part: Reached) -> object:
+    """Tells apart the items that go by one name."""
+    if not part.is_item:
+        return None
+    return (id(part.owner), part.key) if type(part.value) is int else id(part.value)
 
 
 def _is_behind(part: Reached, course: _Course, count: int) -> bool:
@@ -374,6 +399,7 @@ def _capacity(collection: Any) -> int | None:
     is_memoized = isinstance(collection, MemoizedFunction)
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
     keys = _whole_keys(collection)
+    capacity = min(filter(None, (capacity, _grid_points(_latest_keys(collection)))), default=None)
     is_range_widening = bool(keys) and max(keys) > 2 * _early_ranges.get(id(collection), max(keys)) + 1
     if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
         drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
@@ -381,12 +407,26 @@ def _capacity(collection: Any) -> int | None:
     return capacity
 
 
+def _grid_points(keys: list[Any]) -> int | None:
+    """Rounded numbers that come in no order are taken to be drawn from the stretch that they span."""
+    numbers = [each[0] if isinstance(each, tuple | list) and len(each) == 1 else each for each in keys]
+    if not all(type(each) is float for each in numbers) or numbers in (sorted(numbers), sorted(numbers)[::-1]):
+        return None
+    decimals = next((each for each in range(_MOST_DECIMALS) if all(round(key, each) == key for key in numbers)), None)
+    span = (max(numbers) - min(numbers)) * (1 + 2 / len(numbers))
+    return None if decimals is None or not math.isfinite(span) else int(span * 10**decimals) + 1
+
+
 def _whole_keys(collection: Any) -> list[int]:
     """The latest ones, if all are whole numbers."""
+    keys = _latest_keys(collection)
+    return keys if all(type(each) is int for each in keys) else []
+
+
+def _latest_keys(collection: Any) -> list[Any]:
     if isinstance(collection, MemoizedFunction):
         collection = next((each for each in gc.get_referents(collection) if type(each) is dict), {})
-    keys = list(islice(reversed(dict.keys(collection)), 1000)) if isinstance(collection, dict) else []
-    return keys if all(type(each) is int for each in keys) else []
+    return list(islice(reversed(dict.keys(collection)), 1000)) if isinstance(collection, dict) else []
 
 
 def _is_cache(collection: Any) -> bool:

@@ -154,10 +154,25 @@ def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
             and isinstance(node.op, ast.Add | ast.Sub)
             and not calls_something([node.value])
         ):
-            found.add(last_name(node.target))
-        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.BinOp):
+            found.add(last_name(node.target) or _text_key(node.target))
+        elif isinstance(node, ast.Assign) and (isinstance(node.value, ast.BinOp) or is_capped_count(node)):
             found |= {last_name(node.targets[0])} & names_in(node.value)
     return found
+
+
+def _text_key(node: ast.AST) -> str:
+    key = getattr(getattr(node, "slice", None), "value", None)
+    return key if isinstance(key, str) else ""
+
+
+def is_capped_count(node: ast.Assign) -> bool:
+    """As `filled = min(capacity, filled + len(batch))` is."""
+    call, name = node.value, last_name(node.targets[0])
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and call.func.id == "min" and name):
+        return False
+    sums = (each for each in call.args if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Add))
+    is_plain = len(call.args) == 2 and not call.keywords and not any(isinstance(e, ast.Starred) for e in call.args)
+    return is_plain and any(name == last_name(each.left) for each in sums)
 
 
 def zeroed_in(statements: list[ast.stmt]) -> set[str]:

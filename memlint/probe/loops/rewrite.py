@@ -27,6 +27,7 @@ from .reading import (
     assigns,
     calls_something,
     following_counters,
+    is_capped_count,
     is_exit,
     last_name,
     names_in,
@@ -151,6 +152,9 @@ class Hooks:
 
     def formula(self, place: Place, value: Any) -> Any:
         return value
+
+    def capped(self, place: Place, function: Function, left: Any, right: Any) -> Any:
+        return function(left, right)
 
     def window(self, value: Any) -> Any:
         return value
@@ -337,8 +341,14 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        """As in `queue = torch.cat([new, queue])[:size]`."""
+        if is_capped_count(node) and isinstance(call := node.value, ast.Call):
+            self._formulas.pop(call, None)
+            self.generic_visit(node)
+            SOURCES.tests[place := self._place(node)] = TestSource(names_counter=True)
+            node.value = _hook("capped", place, call.func, *call.args)
+            return node
         self.generic_visit(node)
+        # As in `queue = torch.cat([new, queue])[:size]`.
         if isinstance(value := node.value, ast.Subscript) and names_in(node.targets[0]) <= names_in(value.value):
             value.value = _hook("window", None, value.value)
         return node

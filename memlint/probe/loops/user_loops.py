@@ -79,6 +79,7 @@ class UserLoop:
             if has_left_early and current.repeats and director.tracker.is_active:
                 self._note_early_exit()
             self._tell_of_missed_landings()
+            self._tell_of_exact_lengths()
             if current.has_skipped and not director.has_backward:
                 director.has_skipped_training |= SOURCES.names.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
@@ -392,6 +393,15 @@ class UserLoop:
             if forecast.has_missed_a_landing:
                 text = f"The value at {place_text(place[:2])} changes in steps that could not be reached."
                 self._director.channel.send(Gap(f"{text} Start the script at its largest setting.", "blocks"))
+
+    def _tell_of_exact_lengths(self) -> None:
+        current = self._pass
+        for place, trend in current.trends.items() if current.has_skipped and current.is_outer else ():
+            if trend.condition.may_be_stepped_past:
+                text = f"The test at {place_text(place[:2])} waits for one length, and what it measures grows by uneven"
+                self._director.channel.send(
+                    Gap(f"{text} amounts, so it may be stepped past. Test with `>=`.", "blocks")
+                )
 
     def _doubt_unseen_steps(self, is_endless: bool) -> None:
         current = self._pass
