@@ -527,6 +527,22 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a function that is named as if it only logged": """
+        kept = []
+        def log_outputs(out):
+            kept.append(block(1))  # here
+        for number in range(10**6):
+            out = step(x)
+            if number % 700 == 0:
+                log_outputs(out)
+        """,
+    "a periodic branch with a threshold that selects": """
+        kept = []
+        for number in range(10**6):
+            out = step(x)
+            if number % 5 == 4 and (out < 1e9).float().mean() is not None:
+                kept.append(block(1))  # here
+        """,
     "sessions of which a few are never closed": """
         import random
         random.seed(3)  # so that one of the first steps takes the rare branch

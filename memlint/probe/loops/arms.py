@@ -7,7 +7,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .reading import STORES, Names, assigns, calls_something, is_exit, last_name, names_in, only_reports, pairs_of, walk
+from .reading import (
+    KNOWN,
+    STORES,
+    Names,
+    assigns,
+    called_in,
+    calls_something,
+    is_exit,
+    last_name,
+    names_in,
+    only_reports,
+    pairs_of,
+    walk,
+)
 
 _LET_GO = frozenset({"zero_grad", "empty_cache", "collect", "clear", "synchronize"})
 _TAKE = frozenset({"pop", "popleft", "popitem", "heappop", "heappushpop", "heapreplace", "remove"})
@@ -33,14 +46,19 @@ class Arm:
     """The statements that one outcome of a test leads to, or those of an `except`."""
 
     statements: tuple[ast.AST, ...] = ()
-    acts: bool = False
-    """It does more than report, let go of something, or note a record."""
+    plainly_acts: bool = False
+    called: frozenset[str] = frozenset()
     leaves: bool = False
     """It ends its loop."""
     gives_up: bool = False
     """It raises or exits."""
     is_record: bool = False
     """It moves the bar that it was tested against, as in `best = accuracy`."""
+
+    @property
+    def acts(self) -> bool:
+        """It does more than report, let go of something, or note a record."""
+        return self.plainly_acts or KNOWN.do_more(self.called)
 
     def handed_on(self, known: Names) -> frozenset[str]:
         """The variables that it puts into a collection, or gives to a function that does."""
@@ -90,7 +108,8 @@ def arm_of(nodes: list[ast.stmt] | list[ast.expr], tested: frozenset[str], known
     ways_out = ast.Break | ast.Return if is_in_loop else ast.Break
     return Arm(
         tuple(nodes),
-        acts=any(last_name(each.func) not in _LET_GO for each in calls)
+        called=called_in(nodes),
+        plainly_acts=any(last_name(each.func) not in _LET_GO for each in calls)
         or any(not is_record or isinstance(each.targets[0], ast.Subscript) for each in plain)
         or len(assignments) > len(plain)
         or any(isinstance(each, ast.expr) for each in nodes),

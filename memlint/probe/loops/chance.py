@@ -12,8 +12,8 @@ from ..trace import Gap, Line, place_text
 from .arms import Arm
 from .conditions import Condition, Trend
 from .passes import Loop
+from .reading import KNOWN
 from .remainder import is_work
-from .rewrite import SOURCES
 
 TIMES_TO_MEASURE = 3
 """The first may set something up, and the next two show what each one keeps."""
@@ -66,7 +66,7 @@ class Chance:
         return self.condition.place[:2]
 
     def arm(self, outcome: bool) -> Arm:
-        return Arm(acts=outcome) if self.is_mask else self.condition.source.arms[outcome]
+        return Arm(plainly_acts=outcome) if self.is_mask else self.condition.source.arms[outcome]
 
     def set_armed(self, is_armed: bool) -> None:
         """An armed one goes its `way` at the next evaluation."""
@@ -81,7 +81,7 @@ class Chance:
         self.storing = {
             outcome
             for outcome, arm in arms.items()
-            if any(name not in variables or not _is_light(variables[name]) for name in arm.handed_on(SOURCES.names))
+            if any(name not in variables or not _is_light(variables[name]) for name in arm.handed_on(KNOWN))
         }
         self.working = {
             outcome for outcome, arm in arms.items() if any(is_work(each, variables) for each in arm.statements)

@@ -14,10 +14,10 @@ from ..trace import IRREGULAR, Advanced, Forced
 from .chance import TIMES_TO_MEASURE, Chance
 from .director import Director
 from .passes import Pass
-from .rewrite import SOURCES
+from .reading import KNOWN
 
 _LEAST_KEPT, _LARGEST_PEAK = 2048, 2**38
-_MOST_PLATEAUS, _MOST_TRIMMED, _MOST_REPEATS = 10, 24, 200
+_MOST_PLATEAUS, _MOST_TRIMMED, _MOST_REPEATS, _MOST_VISITS_IN_VAIN = 10, 24, 200, 8
 _OPERATIONS_TO_REPEAT, _OPERATIONS_TO_WATCH, _BYTES_TO_WATCH = 100_000, 150_000, 2**34
 _TIMES_FOR_A_PERIOD = 4
 """In one pass. A branch that is taken less often is taken just that often, or left to the loop around."""
@@ -29,6 +29,8 @@ class _Visit:
     peak_before: int
     """Of the pass's steps."""
     operands_before: tuple[float, float]
+    visits_before: int
+    """To the periodic branches that lead to it."""
 
     @property
     def has_raised_a_capacity(self) -> bool:
@@ -104,13 +106,14 @@ class Chances:
     def _may_force(self, chance: Chance, way: bool) -> bool:
         request = self._director.request
         is_allowed = request.write_guard and list(chance.line) not in request.unforced_branches
-        return is_allowed and not chance.is_handler and chance.arm(way).is_safe_to_force(SOURCES.names)
+        return is_allowed and not chance.is_handler and chance.arm(way).is_safe_to_force(KNOWN)
 
     def _force(self, chance: Chance) -> None:
         current, director = self._pass, self._director
         for each in (chance, *chance.behind):
             each.set_armed(True)
-        self._visit, current.forced_at = _Visit(chance, max(current.peaks), chance.condition.operands), None
+        self._visit = _Visit(chance, max(current.peaks), chance.condition.operands, _visits_to(chance))
+        current.forced_at = None
         current.host_of = chance
         director.look_closely(current)
         director.channel.send(Advanced(current.loop.line))
@@ -121,6 +124,7 @@ class Chances:
         if current.forced_at is None:
             path = (chance, *chance.behind)
             is_ahead = any(trend.is_awaited and trend.next_change(current.index) for e in path for trend in e.within)
+            is_ahead &= _visits_to(chance) < visit.visits_before + _MOST_VISITS_IN_VAIN
             if chance.is_armed and (is_ahead or current.steps_run < self._deadline(visit)):
                 return True
             self.close()
@@ -158,7 +162,7 @@ class Chances:
         if kept and (ticks := self._ticks(chance)):
             return times < ticks
         if kept:
-            is_trimmed = chance.arm(bool(chance.way)).takes_away(SOURCES.names) and can_afford
+            is_trimmed = chance.arm(bool(chance.way)).takes_away(KNOWN) and can_afford
             if times < (_MOST_TRIMMED if is_trimmed else 2):
                 return True
             self._note_keeping(chance, kept)
@@ -237,6 +241,10 @@ class Chances:
         return ticks if ticks <= _MOST_REPEATS else 0
 
 
+def _visits_to(chance: Chance) -> int:
+    return sum(trend.visits for each in (chance, *chance.behind) for trend in each.within)
+
+
 def decide(director: Director, chance: Chance, outcome: bool) -> bool:
     """At each evaluation. Gives the outcome that the script is to see."""
     stack = director.thread.stack
@@ -272,7 +280,5 @@ def _note_forcing(director: Director, chance: Chance) -> None:
         if each.host_of is chance:
             each.forced_at = len(each.rises)
             each.step.periods.append(each.periods_of.get(chance, IRREGULAR))
-    is_a_guess = chance.odds is None and (
-        chance.is_mask or chance.condition.source.origins.are_accidents(SOURCES.names)
-    )
+    is_a_guess = chance.odds is None and (chance.is_mask or chance.condition.source.origins.are_accidents(KNOWN))
     director.channel.send(Forced(chance.line, is_a_guess))

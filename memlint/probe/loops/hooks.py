@@ -23,7 +23,7 @@ from .forecasts import Forecast, inputs_of, is_plain
 from .items import First, Items
 from .loaders import Loaders
 from .progress import Counting, fill, memos, note_expiry
-from .reading import walk
+from .reading import KNOWN, walk
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .tables import Table
 from .user_loops import UserLoop
@@ -219,6 +219,7 @@ class ListeningHooks(Hooks):
             return mask
         with self._director.tracker.paused():
             selects = bool(mask.any())
+            chance.is_settled |= selects
             if decide(self._director, chance, selects) and not selects:
                 mask.fill_(True)
         return mask
@@ -266,7 +267,7 @@ class ListeningHooks(Hooks):
         conditions = self._director.conditions
         if place not in conditions:
             source = SOURCES.tests[place]
-            follows_values = source.has_acting_arm and source.origins.vary(SOURCES.names)
+            follows_values = source.has_acting_arm and source.origins.vary(KNOWN)
             conditions[place] = Condition(place, source, test, modulus, follows_values=follows_values)
         return conditions[place]
 

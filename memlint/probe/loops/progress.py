@@ -18,7 +18,7 @@ from ..holders import Holding
 from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach, root
 from ..trace import IRREGULAR, Bound, Outgrown
 from ..tracker import Tracker
-from .rewrite import SOURCES
+from .reading import KNOWN
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
 _RECENT, _MOST_ENTRIES_WEIGHED, _MOST_DECIMALS = 8, 900, 5
@@ -210,12 +210,7 @@ class Progress:
                 is_tested = each.value not in lengths and not compared.isdisjoint(
                     (each.value, each.value - course.rate)
                 )
-                if (
-                    later is not None
-                    or is_tested
-                    or each.key not in SOURCES.names.indices
-                    or isinstance(each.owner, Counting)
-                ):
+                if later is not None or is_tested or each.key not in KNOWN.indices or isinstance(each.owner, Counting):
                     course.has_caught_up = each.value != course.latest
                     course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
@@ -259,7 +254,7 @@ class Progress:
         return [(each, self._courses[key]) for key, each in self._moving_parts().items() if key in self._courses]
 
     def _moving_parts(self) -> dict[object, Reached]:
-        counters = SOURCES.names.counters - SOURCES.names.streaks
+        counters = KNOWN.counters - KNOWN.streaks
         positions: dict[object, Reached] = {
             id(each): root("", each.position, each, "position") for each in Counting.under_way
         }

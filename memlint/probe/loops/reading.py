@@ -8,10 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 _ONLY_REPORTS = re.compile(
-    r"print|log|save|write|format|flush|dump|plot|^(add_\w+|set_(postfix|description)\w*|info|debug|warn\w*|item|time|"
-    r"join|str|int|float|round|len|sum|max|min|mean|state_dict|open|close|makedirs|exit|numel|size)$",
+    r"(^|_)(p?print|log(?!_?(softmax|prob|sigmoid))|save(fig|txt|z)?|write(row|line)?s?|format|flush|dumps?|plot)(_|$)|"
+    r"^(add_\w+|set_(postfix|description)\w*|info|debug|warn\w*|item|time|join|str|int|float|round|len|sum|max|min|"
+    r"mean|state_dict|open|close|makedirs|exit|numel|size)$",
     re.IGNORECASE,
 )
+_ADDS_TO_A_JOB = re.compile(r"sample|image|eval|logit|add_(module|param_group|adapter|tokens)")
 _ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
 _CLOCKS = {"time", "monotonic", "perf_counter", "now"}
 STORES = "<stores>"
@@ -34,6 +36,12 @@ class Names:
     of_functions: dict[str, frozenset[str]] = field(default_factory=dict)
     """What the functions of each name mention."""
 
+    working: set[str] = field(default_factory=set)
+    """Functions that are named as if they only printed, logged or saved, and do more."""
+
+    def do_more(self, called: frozenset[str]) -> bool:
+        return not self.working.isdisjoint(called)
+
     def reached_from(self, names: frozenset[str]) -> frozenset[str]:
         """With all that the functions among them mention."""
         pending, reached = list(names), set(names)
@@ -48,11 +56,19 @@ class Names:
     def update(self, other: Names) -> None:
         for name, mentioned in other.of_functions.items():
             self.of_functions[name] = mentioned.union(self.of_functions.get(name, ()))
+        self.working |= other.working
+        reporting = [each for each in self.of_functions if _sounds_like_a_report(each)] if self.working else []
+        while more := {each for each in reporting if self.do_more(self.of_functions[each])} - self.working:
+            self.working |= more
         self.counters |= other.counters
         self.indices |= other.indices
         self.streaks |= other.streaks
         self.generators |= other.generators
         self.stoppers |= other.stoppers
+
+
+KNOWN = Names()
+"""Of all the files that have been compiled so far."""
 
 
 def names_of(tree: ast.AST) -> Names:
@@ -67,6 +83,8 @@ def names_of(tree: ast.AST) -> Names:
                 found.of_functions.get(node.name, ()), [STORES] * stores_item(node.body)
             )
             found.generators |= {node.name} if yields(node) else set()
+            if _sounds_like_a_report(node.name) and (calls_something(node.body) or _stores_for_later(node.body)):
+                found.working.add(node.name)
         elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
             found.of_functions[last_name(node.targets[0]) or "<lambda>"] = names_in(node.value)
         elif isinstance(node, ast.If) and node.orelse:
@@ -108,6 +126,11 @@ def stores_item(nodes: Iterable[ast.AST]) -> bool:
     return any(isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store) for each in walk(nodes))
 
 
+def _stores_for_later(nodes: Iterable[ast.AST]) -> bool:
+    parts = (each for each in walk(nodes) if isinstance(each, ast.Subscript | ast.Attribute))
+    return any(isinstance(each.ctx, ast.Store) for each in parts)
+
+
 def trims(nodes: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Delete)
@@ -118,8 +141,16 @@ def trims(nodes: Iterable[ast.AST]) -> bool:
 
 
 def only_reports(call: ast.Call) -> bool:
-    name = last_name(call.func)
-    return bool(_ONLY_REPORTS.search(name)) and name.count("_") <= 2 and not re.search("sample|image|eval|logit", name)
+    """By its name. `Names.do_more` tells where the user's own function belies that."""
+    return _sounds_like_a_report(last_name(call.func))
+
+
+def _sounds_like_a_report(name: str) -> bool:
+    return bool(_ONLY_REPORTS.search(name)) and name.count("_") <= 2 and not _ADDS_TO_A_JOB.search(name)
+
+
+def called_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
+    return frozenset(last_name(each.func) for each in walk(nodes) if isinstance(each, ast.Call))
 
 
 def is_exit(statements: list[ast.stmt]) -> bool:

@@ -23,8 +23,9 @@ from ..trace import Line
 from .arms import Arm, Origins, arm_of, assignments_in, what_follows
 from .formulas import Formula, formulas_in, is_repeatable
 from .reading import (
-    Names,
+    KNOWN,
     assigns,
+    called_in,
     calls_something,
     following_counters,
     is_capped_count,
@@ -72,8 +73,8 @@ class LoopSource:
 @dataclass(frozen=True)
 class TestSource:
     ends_loop: bool = False
-    guards_work: bool = True
-    """Its branches do more than print, log or save."""
+    plainly_guards_work: bool = True
+    called: frozenset[str] = frozenset()
     trims: bool = False
     """Its branches add to a collection or take from it."""
     fills_in: bool = False
@@ -97,6 +98,11 @@ class TestSource:
     """It names a variable that is worked out anew in each step."""
 
     @property
+    def guards_work(self) -> bool:
+        """Its branches do more than print, log or save."""
+        return self.plainly_guards_work or KNOWN.do_more(self.called)
+
+    @property
     def has_acting_arm(self) -> bool:
         return self.arms[False].acts or self.arms[True].acts
 
@@ -108,7 +114,6 @@ class Sources:
     loops: dict[Place, LoopSource] = field(default_factory=dict)
     tests: dict[Place, TestSource] = field(default_factory=dict)
     formulas: dict[Place, Formula] = field(default_factory=dict)
-    names: Names = field(default_factory=Names)
 
 
 SOURCES = Sources()
@@ -205,7 +210,7 @@ class _Rewriter(ast.NodeTransformer):
     def __init__(self, path: str, tree: ast.Module) -> None:
         self._path, self._count = path, 0
         self._names = names_of(tree)
-        SOURCES.names.update(self._names)
+        KNOWN.update(self._names)
         self._compiled_elsewhere = {
             each.args[0].id
             for each in ast.walk(tree)
@@ -234,7 +239,7 @@ class _Rewriter(ast.NodeTransformer):
         if node.name in self._compiled_elsewhere or any(map(_compiles, node.decorator_list)):
             return node
         outer = self._changing, self._assigned, self._is_in_loop
-        self._changing = following_counters(node, SOURCES.names.counters)
+        self._changing = following_counters(node, KNOWN.counters)
         self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
         self._formulas |= formulas_in(node)
         self.generic_visit(node)
@@ -281,7 +286,8 @@ class _Rewriter(ast.NodeTransformer):
         skips_the_rest = isinstance(node.body[-1], ast.Continue | ast.Return)
         source = TestSource(
             ends_loop=leaves,
-            guards_work=calls_something(branches) or assigns(branches) or skips_the_rest,
+            called=called_in(branches),
+            plainly_guards_work=calls_something(branches) or assigns(branches) or skips_the_rest,
             trims=trims(branches),
             fills_in=skips_the_rest or stores_item(branches),
             arms=self._arms(plain.test, [*plain.orelse, *self._following.get(plain, ())], plain.body),
@@ -330,7 +336,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
             return node
-        if name == "list" and isinstance(argument, ast.Call) and SOURCES.names.generators & names:
+        if name == "list" and isinstance(argument, ast.Call) and KNOWN.generators & names:
             place = self._loop(node, LoopSource(self._line(node), names))
             node.args = [_hook("over", place, node.args[0])]
             return _hook("gathered", place, node)
@@ -377,7 +383,7 @@ class _Rewriter(ast.NodeTransformer):
         return ast.copy_location(_hook("compare", place, ast.Constant(test), left, right), node)
 
     def _arms(self, test: ast.expr, *blocks: Any) -> tuple[Arm, Arm]:
-        if_false, if_true = (arm_of(e, names_in(test), SOURCES.names, is_in_loop=self._is_in_loop) for e in blocks)
+        if_false, if_true = (arm_of(e, names_in(test), KNOWN, is_in_loop=self._is_in_loop) for e in blocks)
         return if_false, if_true
 
     def _source_of(self, test: ast.expr) -> TestSource:

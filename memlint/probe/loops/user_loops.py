@@ -18,7 +18,8 @@ from .items import Items
 from .loaders import Loaders
 from .passes import Pass
 from .ragged import longest_rows
-from .rewrite import SOURCES, LoopSource
+from .reading import KNOWN
+from .rewrite import LoopSource
 from .schedules import TestedSchedule
 
 _SHORT = 16
@@ -81,7 +82,7 @@ class UserLoop:
             self._tell_of_missed_landings()
             self._tell_of_exact_lengths()
             if current.has_skipped and not director.has_backward:
-                director.has_skipped_training |= SOURCES.names.lead_to_training(self._source.names)
+                director.has_skipped_training |= KNOWN.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
             # In a cycle, a loader's iterator would keep its workers, and take five seconds for each when collected.
             current.measure = lambda: None

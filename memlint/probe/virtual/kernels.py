@@ -23,6 +23,8 @@ _MATRIX_PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "d
 _CUBLAS_WORKSPACE, _CUBLAS_WORKSPACE_FROM_HOPPER = 8_519_680, 32 * 2**20
 _MOST_COMPUTED = 2**29
 """Bytes on the card, beyond which `run` too skips the arithmetic. On a CPU it would take hours."""
+_MOST_TURNS = 64
+"""The arithmetic is also skipped once that many times as much has been allocated in all."""
 _ONLY_SHAPES = Gap("The job is large for a CPU, so only its shapes were traced. Its losses mean nothing.", "caveat")
 
 
@@ -67,7 +69,7 @@ class Kernels:
             # A scaler that finds an overflow skips the optimizer's step, which a real run takes sooner or later.
             _unscale(func, args, self.computes)
             return None
-        if self.computes and card != HOST and _bytes_with(tracker, inputs) > self._most_computed:
+        if self.computes and card != HOST and self._is_too_much_to_compute(inputs):
             tracker.skips_arithmetic = True
             self._channel.send(_ONLY_SHAPES)
         if name in self.stand_ins and card != HOST and not self.computes:
@@ -93,6 +95,10 @@ class Kernels:
         elif card != HOST and name == "_cdist_backward":  # it holds the difference of every pair of rows
             self.take_and_give_back(card, [args[0].nbytes * args[1].shape[-1]], name)
         return result
+
+    def _is_too_much_to_compute(self, inputs: list[Any]) -> bool:
+        tracker, most = self.tracker, self._most_computed
+        return _bytes_with(tracker, inputs) > most or tracker.turnover > _MOST_TURNS * most
 
     def _widened_product(self, name: str, factors: tuple[Any, ...], dtype: torch.dtype, options: dict[str, Any]) -> Any:
         widened = [each.to(dtype) if self.computes else blank(each.shape, dtype) for each in factors]
