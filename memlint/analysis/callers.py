@@ -34,6 +34,10 @@ class Callers:
         name = root.function.name.name
         return root not in self._asked and name not in _NEVER_SEARCHED and not hints.is_special_method(name)
 
+    def stands_firm(self, root: Root) -> bool:
+        """No caller of its own was found that could matter, so more paths to the same line would settle nothing."""
+        return root in self._asked and root.counts and not (root.callers_unknown or root.is_guess)
+
     def replace(self, doubtful: list[Root]) -> None:
         """Let the runs through their callers stand in for these roots, where there are any."""
         m = self._m

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from memlint.analysis import hints
 from memlint.analysis.callers import Callers
@@ -49,12 +49,14 @@ class Analysis:
         if len(m.trace.roots) > roots_run:
             self.facts = self._derive_facts()
 
-    def follow_callers(self, doubts: Iterable[Context]) -> bool:
-        """Runs the callers of the functions that these arose under. True if there are new facts."""
-        home, callers = self._m.project.home, self._callers
+    def follow_callers(self, doubts: Sequence[tuple[n.Node, Context]]) -> bool:
+        """Runs the callers of the functions under which findings at these places arose. True if there are new facts."""
+        home, callers, before = self._m.project.home, self._callers, self._state_of_roots()
         if self._levels > MOST_CALLER_LEVELS:
             return False
-        contexts = [*doubts, *contexts_with_unknowns(self.facts)]
+        settled = {node for node, each in doubts if callers.stands_firm(each.root)}
+        contexts = [each for node, each in doubts if node not in settled or each.root.module is home]
+        contexts += contexts_with_unknowns(self.facts)
         found = dict.fromkeys(each.root for each in contexts if any(one.module is home for one in each.frames()))
         in_doubt = [each for each in found if each.counts and each.function and each.hook is None]
         given_up = [each for each in in_doubt if callers.doubt_if_called_as_object(each)]
@@ -67,8 +69,13 @@ class Analysis:
             callers.settle_guesses()
         for root in fresh if self._levels > MOST_CALLER_LEVELS else ():
             callers.give_up_on(root)
+        if self._state_of_roots() == before:
+            return False
         self.facts = self._derive_facts()
         return True
+
+    def _state_of_roots(self) -> list[tuple[bool, bool]]:
+        return [(each.counts, each.callers_unknown) for each in self._m.trace.roots]
 
     def _derive_facts(self) -> Facts:
         roots.close_world(self._m)

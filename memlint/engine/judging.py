@@ -30,7 +30,7 @@ def judge(project: Project, watched: frozenset[n.Node] = frozenset()) -> Judgeme
     while True:
         verdicts = {each.code: list(each.check(analysis.facts)) for each in rules if each.asks_callers}
         diagnostics = (each for found in verdicts.values() for each in found if isinstance(each, Diagnostic))
-        if not analysis.follow_callers(each.hangs_on for each in diagnostics if each.hangs_on):
+        if not analysis.follow_callers([(each.at.node, each.hangs_on) for each in diagnostics if each.hangs_on]):
             break
     judgement, candidates = Judgement(analysis.facts), list[tuple[Rule, Diagnostic]]()
     for rule in rules:

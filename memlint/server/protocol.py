@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import hashlib
+import itertools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +23,7 @@ from memlint.server.buffers import Buffer, Part
 from memlint.version import VERSION
 
 DEBOUNCE_SECONDS = 0.2
+_CHECKS_BETWEEN_FULL_COLLECTIONS = 32
 _T = TypeVar("_T")
 
 
@@ -42,6 +45,7 @@ class Server(LanguageServer):
         self._disk_has_changed = False
         self._timer: asyncio.TimerHandle | None = None
         self._checks: set[asyncio.Task[None]] = set()
+        self._checks_done = itertools.count(1)
 
     def note(self, uri: str | None, *, delay: float = 0, on_disk: bool = False) -> None:
         """A script or a notebook has changed, or something on disk has."""
@@ -97,6 +101,7 @@ class Server(LanguageServer):
             if any(each is buffer for each in self._buffers.values()):  # else it has changed again, or is closed
                 for each in publications:
                     self.text_document_publish_diagnostics(each)
+        self._worker.submit(gc.collect, 2 if next(self._checks_done) % _CHECKS_BETWEEN_FULL_COLLECTIONS == 0 else 0)
         while self._analyst.problems:
             self.window_show_message(
                 types.ShowMessageParams(types.MessageType.Error, f"memlint: {self._analyst.problems.pop(0)}")
@@ -132,6 +137,7 @@ class Server(LanguageServer):
 
 
 def serve() -> None:
+    gc.disable()  # what an analysis leaves behind is collected once its findings are out
     server = Server()
     _follow_documents(server)
     _answer_requests(server)

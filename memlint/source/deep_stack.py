@@ -12,6 +12,7 @@ _T = TypeVar("_T")
 _ENOUGH_STACK = 8 * 2**20
 _THREAD_STACK = 200 * 2**20
 _RECURSION_LIMIT = 100_000
+_SLOTS_FOR_FRAMES = 2**15
 _lock = threading.RLock()
 
 
@@ -21,11 +22,22 @@ def run(work: Callable[[], _T]) -> _T:
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         gc.disable()  # LibCST's trees are large and free of cycles: scanning them takes a sixth of the time
         try:
-            return work() if _has_room() else in_thread(work)
+            return _roomily(work) if _has_room() else in_thread(work)
         finally:
             sys.setrecursionlimit(limit)
             if was_collecting:
                 gc.enable()
+
+
+def _roomily(work: Callable[[], _T]) -> _T:
+    """CPython maps and unmaps a 16 KiB block of frames whenever a call crosses a block's end, as recursion keeps doing.
+
+    A frame that asks for just over a power of two gets a block with as much again to spare.
+    """
+    return work()
+
+
+_roomily.__code__ = _roomily.__code__.replace(co_stacksize=_SLOTS_FOR_FRAMES)
 
 
 def _has_room() -> bool:
@@ -47,7 +59,7 @@ def in_thread(work: Callable[[], _T]) -> _T:
 
     def attempt() -> None:
         try:
-            results.append(work())
+            results.append(_roomily(work))
         except BaseException as error:  # a panic in LibCST's Rust code is no `Exception`
             failures.append(error)
 

@@ -18,6 +18,7 @@ class Index:
     def __init__(self, files_with: Callable[[str], list[Path]], record: Callable[[Path], FileRecord]) -> None:
         """`files_with` gives the nearest first."""
         self._files_with, self.record = files_with, record
+        self._trains: dict[tuple[str, int], bool] = {}
 
     def files(self, word: str, test: Callable[[FileRecord], bool]) -> Iterator[Path]:
         return (each for each in self._files_with(word) if test(self.record(each)))
@@ -66,11 +67,16 @@ class Index:
 
     def may_train(self, method: str, depth: int = 1) -> bool:
         """Some method of this name, other than `forward`, calls `backward`, itself or through another."""
+        if (method, depth) not in self._trains:
+            self._trains[method, depth] = method != "forward" and self._search_for_training(method, depth)
+        return self._trains[method, depth]
+
+    def _search_for_training(self, method: str, depth: int) -> bool:
         found = [each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner]
         helpers = {call[len("self.") :] for each in found for call in each.calls if call.startswith("self.")}
         is_direct = any("backward" in each.calls for each in found)
         related = (each for each in sorted(helpers) if depth and each.startswith(method))
-        return method != "forward" and (is_direct or any(self.may_train(each, depth - 1) for each in related))
+        return is_direct or any(self.may_train(each, depth - 1) for each in related)
 
     def switches_grad(self, path: Path) -> bool:
         return self.record(path).mentions(*GRAD_SWITCH_WORDS)
