@@ -70,6 +70,7 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         ):
             held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
             slope = _with_skipped_steps(found.values(), growth)
+            slope = slope if slope.holder else _put_down_to_a_holder(slope, trace, growth)
             found[slope.holder or "", during.loop] = slope
     if not found:
         found = {("", each.during.loop): each for each in map(_on_the_heap, trace.passes.values()) if each is not None}
@@ -95,6 +96,24 @@ def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
     *others, steepest = sorted(growing, key=lambda each: each.per_step)
     own = growth.per_step - sum(each.per_step.device_bytes for each in others)
     return replace(steepest, per_step=steepest.per_step._replace(device_bytes=own))
+
+
+def _put_down_to_a_holder(slope: Slope, trace: Trace, growth: Growth) -> Slope:
+    """A holder that gains at no steady rate has no slope of its own, but still shows which line adds to it."""
+    series: defaultdict[str, list[Held]] = defaultdict(list)
+    for held in (each for step in slope.during.steps[1:] for each in step.holders or ()):
+        series[held.name].append(held)
+    bounded = {each.holder for each in trace.bounds() if each.items is not None}
+    gains = {
+        name: seen[-1].device_bytes - seen[0].device_bytes
+        for name, seen in series.items()
+        if name not in bounded and seen[-1].tensors > seen[0].tensors and any(each.retainers for each in seen)
+    }
+    name = max(gains, key=gains.__getitem__, default=None)
+    if name is None or not growth.is_a_pile or gains[name] < 2 * growth.tensor_size:
+        return slope
+    stacks = frozenset(stack for each in series[name] for stack in each.retainers)
+    return replace(slope, holder=name.partition(":")[2], stacks=stacks)
 
 
 def _on_the_heap(during: Pass) -> Slope | None:

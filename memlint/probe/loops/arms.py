@@ -78,6 +78,12 @@ class Arm:
         return cuts or not _TAKE.isdisjoint(self._reached(known))
 
     @property
+    def empties(self) -> bool:
+        displays = (each.value for each in walk(self.statements) if isinstance(each, ast.Assign))
+        is_replaced = any(isinstance(each, ast.List) and not each.elts for each in walk(displays))
+        return is_replaced or "clear" in self.called or self.takes_away(KNOWN)
+
+    @property
     def acts_on_later_steps(self) -> bool:
         """It may raise a size or a level, itself or through a method."""
         return not self.is_record and (assigns(self.statements) or calls_something(self.statements))

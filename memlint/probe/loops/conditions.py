@@ -91,7 +91,7 @@ class Condition:
     def may_be_stepped_past(self) -> bool:
         """As `if len(kept) == size: kept.clear()` may, if other code adds to the list too."""
         is_exact = self.test == "Eq" and not self.modulus and self.source.trims and self.operands[1] > 1
-        return is_exact and len(self.rises) > 1
+        return is_exact and len(self.rises) > 1 and not self.source.ends_loop and self.source.arms[True].empties
 
     @property
     def rare_outcome(self) -> bool:

@@ -56,7 +56,7 @@ class Items:
         self._director, self._loaders, self._pass = director, loaders, current
         self._range = iterable if type(iterable) is range else None
         self._iterator: Iterator[Any] = iter(iterable)
-        self._is_counting = self._is_made_by_model = False
+        self._is_counting = self.is_made_by_model = False
         self._largest = 0
         self._smallest: int | None = None
         """Of items that are whole numbers. A rank or a stride makes a step the larger, the smaller it is."""
@@ -98,7 +98,7 @@ class Items:
             return False
         finally:
             thread.pulling = outer
-        self._is_made_by_model |= self._director.work != work
+        self.is_made_by_model |= self._director.work != work
         if self._pass.steps_run < 8 and self._pass.number:
             self.are_settings = _is_a_setting(self.ready[0])
             self._is_counting = type(self.ready[0]) is int and self.ready[0] - self._pass.steps_run in (0, 1)
@@ -131,7 +131,7 @@ class Items:
         if self._range is not None and count is not None:
             self._iterator = iter(self._range[current.index + count :])
             return count
-        if self._is_made_by_model or self.is_behind:
+        if self.is_made_by_model or self.is_behind:
             self.is_behind = True
             return count
         with self._loaders.hurrying(self.feeds, count), self._director.tracker.skimming():

@@ -350,6 +350,9 @@ class UserLoop:
 
     def _is_cheaper_to_walk(self, steps: int) -> bool:
         current = self._pass
+        if self._items.is_made_by_model and current.is_rising and self._can_afford(_CHEAP_WALK, steps):
+            self._director.look_closely(current)
+            return True  # its items cannot be passed over, so a jump would leave whatever else reads them behind
         if self._director.request.estimate:
             return steps <= 1 or self._can_afford(_CHEAP_WALK * 4, steps) if not current.feeds else steps <= 0
         return steps <= 3 and not current.is_outer and not current.feeds
