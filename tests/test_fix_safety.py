@@ -188,3 +188,33 @@ def test_a_later_use_on_the_gpu_changes_the_advice_to_move_outputs(use, is_neede
     """)["MEM401"]
     assert ("this needs it on the GPU" in [each.message for each in finding.related]) == is_needed
     assert finding.help.startswith("a later step needs") == is_needed
+
+
+def test_an_attack_in_a_branch_that_no_caller_takes_keeps_its_gradient():
+    finding = helps("""
+        def evaluate(model, loader, options=None):
+            model.eval()
+            for x, y in loader:
+                if options is not None:
+                    x = x + options["attack"](**options["arguments"])
+                print(model(x.cuda()).argmax(1))
+        evaluate(nn.Linear(2, 2).cuda(), DataLoader(data))
+    """)["MEM201"]
+    assert finding.help.startswith("wrap this statement")
+
+
+def test_only_the_layer_that_no_optimizer_holds_is_to_be_frozen():
+    finding = helps("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body, self.judge = nn.Conv2d(3, 64, 3), nn.Conv2d(64, 64, 3)
+            def forward(self, x):
+                return self.judge(self.body(x))
+        stem, net = nn.Conv2d(3, 3, 3).cuda(), Net().cuda()
+        optimizer = torch.optim.SGD([*stem.parameters(), *net.body.parameters()])
+        for x in DataLoader(data):
+            net(stem(x.cuda())).sum().backward()
+            optimizer.step()
+    """).get("MEM205")
+    assert finding is not None and "`self.judge`" in finding.message

@@ -486,6 +486,22 @@ def namesake_trains(facts: Facts, forward: Forward) -> bool:
     return not is_seen and facts.index.may_train(node.callee.name)
 
 
+@exempt.when("may-be-of-forces", "the model's class is not in view, and one in the project differentiates its output")
+def may_be_of_forces(facts: Facts, forward: Forward) -> bool:
+    assert forward.call.receiver is not None
+    models = identities(forward.call.receiver)
+    is_known = any(isinstance(each, Instance) or each.made_by not in ("", "torch.load") for each in models)
+    return not is_known and facts.index.has_a_model_of_forces()
+
+
+@exempt.when("told-to-train", "it is called by a training function, with a flag that says so")
+def told_to_train(facts: Facts, forward: Forward) -> bool:
+    calls = [forward.call, *(each.call for each in forward.call.context.frames() if each.call)]
+    flags = (value for call in calls for name, value in call.keywords.items() if name in hints.TRAINING_FLAGS)
+    is_told = any(literal(each) is True for each in flags)
+    return is_told and not forward.is_in_eval_mode and hints.suggests(forward.site.context.frame.name, hints.TRAINING)
+
+
 @exempt.when("in-a-hook", "it is part of the forward pass of the module that is hooked")
 def in_a_hook(facts: Facts, forward: Forward) -> bool:
     return any(each.repetition is Repetition.HOOK for each in forward.loops)

@@ -124,7 +124,9 @@ def _outermost_left_out(facts: Facts, call: Call) -> Value | None:
 
 def _diagnose(facts: Facts, found: Unfrozen, model: Value) -> Diagnostic:
     call, backward = found
-    outer = (call.context.forward or call).site if call.context.forward and call.context.forward.receiver else call.site
+    whole = call.context.forward
+    is_whole_left_out = whole is not None and whole.receiver is not None and facts.optimizers.leaves_out(whole.receiver)
+    outer = whole.site if whole is not None and is_whole_left_out else call.site
     name = quoted(Place(outer.node.callee, outer.module), "the network") if isinstance(outer.node, n.Call) else "it"
     is_lasting = not any(each.encloses(birth(model)) for each in islice(written_loops(backward.context), 1))
     is_sure = is_built_in_view(call.receiver or model) and not model.made_by.endswith(".load")  # it may come frozen

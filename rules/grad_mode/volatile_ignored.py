@@ -80,7 +80,7 @@ class Volatile:
         self.takers = [
             each
             for each in trace.inside(root, trace.applications)
-            if self.goes_into(each.values) and _has_weights(facts, each)
+            if self.goes_into(each.values) and each.context.grad is not Grad.OFF and _has_weights(facts, each)
         ]
 
     def goes_into(self, values: list[Value]) -> bool:

@@ -145,6 +145,15 @@ def graph_escapes(facts: Facts, call: Retaining) -> bool:
     )
 
 
+@exempt.when("part-of-a-callers-loss", "a caller goes on to build another result on the same term", vetoes=True)
+def part_of_a_callers_loss(facts: Facts, call: Retaining) -> bool:
+    frame = call.backward.context.frame
+    given = [each for each in frame.arguments if each in call.nodes] if frame.caller else []
+    users = (user for each in given for user in facts.autograd.users.get(each, ()) if user not in call.graph)
+    terms = (each for each in users if each.op in ("add", "sub") and not each.context.is_under(frame))
+    return any(each in facts.escapes.returned and each.context.loop is call.backward.context.loop for each in terms)
+
+
 @exempt.when("chosen-by-a-test", "the other arm of its `if` does without the flag", vetoes=True)
 def chosen_by_a_test(facts: Facts, call: Retaining) -> bool:
     context = call.backward.context

@@ -27,7 +27,7 @@ class Dataflow:
         self.project, self.module, self.index, self.trace = project, project.home, project.index, trace
         self.roles = roles = Roles(project.index)
         self.autograd = Autograd(trace, roles)
-        self.escapes = Escapes(trace, roles)
+        self.escapes = Escapes(trace, roles, project.index)
         self.loops = Loops(trace, roles)
         self.sizes = Sizes(trace, roles)
         self.devices = Devices(trace)

@@ -9,8 +9,9 @@ from memlint.analysis import hints
 from memlint.analysis.context import Grad
 from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles, possible_forwards
+from memlint.analysis.index.queries import Index
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, plain, upstream
+from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, options, plain, upstream
 from memlint.models import operations, torch_names
 from memlint.models.operations import Effect
 from memlint.models.schema import NO_MODEL, Kind
@@ -22,9 +23,8 @@ _HOLDS_NO_GRAPH = (Kind.MODULE, Kind.PLAIN, Kind.ARRAY, Kind.LOADER, Kind.OPTIMI
 class Escapes:
     """Each set errs on the large side, as being in one is a reason for silence."""
 
-    def __init__(self, trace: Trace, roles: Roles) -> None:
-        self._trace = trace
-        self._roles = roles
+    def __init__(self, trace: Trace, roles: Roles, index: Index) -> None:
+        self._trace, self._roles, self._index = trace, roles, index
 
     @cached_property
     def differentiated(self) -> set[Value]:
@@ -110,9 +110,12 @@ class Escapes:
         return value in self.returned or value in self.handed_on or value in self.stored
 
     def _may_differentiate(self, call: Call) -> bool:
-        """By its name, or because it is also given the optimizer."""
+        """By its name or its namesakes in the project, or because it is also given the optimizer."""
         is_given_optimizer = any(each.kind is Kind.OPTIMIZER or identity(each) in self._zeroed for each in call.values)
-        return is_given_optimizer or hints.suggests(call.method, hints.DIFFERENTIATING)
+        if is_given_optimizer or hints.suggests(call.method, hints.DIFFERENTIATING):
+            return True
+        is_given_records = any(each.kind is Kind.CONTAINER for value in call.values for each in options(value))
+        return bool(call.method) and is_given_records and self._index.may_train(call.method)
 
     @cached_property
     def _zeroed(self) -> set[Value]:

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from memlint.analysis import hints
-from memlint.analysis.context import Frame, Site
+from memlint.analysis.context import Frame, Root, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
+from memlint.analysis.facts.escapes import reach
 from memlint.analysis.syntax import nodes_in
 from memlint.analysis.values import Link, given_name, identity, upstream
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
+_ATTACKS_OR_EXPLAINS = hints.NEEDS_GRAD - hints.DIFFERENTIATING - {"adv", "adversarial", "attribute", "cam"}
 _TRAINING_METHOD = re.compile(r"_?(fit\w*|\w+_fit|train_\w+|retrain|learn|fine_?tune\w*)")
 
 
@@ -71,6 +73,8 @@ class GradNeeds:
             if value in flow.autograd.attached and value.link in (Link.COMPUTED, Link.APPLIED, Link.OPAQUE):
                 yield value.site
         yield from (each.site for each in flow.trace.backwards if each.call is not None)
+        objectives = (each.value for each in flow.trace.returns if _returns_a_training_loss(each.context.root))
+        yield from (each.site for each in reach(objectives) if each in flow.autograd.sources)
         fed = set(upstream([value for call in flow.loops.forwards for value in call.values], lambda each: each.inputs))
         calls = dict.fromkeys([*flow.trace.applications, *flow.trace.named(*flow.trace.calls)])
         yield from (each.site for each in calls if self._may_differentiate_unseen(each, each.result in fed))
@@ -112,6 +116,11 @@ class GradNeeds:
         return {each.name.name for each in functions if not each.scope.attributes.isdisjoint({"backward", "grad"})}
 
 
+def _returns_a_training_loss(root: Root) -> bool:
+    name = root.function.name.name if root.function else ""
+    return hints.suggests(name, hints.TRAINING) and hints.suggests(name, hints.LOSS)
+
+
 def _speaks_of_gradients(node: n.Node) -> bool:
     if isinstance(node, n.Attribute | n.Argument):
         word = node.name if isinstance(node, n.Attribute) else node.keyword or ""
@@ -120,6 +129,9 @@ def _speaks_of_gradients(node: n.Node) -> bool:
         return False
     name, first = n.last_name(node), next(iter(node.arguments), None)
     if "backward" in name or "requires_grad" in name or name == "grad":
+        return True
+    key = node.callee.index if isinstance(node.callee, n.Subscript) else None
+    if node.arguments and hints.suggests(key.value if isinstance(key, n.Literal) else name, _ATTACKS_OR_EXPLAINS):
         return True
     sets_mode = (
         first is None or isinstance(first.value, n.Literal) or "mode" in (first.keyword, n.last_name(first.value))

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from memlint.analysis import hints
 from memlint.analysis.index.records import FileRecord, ScopeRecord
 from memlint.models.torch_names import GRAD_SWITCH_WORDS
 
 _CONSTRUCTORS = ("__init__", "setup", "__post_init__")
+_NO_PREDICTOR = hints.LOSS | hints.NEEDS_GRAD | {"penalty", "regularizer"}
 _MOST_SUBCLASSES = 50
 _MOST_NAMESAKES = 10
 
@@ -64,6 +66,15 @@ class Index:
             (each, owner) for path, owner in self.subclasses(name) for each in self.record(path).defining("forward")
         )
         return any(each.owner == owner and "grad" in each.calls for each, owner in forwards)
+
+    def has_a_model_of_forces(self) -> bool:
+        """A `forward` that takes a gradient in either mode, and keeps its graph only for training."""
+        paths = self.files("create_graph", lambda record: record.calls("grad"))
+        forwards = (each for path in paths for each in self.record(path).defining("forward"))
+        return any(
+            "grad" in each.calls and "training" in each.attributes and not hints.suggests(each.owner, _NO_PREDICTOR)
+            for each in forwards
+        )
 
     def may_train(self, method: str, depth: int = 1) -> bool:
         """Some method of this name, other than `forward`, calls `backward`, itself or through another."""
