@@ -274,11 +274,36 @@ PEAKS = {
             if written == 900_000:
                 block(1000)
         """,
+    "a short stage between two long ones of a generator": """
+        def stream():
+            for count, size in [(90_000, 1), (6, 1000), (90_000, 1)]:
+                for _ in range(count):
+                    yield torch.ones(2**14), [size]
+        for _, sizes in stream():
+            step(x), block(*sizes)
+        """,
+    "a loop that mentions the list of weights": """
+        weights, kept = [*model.parameters(), *nn.Linear(1, 1).parameters()] * 2, []
+        count = sum(each.numel() for each in weights)
+        while len(kept) < 500:
+            step(x), kept.append(block(1))
+            assert sum(each.numel() for each in weights) == count
+        torch.stack(kept)
+        """,
+    "a sum over a mapped model": """
+        sum(len(each) for each in map(step, [x] * 10**6))
+        block(1000)
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
 
 SLOW = {
+    "a quota after which nothing is sent on",
+    "a credit that is spent by subtraction",
+    "a remainder that is tested in a later statement",
+    "a short stage between two long ones of a generator",
+    "a loop that mentions the list of weights",
     "a counter under a key",
     "rows of a ring that were never written",
     "a cache that is halved whenever it passes a mark",
@@ -527,6 +552,40 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a quota after which nothing is sent on": """
+        outbox, sent = [], 0
+        for number in range(60_000):
+            step(x)
+            if number % 20 == 0:
+                outbox.append(block(1))  # here
+                while outbox and sent < 2000:
+                    outbox.pop(0)
+                    sent += 1
+        """,
+    "a credit that is spent by subtraction": """
+        kept, credit = [], 0.0
+        for _ in range(10**6):
+            step(x)
+            credit += 0.0004
+            if credit >= 1:
+                credit -= 1
+                kept.append(block(1))  # here
+        """,
+    "a remainder that is tested in a later statement": """
+        kept = []
+        for number in range(10**6):
+            step(x)
+            _, phase = divmod(number, 700)
+            if phase == 500:
+                kept.append(block(1))  # here
+        """,
+    "a cache whose key follows a slow schedule": """
+        tables = {}
+        for number in range(80_000):
+            step(x)
+            if (key := round(max(0.0, number / 80_000 - 0.3) / 4, 3)) not in tables:
+                tables[key] = block(8)  # here
+        """,
     "a function that is named as if it only logged": """
         kept = []
         def log_outputs(out):

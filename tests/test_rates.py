@@ -1,4 +1,7 @@
+from memlint.probe import trace as events
 from memlint.runtime.rates import Change, rate_of
+from memlint.runtime.stairs import unexplained_stairs
+from memlint.runtime.traces import Trace
 
 
 def base_of(*amounts):
@@ -16,3 +19,19 @@ def test_batches_of_uneven_size_are_averaged():
 def test_what_a_periodic_branch_keeps_of_a_variable_counts_once_a_period():
     plain, visit, after = Change((), 0, 0), Change((25,), 0, 0, follows=False), Change((), 1, 1000)
     assert rate_of([plain] * 4 + [visit, after] * 4).per_step == 1000 / 25
+
+
+def test_memory_that_rises_in_stairs_at_no_known_rate_is_not_called_clean():
+    def gaps(steps_that_keep):
+        trace = Trace()
+        for event in (events.Site(0, ("job.py", 7), None, "empty"), events.LoopBegan(1, 0, ("job.py", 3))):
+            trace.take(event)
+        for index in range(12):
+            if index in steps_that_keep:
+                trace.take(events.Allocated(index, 0, 2**20, 0, "other"))
+            trace.take(events.Stepped(1, index, True, (), False, None, ()))
+        trace.take(events.Skipped(1, 10_000))
+        return [each.text for each in unexplained_stairs(trace, [])]
+
+    assert gaps({0, 1}) == []
+    assert "job.py:7 makes was kept 4 times" in gaps({1, 4, 5, 9})[0]

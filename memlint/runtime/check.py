@@ -25,6 +25,7 @@ from memlint.runtime.places import place_of
 from memlint.runtime.projection import project
 from memlint.runtime.recording import Recording
 from memlint.runtime.slopes import Slope, slopes
+from memlint.runtime.stairs import unexplained_stairs
 from memlint.runtime.traces import Trace
 from memlint.runtime.trials import record_patiently
 from memlint.runtime.weighing import Weighed, weigh
@@ -96,9 +97,11 @@ def run_and_pair(
     ]
     _, recording = record_patiently(launch.but(watched_lines=watched), tell, on_progress)
     used = _fullest_card(recording.trace, card)
-    found = [
-        weigh(slope, used.spare) for each in recording.traces.values() for slope in slopes(each, project(each).growths)
-    ]
+    found: list[Weighed] = []
+    for trace in recording.traces.values():
+        growing = slopes(trace, project(trace).growths)
+        found += [weigh(each, used.spare) for each in growing]
+        recording.own_gaps += unexplained_stairs(trace, growing)
     found.sort(key=lambda each: (each.severity is not None, each.slope.per_step), reverse=True)
     leaks: dict[Line, Weighed] = {}
     for each in _unexplained(found, static):

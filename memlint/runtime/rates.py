@@ -58,9 +58,8 @@ def rate_of(changes: Sequence[Change]) -> Rate:
     regular: list[Change] = []
     usual = max((each.sign for each in changes if each.follows), default=0)
     pairs = pairwise([Change((), 0, 0), *changes])
-    plain = max(
-        (each.sign for before, each in pairs if each.follows and not before.periods + each.periods), default=inf
-    )
+    ordinary = [each.sign for before, each in pairs if each.follows and not before.periods + each.periods]
+    plain = max(ordinary[-_WINDOW:], default=inf)  # an earlier one may have taken a branch before its period was known
     for each in changes:
         if not each.follows and each.sign > 2 * usual > 0:  # a generator went on adding while steps were skipped
             each = each._replace(sign=usual, amount=each.amount * usual / each.sign)

@@ -261,6 +261,8 @@ def decide(director: Director, chance: Chance, outcome: bool) -> bool:
         return chance.way
     if forced and not chance.behind and chance.outcomes and not chance.outcomes[outcome]:
         chance.is_settled = True  # another branch leads to it, and that one's odds are its own
+    if chance.kept and chance.within and not forced and outcome == chance.way == chance.latest:
+        _leave_to_its_period(chance)
     chance.outcomes[outcome] += 1
     chance.latest = outcome
     if outcome == chance.way and not forced and (host := next((e for e in reversed(stack) if e.repeats), None)):
@@ -270,6 +272,13 @@ def decide(director: Director, chance: Chance, outcome: bool) -> bool:
         if (chance.kept or chance.is_handler) and not host.step.periods:
             host.step.periods.append(host.periods_of.get(chance, IRREGULAR))
     return outcome
+
+
+def _leave_to_its_period(chance: Chance) -> None:
+    """It now goes this way by itself at each visit to the periodic branch around it, as after a warm-up."""
+    chance.kept, chance.is_settled = 0, True
+    for trend in chance.within:
+        trend.visits = 0
 
 
 def _note_forcing(director: Director, chance: Chance) -> None:

@@ -40,10 +40,12 @@ class Condition:
     rises: set[float] = field(default_factory=set)
     """Of a length, between two evaluations with no jump in between."""
     _raw: float | None = None
+    _first: float = 0
     _missed: float = 0
     _stride: float = 0
 
     def value_of(self, raw: float) -> float:
+        self._first = raw if self._raw is None else self._first
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
         self.is_by_chance |= bool(moved)
         if moved > 0 and not self._missed and self.source.measures_length:
@@ -52,8 +54,8 @@ class Condition:
             self.offset += (
                 self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
             )
-        elif self.offset and moved * self.offset < 0:  # it has started over
-            self.offset = 0
+        elif self.offset and moved * self.offset < 0:  # it has started over, by being set or by a subtraction
+            self.offset *= abs(raw + self.offset - self._first) < abs(raw - self._first)
         self._missed = 0
         return raw + self.offset
 
@@ -135,6 +137,12 @@ class Trend:
         before, at = (value * slope for _, value in self.points[:2])
         turns_at_zero = self.condition.is_momentary or (self.condition.test in ("GtE", "Lt")) == (slope > 0)
         return before < 0 <= at if turns_at_zero else before <= 0 < at
+
+    @property
+    def is_spent(self) -> bool:
+        """It is a quota that has run out, and that no longer lets a loop take anything away."""
+        source = self.condition.source
+        return bool(self.turns) and source.ends_loop and source.names_counter and not source.measures_length
 
     @property
     def steps_over_its_mark(self) -> bool:

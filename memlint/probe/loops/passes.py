@@ -272,13 +272,14 @@ class Pass:
 
     def limits(self) -> list[tuple[int, int]]:
         """From tests such as `len(buffer) < size` that decide whether it grows: the length, and the size."""
-        trimming = (each for each in self.trends.values() if each.condition.source.trims)
+        trimming = (each for each in self.trends.values() if each.condition.source.trims and not each.is_spent)
         conditions = (
             each.condition
             for each in trimming
             if (each.slope and not each.steps_over_its_mark) or each.condition.evicts
         )
-        return [(int(min(each.operands)), int(max(each.operands))) for each in conditions if not each.modulus]
+        lengths = (each for each in conditions if not each.modulus and not min(each.operands) % 1)
+        return [(int(min(each.operands)), int(max(each.operands))) for each in lengths]
 
     def nearing_a_limit(self) -> set[float]:
         """The values that are compared with a limit that lies ahead, as in `if self.used == capacity`."""

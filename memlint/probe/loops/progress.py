@@ -109,7 +109,9 @@ class Progress:
         for key, each in self._moving_parts().items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
-                has_caught_up, course.has_caught_up = course.has_caught_up, False
+                # After a step that was given an item out of turn, the next item has been made already.
+                is_ahead = IRREGULAR in periods and isinstance(each.owner, Counting)
+                has_caught_up, course.has_caught_up = course.has_caught_up, is_ahead
                 if not (periods or has_caught_up) or not course.rises:
                     course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 if periods and size > course.latest and IRREGULAR not in periods:

@@ -50,7 +50,7 @@ def _mentioned_lists(names: set[str], variables: dict[str, Any]) -> Iterator[lis
         seen.add(id(value))
         kind = type(value)
         if kind is list and _FEWEST_ROWS <= len(value) <= _MOST_ROWS:
-            yield value
+            yield from [value] * (not getattr(value[0], "requires_grad", False))  # weights are no rows
         elif kind is dict and len(value) < _FEWEST_ROWS:
             pending += value.values()
         elif kind is MethodType:

@@ -15,6 +15,7 @@ _ONLY_REPORTS = re.compile(
 )
 _ADDS_TO_A_JOB = re.compile(r"sample|image|eval|logit|add_(module|param_group|adapter|tokens)")
 _ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
+_CONVERTING = ("int", "float", "str", "len")
 _CLOCKS = {"time", "monotonic", "perf_counter", "now"}
 STORES = "<stores>"
 """Among what a function mentions, where it stores under a key."""
@@ -103,6 +104,11 @@ def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozens
     assignments = (each for each in ast.walk(function) if isinstance(each, ast.Assign))
     moving = (each for each in assignments if names_in(each.value) & (counters | _FRAMEWORK_COUNTERS))
     return frozenset(each.targets[0].id for each in moving if isinstance(each.targets[0], ast.Name))
+
+
+def is_lazy(names: frozenset[str]) -> bool:
+    """An iterable that mentions these does its work as its items are drawn."""
+    return not KNOWN.generators.isdisjoint(names) or ("map" in names and names.isdisjoint(_CONVERTING))
 
 
 def reads_a_clock(test: ast.expr) -> bool:

@@ -30,6 +30,7 @@ from .reading import (
     following_counters,
     is_capped_count,
     is_exit,
+    is_lazy,
     last_name,
     names_in,
     names_of,
@@ -148,6 +149,11 @@ class Hooks:
 
     def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
         return TESTS[test](value % modulus, wanted)
+
+    def known_remainder(self, place: Place, test: str, value: Any, modulus: Any, left: Any, right: Any) -> Any:
+        """`left` was `value % modulus` when it was assigned."""
+        is_so = type(value) is type(modulus) is type(left) is int and modulus > 0 and value % modulus == left
+        return self.remainder(place, test, value, modulus, right) if is_so else self.compare(place, test, left, right)
 
     def truth(self, place: Place, value: Any) -> Any:
         return value
@@ -336,7 +342,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.keywords or any(isinstance(each, ast.Starred) for each in node.args):
             return node
-        if name == "list" and isinstance(argument, ast.Call) and KNOWN.generators & names:
+        if name == "list" and isinstance(argument, ast.Call) and is_lazy(names):
             place = self._loop(node, LoopSource(self._line(node), names))
             node.args = [_hook("over", place, node.args[0])]
             return _hook("gathered", place, node)
@@ -369,7 +375,7 @@ class _Rewriter(ast.NodeTransformer):
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
         is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
-        is_clock = reads_a_clock(node)
+        is_clock, division = reads_a_clock(node), self._division_behind(node.left)
         source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
@@ -380,7 +386,18 @@ class _Rewriter(ast.NodeTransformer):
         SOURCES.tests[place := self._place(node)] = source
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
+        if division and test in ("Eq", "NotEq"):
+            return ast.copy_location(_hook("known_remainder", place, ast.Constant(test), *division, left, right), node)
         return ast.copy_location(_hook("compare", place, ast.Constant(test), left, right), node)
+
+    def _division_behind(self, tested: ast.expr) -> list[ast.expr]:
+        """The `step` and `period`, for a variable that only `step % period` or `divmod(step, period)` assigns."""
+        match self._assigned.get(tested.id) if isinstance(tested, ast.Name) and self._is_in_loop else None:
+            case [ast.BinOp(dividend, ast.Mod(), divisor) | ast.Call(ast.Name("divmod"), [dividend, divisor], [])]:
+                are_plain = all(isinstance(each, ast.Name | ast.Constant) for each in (dividend, divisor))
+                is_earlier = dividend.lineno < tested.lineno
+                return [copy.deepcopy(dividend), copy.deepcopy(divisor)] if are_plain and is_earlier else []
+        return []
 
     def _arms(self, test: ast.expr, *blocks: Any) -> tuple[Arm, Arm]:
         if_false, if_true = (arm_of(e, names_in(test), KNOWN, is_in_loop=self._is_in_loop) for e in blocks)
@@ -425,8 +442,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Place | None:
         names, first = names_in(node), node.generators[0]
+        may_work_for_items = isinstance(first.iter, ast.Name | ast.Attribute) or is_lazy(names_in(first.iter))
         self.generic_visit(node)
-        if first.is_async or not (calls_something([node.elt]) or isinstance(first.iter, ast.Name | ast.Attribute)):
+        if first.is_async or not (calls_something([node.elt]) or may_work_for_items):
             return None
         place = self._loop(node, LoopSource(self._line(node), names))
         first.iter = _hook("over", place, first.iter)

@@ -21,6 +21,7 @@ from .ragged import longest_rows
 from .reading import KNOWN
 from .rewrite import LoopSource
 from .schedules import TestedSchedule
+from .strides import Strides
 
 _SHORT = 16
 """A sequence of up to this many items may be one of settings or of models, so all of it is run."""
@@ -29,6 +30,7 @@ _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_00
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
 _LONGEST_SETUP = 1000
+_MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
 
@@ -46,7 +48,7 @@ class UserLoop:
         self._waypoints: list[int] | None = None
         self._had_changed = False
         self._undo = ExitStack()
-        self._chances = Chances(director, current)
+        self._chances, self._strides = Chances(director, current), Strides(current)
         current.measure = lambda: items.length(current.index + 1)
         self._coincidence: int | None = None
         self._schedules: list[TestedSchedule] | None = None
@@ -54,7 +56,7 @@ class UserLoop:
         """The steps ahead at which one of those turns."""
         self._moving: list[Trend] = []
         """Those that foretold the loop's end before the latest jump."""
-        self._landed_at = 0
+        self._landed_at = self._stages = 0
         self._optimizers_before = director.optimizers_built
         self.skipped = 0
 
@@ -118,7 +120,8 @@ class UserLoop:
             del self._turns[0]
             self._director.on_change(current)
         for trend in current.take_passed_changes():
-            if not trend.condition.source.ends_loop and not trend.turns:
+            is_of_an_inner_loop = trend.points[-1][0] < current.index - 1 and trend.condition.source.trims
+            if (is_of_an_inner_loop or not trend.condition.source.ends_loop) and not trend.turns:
                 self._director.on_change(current)
         self._take_exits_if_last()
         return True
@@ -267,13 +270,21 @@ class UserLoop:
         landings = [step - (not trend.condition.modulus and not trend.is_nested) for step, trend in changes]
         if self._coincidence is None:
             self._coincidence = current.next_coincidence()
-        horizon = _end_of(current, changes)
+        horizon, stage_end = _end_of(current, changes), None
         if horizon is None and (left := self._director.steps_foreseen(current)) is not None:
-            horizon = current.index + left
+            horizon = stage_end = current.index + left
         foreseen = (*self._turns[:1], self._coincidence, current.next_landing(horizon))
+        if stage_end is not None and self._stages < _MOST_STAGES:
+            foreseen += (max(current.index, stage_end - 1),)
         landings += [each for each in foreseen if each is not None and each >= current.index]
-        target = min([*landings, *self._next_waypoint(changes), *([] if end is None else [end])], default=None)
+        stride, waypoints = self._strides.next_landing(), self._next_waypoint(changes)
+        target = min([*landings, *waypoints, *(each for each in (stride, end) if each is not None)], default=None)
         if target is None and self._may_end_by_itself():
+            return
+        if stage_end is not None and target is not None and stage_end - 1 <= target <= current.index:
+            # A generator's `range` ends here, and its next may make other items.
+            self._stages, self._walk_until = self._stages + 1, current.index + _STEPS_OF_A_NEW_STAGE
+            self._director.look_closely(current)
             return
         if target is not None and (target <= current.index or self._is_cheaper_to_walk(target - current.index)):
             self._walk_until = target
@@ -283,6 +294,8 @@ class UserLoop:
             return
         is_sure = _end_of(current, changes) is not None or self._source.never_ends
         self._jump(target, is_to_end=target == end, is_sure=is_sure)
+        if target is not None and target not in landings:
+            self._strides.note_jump(is_stride=target == stride, is_waypoint=target in waypoints)
 
     def _jump(self, target: int | None, *, is_to_end: bool, is_sure: bool) -> None:
         """`is_sure` is false where the real loop may end before the target."""
