@@ -218,3 +218,17 @@ def test_only_the_layer_that_no_optimizer_holds_is_to_be_frozen():
             optimizer.step()
     """).get("MEM205")
     assert finding is not None and "`self.judge`" in finding.message
+
+
+def test_a_function_whose_result_another_caller_differentiates_is_not_decorated():
+    finding = helps("""
+        def evaluate_gap(new, old, x):
+            old.eval()
+            return (new.scores(x) - old(x).detach()).square().mean()
+        def report(new, old, loader):
+            for x in loader:
+                print(evaluate_gap(new, old, x.cuda()).item())
+        def improve(new, old, x):
+            return torch.autograd.grad(evaluate_gap(new, old, x), new.weights)
+    """)["MEM201"]
+    assert "decorate `evaluate_gap`" not in finding.help

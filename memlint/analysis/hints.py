@@ -52,6 +52,7 @@ TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration sch
 CUTTING = words("detach repackage numpy item stop sg")
 ATTACHED_OUTPUT = LOSS | words("logits logit")
 GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
+NO_SWITCH = words("autocast amp timer profiler lock")
 INFERENCE_FLAG = words("inference nograd volatile")
 FREEZING = words("freeze frozen grad")
 DIFFERENTIATING = words(
@@ -60,12 +61,15 @@ DIFFERENTIATING = words(
 NEEDS_GRAD = DIFFERENTIATING | words(
     "attack perturb adversarial adv fgsm pgd attribute attribution attributions explain saliency shap cam gradcam adapt"
 )
+_SCORES_ACTIONS = re.compile(r"eval(uate)?(?=_actions?(_|$))")
+"""A policy's `evaluate_actions` gives the log-probabilities that it is trained on."""
 _FREEZES_ALL = words("freeze all model net network params parameters weights")
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 
 
 @lru_cache(maxsize=16384)
 def words_in(name: str) -> frozenset[str]:
+    name = _SCORES_ACTIONS.sub("forward", name)
     return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from memlint.analysis.context import Grad
 from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.loops import training_flag
 from memlint.analysis.module import Module
 from memlint.analysis.syntax import nodes_in, words_in
+from memlint.analysis.values import Link, options
 from memlint.rulekit import edits
 from memlint.rulekit.diagnostic import Edit, Fix
 from memlint.source import nodes as n
@@ -85,7 +87,11 @@ def _can_decorate(facts: Facts, function: n.Function) -> bool:
     """The decorator handles generators, but would cover only the creation of a coroutine."""
     header = facts.module.document.text[facts.module.document.line_start(function.name.start) : function.name.start]
     builds_parameters = function.name.name in ("__init__", "main")
-    return header.split() == ["def"] and not builds_parameters and not facts.grad_needs.lie_in(function)
+    results = (each.result for each in facts.trace.frames.get(function, ()) if each.result is not None)
+    trained = (one for each in facts.escapes.differentiated.intersection(results) for one in options(each))
+    is_trained_on = any(each.link is Link.COMPUTED and each.context.grad is Grad.ON for each in trained)
+    is_needed = builds_parameters or is_trained_on or facts.grad_needs.lie_in(function)
+    return header.split() == ["def"] and not is_needed
 
 
 def _decorator(module: Module, function: n.Function, torch: str) -> Edit:

@@ -233,7 +233,7 @@ def _may_serve_training(facts: Facts, frame: Frame) -> bool:
         is_common = owner is not None and len(hints.words_in(name)) == 1
         means_it = file.mentions(owner.name.name) if owner and is_common else owner or not file.defining(name)
         is_handed_on = owner is not None and not is_common and file.mentions(owner.name.name) and not file.calls(name)
-        return is_handed_on or (bool(means_it) and file.calls(name) and file.calls("backward"))
+        return is_handed_on or (bool(means_it) and file.calls(name) and any(map(file.calls, ("backward", "grad"))))
 
     paths = facts.index.files(name, may_train_with_it)
     return not facts.files_that_ran.issuperset(paths)

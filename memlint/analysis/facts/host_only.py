@@ -37,6 +37,7 @@ _NAMES_OF_ACCELERATORS = words(
 )
 _MOVING = words("cuda to device DataParallel")
 _LEAVE_IT_THERE = words("print info debug len isinstance save")
+_HOST_FACTORIES = frozenset(f"torch.{each}" for each in words("tensor Tensor FloatTensor LongTensor from_numpy"))
 _FILES_OF_A_WHOLE_PROJECT = 5
 
 
@@ -52,7 +53,7 @@ class HostOnly:
         objects = [each for each in models if not isinstance(each, Choice)]
         if objects and all(map(_is_built_in_view, objects)) and not self._may_be_placed(models, forwards):
             return True
-        signs = self._is_never_moved, self._is_moved_to_the_cpu, self._is_read_by_numpy
+        signs = self._is_never_moved, self._is_moved_to_the_cpu, self._is_read_by_numpy, self._is_fed_from_the_host
         return all(any(sign(each) for sign in signs) for each in forwards) or self._is_project_without_accelerator
 
     def _is_read_by_numpy(self, forward: Call) -> bool:
@@ -60,6 +61,19 @@ class HostOnly:
         is_placed = any(self._flow.devices.of(each) is Device.ACCELERATOR for each in forward.values)
         readers = self._read_in_place.get(forward.result, ()) if forward.result and not is_placed else ()
         return any(each.context.branch is forward.context.branch for each in readers)
+
+    def _is_fed_from_the_host(self, forward: Call) -> bool:
+        """Its input is made without a device and never moved, which a model on a GPU would refuse."""
+        flow, given = self._flow, [each for each in forward.values if not isinstance(each, Constant)]
+        made = [each for each in nearby(given[:1], _back_to_its_making) if not _back_to_its_making(each)]
+        if not made or not all(map(_is_made_on_the_host, made)) or forward.receiver is None:
+            return False
+        if flow.devices.holds_module(forward.receiver) or self._matches(_MOVES_EVERYTHING):
+            return False
+        moves = flow.trace.named_inside(forward.context.root, "to", "cuda", "type", "type_as")
+        is_moved_inside = any(each.context.forward is forward for each in moves)
+        is_in_view = forward.followed is not None or not forward.site.module.document.matches(_DEVICE_WORD)
+        return is_in_view and not is_moved_inside and all(flow.devices.of(e) is not Device.ACCELERATOR for e in given)
 
     @cached_property
     def _read_in_place(self) -> dict[Value, list[Call]]:
@@ -169,6 +183,15 @@ def _on_same_device(value: Value) -> Sequence[Value]:
         return all_inputs(value)
     is_operation = value.effect is not None and value.op not in ("cpu", "to", "cuda", "type", "type_as", "tensor")
     return value.inputs[:1] if is_operation or value.op in (Op.DATA, Op.INDEX, Op.PART) else ()
+
+
+def _back_to_its_making(value: Value) -> Sequence[Value]:
+    return () if value.call is not None and value.call.name in _HOST_FACTORIES else _on_same_device(value)
+
+
+def _is_made_on_the_host(value: Value) -> bool:
+    call = value.call
+    return call is not None and call.name in _HOST_FACTORIES and "device" not in call.keywords and not call.spread
 
 
 def _contents(value: Value) -> Sequence[Value]:

@@ -163,7 +163,8 @@ class Roles:
         """True if the project's methods of this name leave grad alone, and few cut a graph. None without any."""
         index = self._index
         found = list(islice(((path, each) for path, each in index.definitions(name) if each.owner), _MOST_DEFINITIONS))
-        of_torch = [each for path, each in found if index.record(path).may_import("torch")]
+        of_models = [(path, each) for path, each in found if index.record(path).has_method(each.owner, "forward")]
+        of_torch = [each for path, each in of_models or found if index.record(path).may_import("torch")]
         computing = [each for each in of_torch if any(map(_may_run_a_layer, each.calls))]
         cutting = [each for each in computing if each.mentions(*_ENDS_A_GRAPH)]
         is_switched = any(each.mentions(*torch_names.GRAD_SWITCH_WORDS, "backward") for each in cutting)

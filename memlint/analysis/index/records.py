@@ -57,6 +57,9 @@ class FileRecord:
     def defining(self, name: str) -> list[ScopeRecord]:
         return self._by_name.get(name, [])
 
+    def has_method(self, owner: str, name: str) -> bool:
+        return any(each.owner == owner for each in self.defining(name))
+
     def may_import(self, *modules: str) -> bool:
         """By their last names. What `from . import name` takes may come from any file of the package."""
         is_from_package = any(each[0] == "." and "." not in each.lstrip(".") for each in self.imports)

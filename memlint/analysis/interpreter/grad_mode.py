@@ -9,7 +9,18 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import conditions, expressions
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Choice, Closure, Container, GradScope, Instance, Reference, Value, options, plain
+from memlint.analysis.values import (
+    Choice,
+    Closure,
+    Container,
+    GradScope,
+    Instance,
+    Reference,
+    Value,
+    given_name,
+    options,
+    plain,
+)
 from memlint.models import torch_names
 from memlint.source import nodes as n
 
@@ -54,6 +65,7 @@ def _mode_of(m: Machine, manager: Value, node: n.Node) -> Grad | None:
     called = manager.call.receiver if manager.call and not manager.call.method else None
     is_parameter = manager.op is Op.PARAMETER and not isinstance(node, n.Call)
     is_handed_in = is_parameter or (called is not None and called.op is Op.PARAMETER)
+    is_handed_in = is_handed_in and not hints.suggests(given_name(called or manager), hints.NO_SWITCH)
     return Grad.UNKNOWN if is_suggestive or is_handed_in else None
 
 

@@ -155,6 +155,8 @@ def load(m: Machine, base: Value, index: Value, node: n.Node) -> Value:
         return part(m, base, index.value, node)
     if isinstance(index.node, n.Template) and all(each.link is Link.APPLIED for each in options(holder)):
         return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (base,), node)  # any entry of a model's result
+    if isinstance(holder, Container) and (named := _entries_matching(m, holder, index)):
+        return m.join(named, node)
     if isinstance(holder, Container) and index.op is Op.SLICE:
         return _sliced(m, holder, index, node)
     is_selection = index.op in (Op.SLICE, Op.TUPLE, Op.MASK, Op.CONSTANT) or index.kind is Kind.TENSOR
@@ -169,6 +171,20 @@ def load(m: Machine, base: Value, index: Value, node: n.Node) -> Value:
     result.alias = None if source is base else source
     m.trace.indexed.append(result)
     return result
+
+
+def _entries_matching(m: Machine, table: Container, key: Value) -> list[Value]:
+    """Those that `f"{name}_count"` can stand for, in a dictionary whose keys are all written out."""
+    if (
+        key.op is not Op.TEXT
+        or not (isinstance(key.node, n.Template) and key.inputs)
+        or (table.rest and table.rest.inputs)
+    ):
+        return []
+    start, end = (text if isinstance(text := literal(key.inputs[at]), str) else "" for at in (0, -1))
+    entries = ((str(name.index_), each) for name, each in (table.cells or {}).items() if isinstance(name, Item))
+    matching = (each for name, each in entries if (start or end) and name.startswith(start) and name.endswith(end))
+    return [m.read(each) for each in matching if each.value is not m.unbound]
 
 
 def _sliced(m: Machine, container: Container, index: Value, node: n.Node) -> Value:
