@@ -266,7 +266,20 @@ class _Projector:
         if len(pile.owner.steps) == pile.made_after and told and (period := max(told[0].periods, default=0)):
             pile.block.size = pile.block.size * min(period, pile.steps) // pile.steps
 
+    def _keep_to_caps(self, current: _Open) -> None:
+        """In the real run, what later steps add to a full holder takes the place of what skipped steps added."""
+        outer_step = self._stack[self._stack.index(current) - 1].step
+        for site in self._caps.keys() & self._piles.keys():
+            piles, card = self._piles[site], self._latest[site][0]
+            if piles and (excess := self._sizes[site] - self._caps[site]) > self._latest[site][2]:
+                pile = piles[-1]
+                self.cards[card].events.append(-pile.number)
+                self._account(site, 0, -rounded(pile.block.size), outer_step)
+                pile.block = replace(pile.block, size=max(1, pile.block.size - excess))
+                pile.number = self._add(card, site, pile.block, 0, outer_step)
+
     def _review(self, current: _Open, step: _Step) -> None:
+        self._keep_to_caps(current)
         for site, enlarged in list(self._enlarged.items()):
             if site in step.largest:
                 enlarged.ceiling = None

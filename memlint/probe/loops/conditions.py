@@ -110,6 +110,9 @@ class Trend:
     is_nested: bool = False
     """It moves within a step too, in an inner loop."""
     visits: int = 0
+    due_at: int | None = None
+    misses: int = 0
+    """Steps at which it was due, and that did not evaluate it, as when its period has been changed."""
     turns: list[int] = field(default_factory=list)
     """The steps at which it came out otherwise than in the two before."""
     rare_outcome: bool | None = None

@@ -143,6 +143,8 @@ class Pass:
             for chance in step.chances:
                 chance.suspects.add(chance.latest)
         self._judge_visits(before, level)
+        for trend in self.trends.values():
+            trend.misses += trend.due_at == self.index and trend.points[-1][0] != self.index
         if self.has_just_skipped and not step.periods and self._is_a_surprise(level - before, span):
             self.start_over()
         follows_branch, self._took_branch = self._took_branch, bool(step.periods)
@@ -244,6 +246,7 @@ class Pass:
             step = trend.next_change(first)
             if step is not None and (self.length is None or step < self.length):
                 found.append((step, trend))
+                trend.due_at = step
                 if not trend.condition.modulus:
                     self.changes_ahead[place] = step
         return sorted(found, key=lambda each: each[0])
@@ -288,6 +291,8 @@ class Pass:
 
     def _is_worth_a_visit(self, trend: Trend, is_thorough: bool) -> bool:
         """The first visit may set something up. The second shows whether each keeps something, and a third how much."""
+        if trend.misses >= _MOST_VISITS:
+            return False
         if trend.is_awaited:
             return True
         if trend.period == 1 or (trend.condition.is_quiet and not self.is_rising):

@@ -64,6 +64,8 @@ class _Course:
     """Bytes by site, once the collection has been filled."""
     steps_since_fill: int = 0
     length_before_fill: int = 0
+    left_by_jump: int = 0
+    """Entries whose removal may have fallen into the steps that were skipped."""
     was_cleared: bool = False
     has_caught_up: bool = False
     """It is a generator's, which has made the next step's item already."""
@@ -141,7 +143,7 @@ class Progress:
 
     def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
         if id(entries) in _lags:
-            if len(entries) > max(_lags[id(entries)]) + 1:  # some removals miss their keys
+            if len(entries) - course.left_by_jump > max(_lags[id(entries)]) + 1:  # some removals miss their keys
                 course.is_past_limit = True
                 del _lags[id(entries)]
                 self._channel.send(Outgrown(name))
@@ -181,6 +183,7 @@ class Progress:
         """`compared` has the latest values of what the loop tests against a limit, or of an index that is in range."""
         parts = []
         for each, course in self._known():
+            course.left_by_jump = course.latest
             if keys := _whole_keys(each.value):
                 _early_ranges.setdefault(id(each.value), max(keys))
             if course.rate and _is_behind(each, course, count):
@@ -205,8 +208,10 @@ class Progress:
                 course.latest, course.steps_since_fill, course.per_item = _size(each.value), 0, per_item
             elif type(each.value) is io.BufferedWriter:
                 course.latest = _lengthen(each.value, course.rate * count)
+        # A count of the slots in use must not point at those that are still empty.
+        held_back = KNOWN.capped if any(is_ring_with_room(each.value) for each, _ in self._known()) else set()
         for each, course in parts:
-            if type(each.value) is int:
+            if type(each.value) is int and each.key not in held_back:
                 # An index moves only with the list that it points to the end of, or where a test keeps it in range.
                 later = next((after for *start, after in filled if start == [each.value, course.rate]), None)
                 is_tested = each.value not in lengths and not compared.isdisjoint(

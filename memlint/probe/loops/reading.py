@@ -28,6 +28,8 @@ class Names:
 
     counters: set[str] = field(default_factory=set)
     """Something is added to them, as in `step += 1`."""
+    capped: set[str] = field(default_factory=set)
+    """Counters that stop at a `min()`."""
     indices: set[str] = field(default_factory=set)
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
@@ -62,6 +64,7 @@ class Names:
         while more := {each for each in reporting if self.do_more(self.of_functions[each])} - self.working:
             self.working |= more
         self.counters |= other.counters
+        self.capped |= other.capped
         self.indices |= other.indices
         self.streaks |= other.streaks
         self.generators |= other.generators
@@ -88,6 +91,8 @@ def names_of(tree: ast.AST) -> Names:
                 found.working.add(node.name)
         elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Lambda):
             found.of_functions[last_name(node.targets[0]) or "<lambda>"] = names_in(node.value)
+        elif isinstance(node, ast.Assign) and is_capped_count(node):
+            found.capped.add(last_name(node.targets[0]))
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := zeroed_in(one)) and zeroed & _counted_in(other)

@@ -293,7 +293,7 @@ class UserLoop:
             self._director.look_closely(current)
             return
         is_sure = _end_of(current, changes) is not None or self._source.never_ends
-        self._jump(target, is_to_end=target == end, is_sure=is_sure)
+        self._jump(target, is_to_end=target == (end if stage_end is None else stage_end - 1), is_sure=is_sure)
         if target is not None and target not in landings:
             self._strides.note_jump(is_stride=target == stride, is_waypoint=target in waypoints)
 
