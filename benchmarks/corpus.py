@@ -13,6 +13,7 @@ import platformdirs
 PINS = Path(__file__).with_name("corpus.txt")
 PROJECT_PACKAGES = ("recbole", "pyod", "deepod", "deeprobust")
 """A project of about 100,000 lines."""
+RESEARCH_PACKAGES = (*PROJECT_PACKAGES, "pyabsa", "scarches")
 
 
 def corpus_folder() -> Path:

@@ -12,7 +12,7 @@ from statistics import mean, median
 
 import click
 
-from benchmarks.corpus import PROJECT_PACKAGES, corpus_folder
+from benchmarks.corpus import PROJECT_PACKAGES, RESEARCH_PACKAGES, corpus_folder
 from benchmarks.measure import MEMLINT, measure
 
 _CHECK = (*MEMLINT, "check", "--isolated", "--output-format", "concise")
@@ -23,7 +23,7 @@ for path in sorted(target.rglob("*.py")) if target.is_dir() else [target]:
     libcst.parse_module(path.read_bytes())
 """
 _RIVALS = {"torch-preflight": ["check"], "torchfix": []}
-_SAMPLE_FILES = 40
+_SAMPLE_FILES, _EDITED_FILES = 40, 5
 _STEP = """\
         out = model(x)
         loss = torch.nn.functional.mse_loss(out, y)
@@ -78,13 +78,15 @@ print(total)
 @click.option(
     "--rivals", type=click.Path(exists=True, path_type=Path), help="A `bin` folder with torch-preflight and torchfix."
 )
-@click.option("--only", type=click.Choice(["corpus", "rivals", "scaling", "other"]))
+@click.option("--only", type=click.Choice(["corpus", "research", "rivals", "scaling", "other"]))
 @click.option("--other", type=click.Path(exists=True, path_type=Path), help="Another version's `memlint`.")
 @click.option("--rounds", type=click.IntRange(min=1), default=3, show_default=True, help="Runs on the corpus.")
 def main(rivals: Path | None, only: str | None, other: Path | None, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if only in (None, "corpus"):
             _on_corpus(corpus_folder(), Path(scratch), rounds)
+        if only in (None, "research"):
+            _on_research_packages(corpus_folder(), Path(scratch))
         if only in (None, "rivals"):
             _against_rivals(corpus_folder(), Path(scratch), rivals)
         if only in (None, "scaling"):
@@ -111,6 +113,22 @@ def _on_corpus(corpus: Path, scratch: Path, rounds: int) -> None:
     for label, found in ratios.items():
         click.echo(f"corpus, {label}: median {median(found):.3g}, from {min(found):.3g} to {max(found):.3g}")
     click.echo(f"corpus, peak memory: {cold.mebibytes:.0f} MiB; bare parse {after.mebibytes:.0f} MiB")
+
+
+def _on_research_packages(corpus: Path, scratch: Path) -> None:
+    """They are copied, so that their training files can be edited, each before a run of its own."""
+    project, cache = scratch / "research", {"MEMLINT_CACHE_DIR": str(scratch / "research-cache")}
+    for name in RESEARCH_PACKAGES:
+        shutil.copytree(corpus / name, project / name)
+    (project / "pyproject.toml").touch()
+    parse, check = [sys.executable, "-c", _BARE_PARSE, str(project)], [*_CHECK, "--jobs", "1", str(project)]
+    before, cold, after = measure(parse), measure(check, cache), measure(parse)
+    click.echo(f"research packages, cold / bare parse (CPU): {cold.cpu / mean([before.cpu, after.cpu]):.3g}")
+    shares = []
+    for file in _training_files(project)[:: _SAMPLE_FILES // _EDITED_FILES]:
+        file.write_bytes(file.read_bytes() + b"\nedited = True\n")
+        shares.append(measure(check, cache).cpu / cold.cpu)
+    click.echo(f"research packages, edited / cold (CPU): median {median(shares):.3g}, at most {max(shares):.3g}")
 
 
 def _training_files(corpus: Path) -> list[Path]:
