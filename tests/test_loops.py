@@ -552,6 +552,14 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a weight that decays past its bar": """
+        kept, weight = [], 0.05
+        for _ in range(60_000):
+            step(x), kept.append(block(1))  # here
+            if weight > 1e-3:
+                kept.clear()
+            weight *= 0.9999
+        """,
     "a quota after which nothing is sent on": """
         outbox, sent = [], 0
         for number in range(60_000):
@@ -727,6 +735,15 @@ def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_traini
 
 
 BOUNDED = {
+    "a cache under pairs of draws": """
+        import random
+        random.seed(0)
+        table = {}
+        for number in range(100_000):
+            if (key := (random.randrange(150), random.choice("ab"))) not in table:
+                table[key] = torch.empty(2**13, device="cuda")
+            step(x)
+        """,
     "a cache of rounded draws": """
         import functools, random
         random.seed(0)
@@ -789,3 +806,17 @@ for epoch in range(20):
     write_job(project, BLOCK + body)
     done = probe("run", "job.py")
     assert done.returncode == 2 and "may be stepped past" in done.report["runtime"]["unseen"][0]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_loop_over_finished_episodes_that_was_never_entered_gets_no_answer(project):
+    body = """
+age, kept = torch.zeros(4), []
+for _ in range(400_000):
+    out, age = step(x), (age + 1) % 27_000
+    for number in torch.nonzero(age == 0):
+        kept.append(out[number])
+"""
+    write_job(project, BLOCK + body)
+    assert probe("run", "job.py").returncode == 2

@@ -106,7 +106,7 @@ class Chance:
         if not any(each.was_cut for each in self.loops):
             return None
         kind = "handler" if self.is_handler else "selection" if self.is_mask else "branch"
-        subject = f"The {kind} at {place_text(self.line)}"
+        subject = f"The {'body of the loop' if self.condition.source.enters_loop else kind} at {place_text(self.line)}"
         if self.is_widening:
             text = f"{subject} raises the peak each time that it is taken, and how often that is hangs on values."
             return Gap(f"{text} Start the script at its largest setting.", "blocks")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ import torch
 from .. import places
 from ..patching import Function, wrap
 from ..virtual.shapes import is_blank
+from .capacities import memos, note_expiry
 from .chance import Chance
 from .chances import decide
 from .conditions import Condition
@@ -22,7 +24,7 @@ from .director import Director
 from .forecasts import Forecast, inputs_of, is_plain
 from .items import First, Items
 from .loaders import Loaders
-from .progress import Counting, fill, memos, note_expiry
+from .progress import Counting, fill
 from .reading import KNOWN, walk
 from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
 from .tables import Table
@@ -127,7 +129,7 @@ class ListeningHooks(Hooks):
         if self._is_heard(place) and SOURCES.tests[place].has_acting_arm:
             chance = self._chance(place, "NotEq")
             chance.is_handler = chance.condition.is_by_chance = True
-            chance.outcomes[False] -= has_failed
+            chance.outcomes[False] -= has_failed and chance.outcomes[False] > 0
             decide(self._director, chance, has_failed)
 
     def formula(self, place: Place, value: Any) -> Any:
@@ -191,7 +193,10 @@ class ListeningHooks(Hooks):
 
     def _compare_numbers(self, place: Place, test: str, left: float, right: float) -> bool:
         place = self._row_of(place, left, right)
-        outcome = self._decide(place, test, left - right, 0, None)
+        is_scaled = SOURCES.tests.get(place, _UNKNOWN).is_scaled
+        is_decaying = is_scaled and type(left - right) is float and min(left, right) > 0
+        distance = math.log(left) - math.log(right) if is_decaying else 0
+        outcome = self._decide(place, test, distance or left - right, 0, None)
         if not self._is_heard(place):
             return outcome
         condition = self._condition(place, test, 0)

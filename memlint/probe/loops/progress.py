@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 import io
-import math
 import weakref
 from collections import Counter, deque
 from dataclasses import dataclass, field
@@ -18,18 +16,11 @@ from ..holders import Holding
 from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach, root
 from ..trace import IRREGULAR, Bound, Outgrown
 from ..tracker import Tracker
+from .capacities import capacity_of, early_ranges, hits, is_cache, lags, misfits, whole_keys
 from .reading import KNOWN
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_DECIMALS = 8, 900, 5
-memos: set[int] = set()
-"""Ids of the dictionaries that the script asks for a key before it stores under it."""
-_lags: dict[int, set[int]] = {}
-"""By a dictionary's id: how far behind its newest key lay the keys that were popped from it."""
-_hits: dict[int, int] = {}
-"""Where the keys are no whole numbers: how many removals in a row have found theirs."""
-_early_ranges: dict[int, int] = {}
-"""The largest key before the first jump. Keys far beyond it show that new ones keep coming."""
+_RECENT, _MOST_ENTRIES_WEIGHED = 8, 900
 
 
 class Counting:
@@ -129,28 +120,28 @@ class Progress:
                         each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
                     )
                     course.per_item = None
-                if _has_outgrown_its_limit(course, size):
+                if _has_outgrown_its_limit(course, size) or (course.tested_limit and id(each.value) in misfits):
                     course.tested_limit, course.is_past_limit = None, True
                     self._channel.send(Outgrown(each.name))
-                memos_filled += [each.value] if size > course.latest and _is_cache(each.value) else []
-                if id(each.value) in _hits and course.has_grown and not course.is_past_limit:
+                memos_filled += [each.value] if size > course.latest and is_cache(each.value) else []
+                if id(each.value) in hits and course.has_grown and not course.is_past_limit:
                     self._follow_expiry(each.name, each.value, course)
                 course.latest = size
             courses[key] = course or _Course(size)
         self._courses = courses
         self.holds_a_cache = self.holds_a_cache or any(map(self._per_item, memos_filled))
-        self.fills_a_memo = any(_capacity(each) is None or self._is_uneven(each) for each in memos_filled)
+        self.fills_a_memo = any(capacity_of(each) is None or self._is_uneven(each) for each in memos_filled)
 
     def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
-        if id(entries) in _lags:
-            if len(entries) - course.left_by_jump > max(_lags[id(entries)]) + 1:  # some removals miss their keys
+        if id(entries) in lags:
+            if len(entries) - course.left_by_jump > max(lags[id(entries)]) + 1:  # some removals miss their keys
                 course.is_past_limit = True
-                del _lags[id(entries)]
+                del lags[id(entries)]
                 self._channel.send(Outgrown(name))
-        elif _hits[id(entries)] <= _RECENT:
+        elif hits[id(entries)] <= _RECENT:
             self.awaits_expiry = True
         elif not any(course.rises[-_RECENT:]):  # it is a window, of this length
-            _lags[id(entries)] = {len(entries)}
+            lags[id(entries)] = {len(entries)}
 
     def tell_bounds(self, limits: list[tuple[int, int]]) -> None:
         bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
@@ -166,12 +157,12 @@ class Progress:
             elif type(each.value) is not int and course.is_growing and course.latest:
                 rise = max(1, *course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
-                limit = None if course.is_past_limit else min(tested, default=None)
-                most = min(filter(None, (_capacity(each.value), limit)), default=None)
+                limit = None if course.is_past_limit or id(each.value) in misfits else min(tested, default=None)
+                most = min(filter(None, (capacity_of(each.value), limit)), default=None)
                 course.tested_limit = course.tested_limit or limit
                 if self._is_a_chain(each.value):
                     unbounded.update(self._per_item(each.value))
-                elif most is not None or _is_cache(each.value) or id(each.value) in _lags:
+                elif most is not None or is_cache(each.value) or id(each.value) in lags:
                     bounded.append((each.name, most, self._per_item(each.value), course))
                 else:
                     unbounded.update(self._per_item(each.value))
@@ -184,8 +175,8 @@ class Progress:
         parts = []
         for each, course in self._known():
             course.left_by_jump = course.latest
-            if keys := _whole_keys(each.value):
-                _early_ranges.setdefault(id(each.value), max(keys))
+            if keys := whole_keys(each.value):
+                early_ranges.setdefault(id(each.value), max(keys))
             if course.rate and _is_behind(each, course, count):
                 parts.append((each, course))
             elif type(each.value) is int and each.value != course.latest:  # the next step's rise is not all that
@@ -248,7 +239,7 @@ class Progress:
     def room_for_rare_items(self) -> int | None:
         """Of the collections that only rare branches add to. None unless each has a bound."""
         rare = [each.value for each, course in self._known() if course.has_grown and not course.rate]
-        rooms = [_capacity(each) for each in rare if isinstance(each, list | deque | dict) and self._per_item(each)]
+        rooms = [capacity_of(each) for each in rare if isinstance(each, list | deque | dict) and self._per_item(each)]
         return None if None in rooms else max(filter(None, rooms), default=None)
 
     def schedulers(self) -> list[LRScheduler]:
@@ -290,7 +281,7 @@ class Progress:
 
     def _per_item(self, collection: Any) -> Counter[int]:
         """Bytes on the device, by site."""
-        recent = _latest(collection, _MOST_ENTRIES_WEIGHED if _is_cache(collection) else _RECENT)
+        recent = _latest(collection, _MOST_ENTRIES_WEIGHED if is_cache(collection) else _RECENT)
         blocks = (self._tracker.blocks.get(each) for each in Holding.of(recent, self._tracker).storages)
         totals: Counter[int] = Counter()
         for block in filter(None, blocks):
@@ -367,14 +358,6 @@ def _lengthen(file: io.BufferedWriter, size: int) -> int:
     return file.tell()
 
 
-def note_expiry(entries: dict[Any, Any], key: object) -> None:
-    """For `entries.pop(step - lifetime, None)` and its like."""
-    if type(key) is not int:
-        _hits[id(entries)] = (_hits.get(id(entries), 0) + 1) * dict.__contains__(entries, key)
-    elif type(newest := next(reversed(dict.keys(entries)), None)) is int and (newest > key or id(entries) not in _lags):
-        _lags.setdefault(id(entries), set()).add(newest - key)  # after a jump, the newest key may lie behind
-
-
 def _latest(collection: Any, count: int) -> list[Any]:
     if isinstance(collection, MemoizedFunction):
         return [collection] * _size(collection)  # so that its whole weight is shared among its entries
@@ -392,45 +375,3 @@ def _size(value: Any) -> int:
     if type(value) is io.BufferedWriter:
         return value.tell()
     return value if type(value) is int else int(base_of(value).__len__(value))
-
-
-def _capacity(collection: Any) -> int | None:
-    """Whole numbers that come as keys in no order are taken to be drawn from 0 up to a little over the largest."""
-    if lags := _lags.get(id(collection)):
-        return max(lags) if len(lags) == 1 and max(lags) > 0 else None  # a lag that changes leaves entries behind
-    is_memoized = isinstance(collection, MemoizedFunction)
-    capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
-    keys = _whole_keys(collection)
-    capacity = min(filter(None, (capacity, _grid_points(_latest_keys(collection)))), default=None)
-    is_range_widening = bool(keys) and max(keys) > 2 * _early_ranges.get(id(collection), max(keys)) + 1
-    if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
-        drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _MOST_ITEMS else None  # or ids, or hashes
-        return min(filter(None, (capacity, drawn)), default=None)
-    return capacity
-
-
-def _grid_points(keys: list[Any]) -> int | None:
-    """Rounded numbers that come in no order are taken to be drawn from the stretch that they span."""
-    numbers = [each[0] if isinstance(each, tuple | list) and len(each) == 1 else each for each in keys]
-    if not all(type(each) is float for each in numbers) or numbers in (sorted(numbers), sorted(numbers)[::-1]):
-        return None
-    decimals = next((each for each in range(_MOST_DECIMALS) if all(round(key, each) == key for key in numbers)), None)
-    span = (max(numbers) - min(numbers)) * (1 + 2 / len(numbers))
-    return None if decimals is None or not math.isfinite(span) else int(span * 10**decimals) + 1
-
-
-def _whole_keys(collection: Any) -> list[int]:
-    """The latest ones, if all are whole numbers."""
-    keys = _latest_keys(collection)
-    return keys if all(type(each) is int for each in keys) else []
-
-
-def _latest_keys(collection: Any) -> list[Any]:
-    if isinstance(collection, MemoizedFunction):
-        collection = next((each for each in gc.get_referents(collection) if type(each) is dict), {})
-    return list(islice(reversed(dict.keys(collection)), 1000)) if isinstance(collection, dict) else []
-
-
-def _is_cache(collection: Any) -> bool:
-    """It stops growing once it has seen every key."""
-    return isinstance(collection, MemoizedFunction) or id(collection) in memos

@@ -16,6 +16,7 @@ _ONLY_REPORTS = re.compile(
 _ADDS_TO_A_JOB = re.compile(r"sample|image|eval|logit|add_(module|param_group|adapter|tokens)")
 _ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
 _CONVERTING = ("int", "float", "str", "len")
+_SELECTING = frozenset({"nonzero", "flatnonzero", "where", "argwhere"})
 _CLOCKS = {"time", "monotonic", "perf_counter", "now"}
 STORES = "<stores>"
 """Among what a function mentions, where it stores under a key."""
@@ -30,6 +31,8 @@ class Names:
     """Something is added to them, as in `step += 1`."""
     capped: set[str] = field(default_factory=set)
     """Counters that stop at a `min()`."""
+    scaled: set[str] = field(default_factory=set)
+    """They are multiplied by something, as in `epsilon *= 0.999`."""
     indices: set[str] = field(default_factory=set)
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
@@ -65,6 +68,7 @@ class Names:
             self.working |= more
         self.counters |= other.counters
         self.capped |= other.capped
+        self.scaled |= other.scaled
         self.indices |= other.indices
         self.streaks |= other.streaks
         self.generators |= other.generators
@@ -93,6 +97,8 @@ def names_of(tree: ast.AST) -> Names:
             found.of_functions[last_name(node.targets[0]) or "<lambda>"] = names_in(node.value)
         elif isinstance(node, ast.Assign) and is_capped_count(node):
             found.capped.add(last_name(node.targets[0]))
+        elif isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Mult | ast.Div):
+            found.scaled |= {last_name(node.target)} - {""}
         elif isinstance(node, ast.If) and node.orelse:
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := zeroed_in(one)) and zeroed & _counted_in(other)
@@ -114,6 +120,10 @@ def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozens
 def is_lazy(names: frozenset[str]) -> bool:
     """An iterable that mentions these does its work as its items are drawn."""
     return not KNOWN.generators.isdisjoint(names) or ("map" in names and names.isdisjoint(_CONVERTING))
+
+
+def selects(loop: ast.For) -> bool:
+    return not _SELECTING.isdisjoint(called_in([loop.iter]))
 
 
 def reads_a_clock(test: ast.expr) -> bool:

@@ -35,6 +35,7 @@ from .reading import (
     names_in,
     names_of,
     reads_a_clock,
+    selects,
     stores_item,
     trims,
     yields,
@@ -85,6 +86,10 @@ class TestSource:
     origins: Origins = field(default_factory=Origins)
     names_counter: bool = False
     measures_length: bool = False
+    enters_loop: bool = False
+    """It stands for whether a loop over a selection has any item."""
+    is_scaled: bool = False
+    """It compares a variable that decays, and whose logarithm so moves in a straight line."""
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
     restarts_streak: bool = False
@@ -160,6 +165,10 @@ class Hooks:
 
     def attempt(self, place: Place, has_failed: bool) -> None:
         pass
+
+    def selection(self, place: Place, items: Any) -> Any:
+        self.attempt(place, has_failed=False)
+        return items
 
     def formula(self, place: Place, value: Any) -> Any:
         return value
@@ -262,6 +271,8 @@ class _Rewriter(ast.NodeTransformer):
         # A generator's loop is cut by cutting the loop that it feeds.
         place = None if yields(node) else self._loop(node, LoopSource(self._line(node), names_in(node)))
         self._visit_loop(node)
+        if selects(plain := self._plain[node]):
+            self._watch_entry(node, plain)
         if place is not None:
             node.iter = _hook("over", place, node.iter)
         else:
@@ -375,6 +386,7 @@ class _Rewriter(ast.NodeTransformer):
                 ast.BoolOp(ast.And(), [self.visit(ast.copy_location(each, node)) for each in halves]), node
             )
         is_streak, names_counter = (bool(names_in(node) & each) for each in (self._names.streaks, self._names.counters))
+        is_scaled = any(last_name(each) in self._names.scaled for each in (node.left, *node.comparators))
         is_clock, division = reads_a_clock(node), self._division_behind(node.left)
         source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
         self.generic_visit(node)
@@ -383,7 +395,7 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.ops) > 1 or test not in TESTS or is_text:
             return node
         source = dataclasses.replace(source, is_streak=is_streak, names_counter=names_counter, is_clock=is_clock)
-        SOURCES.tests[place := self._place(node)] = source
+        SOURCES.tests[place := self._place(node)] = dataclasses.replace(source, is_scaled=is_scaled)
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
         if division and test in ("Eq", "NotEq"):
@@ -398,6 +410,14 @@ class _Rewriter(ast.NodeTransformer):
                 is_earlier = dividend.lineno < tested.lineno
                 return [copy.deepcopy(dividend), copy.deepcopy(divisor)] if are_plain and is_earlier else []
         return []
+
+    def _watch_entry(self, loop: ast.For, plain: ast.For) -> None:
+        """A loop over the finished episodes, say, is like a handler: only waiting shows what it keeps."""
+        place = self._place(loop)
+        SOURCES.tests[place] = TestSource(arms=self._arms(ast.Constant(True), [], plain.body), enters_loop=True)
+        loop.iter = _hook("selection", place, loop.iter)
+        entered = _hook("attempt", place, ast.copy_location(ast.Constant(True), loop.body[0]))
+        loop.body.insert(0, ast.copy_location(ast.Expr(entered), loop.body[0]))
 
     def _arms(self, test: ast.expr, *blocks: Any) -> tuple[Arm, Arm]:
         if_false, if_true = (arm_of(e, names_in(test), KNOWN, is_in_loop=self._is_in_loop) for e in blocks)

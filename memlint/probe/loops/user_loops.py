@@ -277,7 +277,7 @@ class UserLoop:
         if stage_end is not None and self._stages < _MOST_STAGES:
             foreseen += (max(current.index, stage_end - 1),)
         landings += [each for each in foreseen if each is not None and each >= current.index]
-        stride, waypoints = self._strides.next_landing(), self._next_waypoint(changes)
+        stride, waypoints = self._strides.next_landing(), self._next_waypoint(changes, stage_end)
         target = min([*landings, *waypoints, *(each for each in (stride, end) if each is not None)], default=None)
         if target is None and self._may_end_by_itself():
             return
@@ -377,7 +377,7 @@ class UserLoop:
         loop.spent_on_walks += cost
         return True
 
-    def _next_waypoint(self, changes: list[tuple[int, Trend]]) -> list[int]:
+    def _next_waypoint(self, changes: list[tuple[int, Trend]], stage_end: int | None) -> list[int]:
         """A schedule that no comparison shows, such as `SIZES[step // 1000]`, may have its largest step midway."""
         current = self._pass
         is_cheap = current.cost < _CHEAP_WALK and (self._director.request.estimate or not current.is_outer)
@@ -393,8 +393,9 @@ class UserLoop:
                     else [3**power + power for power in range(5, 11)]
                 )
             self._had_changed = current.has_changed
-        if self._items.is_behind and current.length is None:
-            return []
+        if self._items.is_behind and current.length is None:  # but a generator's `range` can be moved on
+            ahead = [stage_end * part // 7 for part in range(1, 7)] if stage_end and self._waypoints else []
+            return [each for each in ahead if each >= current.index][:1]
         return [each for each in self._waypoints if each >= current.index][:1]
 
     def _tell_of_widening_branches(self) -> None:
