@@ -26,6 +26,7 @@ EVALUATE = (
 )
 METER = "class Meter:\n    total = 0\n    def add(self, value):\n        self.total += value{}\n"
 CALLER = "import torch\nfrom scoring import evaluate\nwith torch.{}():\n    evaluate(model, loader)\n"
+LEARNER = "class Learner:\n    def digest(self, record):\n        record[0].{}\n"
 VERSIONS = {
     "scoring.py": [EVALUATE, "\n" + EVALUATE, None],
     "caller.py": [CALLER.format("no_grad"), CALLER.format("enable_grad"), "def (", None],
@@ -36,6 +37,8 @@ VERSIONS = {
         "from meter import Meter\n" + LEAKY.replace("0.0", "Meter()").replace("total += loss", "total.add(loss)")
     ],
     "deep/setup.py": ["", None],
+    "learner.py": [LEARNER.format("sum().backward()"), LEARNER.format("sum()"), None],
+    "actor.py": [EVALUATE.replace("print(model(x).argmax())", "learner.digest([model(x).softmax(1)])")],
 }
 
 
@@ -71,6 +74,11 @@ def test_an_edit_expires_only_the_results_whose_questions_it_may_answer(project,
     linted, lint = [], Linter.lint
     monkeypatch.setattr(Linter, "lint", lambda self, path, *rest: linted.append(path.name) or lint(self, path, *rest))
     write(project, {"other.py": "size = 20\n"})
+    assert cached_report().findings and linted == ["other.py"]
+    write(project, {"other.py": "size = 20  # evaluate\n"})
+    assert cached_report().findings
+    linted.clear()
+    write(project, {"other.py": "size = 300  # evaluate\n"})
     assert cached_report().findings and linted == ["other.py"]
     write(project, {"other.py": CALLER.format("no_grad")})
     assert not cached_report().findings and "scoring.py" in linted

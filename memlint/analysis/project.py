@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memlint.analysis.index.queries import Index
-from memlint.analysis.index.records import FileRecord, record_of
+from memlint.analysis.index.records import FileRecord, ScopeRecord, record_of
 from memlint.analysis.module import Module, Place
 from memlint.analysis.workspace import Workspace
 from memlint.models.library import NEVER_IN_PROJECT, Library, library_with
@@ -22,9 +23,13 @@ MAX_CONTEXT_FILES = 80
 @dataclass
 class Consulted:
     files: set[Path] = field(default_factory=set)
+    records: set[Path] = field(default_factory=set)
+    """Files of which only the index's record was read."""
     folders: set[Path] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
-    """The findings hang on the files that hold them."""
+    """The findings hang on which files hold them."""
+    names: set[str] = field(default_factory=set)
+    """The findings hang on the records of their definitions."""
     is_whole_project: bool = False
 
 
@@ -61,7 +66,7 @@ class Project:
         self._search_paths: dict[Path, list[Path]] = {}
         self._searches: dict[str, list[Path]] = {}
         self._records: dict[Path, FileRecord] = {}
-        self.index = Index(self.files_with, self._record)
+        self.index = Index(self.files_with, self._record, self._defining)
 
     def reach_limit(self, consequence: str, at: Place | None = None) -> None:
         self.limits_reached.setdefault(consequence, at)
@@ -163,16 +168,26 @@ class Project:
         theirs = workspace.top_package(path)
         if theirs in ("", ours) or theirs in self.home.imported_packages:
             return True
-        naming_ours = workspace.shared.setdefault(("naming", ours), {})
-        if (is_related := naming_ours.get(path)) is None:
-            is_related = naming_ours[path] = is_notebook(path) or ours in workspace.text(path)
-        return bool(is_related)
+        return not ours or is_notebook(path) or path in self._naming_ours
+
+    @cached_property
+    def _naming_ours(self) -> frozenset[Path]:
+        self.consulted.words.add(self._top_package)
+        return frozenset(self.workspace.files_with(self.root, self._top_package))
 
     @cached_property
     def _top_package(self) -> str:
         return self.workspace.top_package(self.home.path)
 
     def _record(self, path: Path) -> FileRecord:
+        self.consulted.records.update([] if path in self._in_same_file else [path])
+        return self._read_record(path)
+
+    def _defining(self, name: str) -> Iterator[tuple[Path, ScopeRecord]]:
+        self.consulted.names.update([] if self.alone else [name])
+        return ((path, each) for path in self.files_with(name) for each in self._read_record(path).defining(name))
+
+    def _read_record(self, path: Path) -> FileRecord:
         if path not in self._records:
             own = self._in_same_file.get(path)
             is_written = own is not None and own.saved_in != path
@@ -180,7 +195,6 @@ class Project:
                 self._records[path] = record_of(own.document) if own and is_written else self.workspace.record(path)
             except SourceError:
                 self._records[path] = FileRecord([], set(), is_readable=False)
-            self.consulted.files.update([] if own else [path])
         return self._records[path]
 
     @cached_property

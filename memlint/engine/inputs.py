@@ -6,8 +6,10 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from memlint.analysis.index.records import FileRecord
 from memlint.analysis.project import Consulted
 from memlint.analysis.workspace import Workspace
+from memlint.source.document import SourceError
 
 _SHORTCUT = "untouched:"
 """While no file of the project has changed, no word needs to be searched for again."""
@@ -22,15 +24,18 @@ class Inputs:
         keys = [f"file:{each}" for each in {path, *consulted.files}] + [f"folder:{each}" for each in consulted.folders]
         root = self._workspace.project_root(path)
         keys += [f"root:{path}", *[f"project:{root}"] * consulted.is_whole_project]
-        if consulted.words and not consulted.is_whole_project:
-            keys += [f"{_SHORTCUT}{root}", *(f"word:{word}:{root}" for word in consulted.words)]
+        if not consulted.is_whole_project:
+            keys += [f"record:{each}" for each in consulted.records - consulted.files]
+            keys += [f"word:{each}:{root}" for each in consulted.words]
+            keys += [f"name:{each}:{root}" for each in consulted.names]
+            keys += [f"{_SHORTCUT}{root}"] * bool(consulted.words)
         return {key: self._digest(key) for key in sorted(keys)}
 
     def are_current(self, inputs: Mapping[str, str]) -> bool:
         if any(self._digest(key) != each for key, each in inputs.items() if key.startswith("file:")):
             return False  # the usual case, and it needs no look at the rest of the project
         is_untouched = any(key.startswith(_SHORTCUT) and self._digest(key) == each for key, each in inputs.items())
-        passed_over = (_SHORTCUT, "word:") if is_untouched else _SHORTCUT
+        passed_over = (_SHORTCUT, "word:", "name:", "record:") if is_untouched else _SHORTCUT
         return bool(inputs) and all(
             key.startswith(passed_over) or self._digest(key) == each for key, each in inputs.items()
         )
@@ -41,7 +46,7 @@ class Inputs:
     def _digest(self, key: str) -> str:
         if key not in self._known:
             kind, _, name = key.partition(":")
-            word, _, name = name.partition(":") if kind == "word" else ("", "", name)
+            word, _, name = name.partition(":") if kind in ("word", "name") else ("", "", name)
             self._known[key] = self._compute(kind, Path(name), word)
         return self._known[key]
 
@@ -59,8 +64,20 @@ class Inputs:
                     if name.endswith((".py", "/")) and name[0] != "." and name != "__pycache__/"
                 )
             )
-        files = workspace.files_with(path, word) if word else workspace.listing(path).files
-        return _hashed(f"{each}:{workspace.digest(each)}" for each in files)
+        if kind == "record":
+            return self._record(path).digest
+        if kind == "word":
+            return _hashed(map(str, workspace.files_with(path, word)))
+        if kind == "name":
+            defined = ((each, self._record(each).defining(word)) for each in workspace.files_with(path, word))
+            return _hashed(f"{each}:{scope.to_json()}" for each, scopes in defined for scope in scopes)
+        return _hashed(f"{each}:{workspace.digest(each)}" for each in workspace.listing(path).files)
+
+    def _record(self, path: Path) -> FileRecord:
+        try:
+            return self._workspace.record(path)
+        except SourceError:
+            return FileRecord([], set(), is_readable=False)
 
 
 def _hashed(parts: Iterable[str]) -> str:

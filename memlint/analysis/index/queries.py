@@ -17,9 +17,14 @@ _MOST_NAMESAKES = 10
 
 
 class Index:
-    def __init__(self, files_with: Callable[[str], list[Path]], record: Callable[[Path], FileRecord]) -> None:
-        """`files_with` gives the nearest first."""
-        self._files_with, self.record = files_with, record
+    def __init__(
+        self,
+        files_with: Callable[[str], list[Path]],
+        record: Callable[[Path], FileRecord],
+        definitions: Callable[[str], Iterator[tuple[Path, ScopeRecord]]],
+    ) -> None:
+        """`files_with` gives the nearest first, and `definitions` the functions, methods and classes of a name."""
+        self._files_with, self.record, self.definitions = files_with, record, definitions
         self._trains: dict[tuple[str, int], bool] = {}
 
     def files(self, word: str, test: Callable[[FileRecord], bool]) -> Iterator[Path]:
@@ -30,10 +35,6 @@ class Index:
 
     def calls_anywhere(self, word: str, call: str) -> bool:
         return any(self.files(word, lambda record: record.calls(call)))
-
-    def definitions(self, name: str) -> Iterator[tuple[Path, ScopeRecord]]:
-        """The functions, methods and classes of this name."""
-        return ((path, each) for path in self._files_with(name) for each in self.record(path).defining(name))
 
     def decorated_by(self, name: str) -> Iterator[tuple[Path, str]]:
         """The top-level definitions with a decorator that mentions the name."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,6 +37,9 @@ class ScopeRecord:
     def mentions(self, *words: str) -> bool:
         return any(each in self.names or each in self.attributes or each in self.decorators for each in words)
 
+    def to_json(self) -> list[Any]:
+        return [sorted(each) if isinstance(each, set) else each for each in vars(self).values()]
+
 
 @dataclass
 class FileRecord:
@@ -67,6 +71,10 @@ class FileRecord:
         return not self.is_readable or is_from_package or any(each in modules for each in named)
 
     @cached_property
+    def digest(self) -> str:
+        return hashlib.blake2b(ascii(self.to_json()).encode(), digest_size=16).hexdigest()
+
+    @cached_property
     def _words(self) -> set[str]:
         return set().union(*(words for each in self.scopes for words in (each.names, each.attributes, each.decorators)))
 
@@ -82,8 +90,7 @@ class FileRecord:
         return found
 
     def to_json(self) -> list[Any]:
-        rows = [[sorted(each) if isinstance(each, set) else each for each in vars(one).values()] for one in self.scopes]
-        return [rows, sorted(self.imports), self.is_readable]
+        return [[each.to_json() for each in self.scopes], sorted(self.imports), self.is_readable]
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> FileRecord:
