@@ -299,6 +299,9 @@ PEAKS = {
 
 
 SLOW = {
+    "a count that stops at a cap",
+    "a cache whose key follows a slow schedule",
+    "a weight that decays past its bar",
     "a quota after which nothing is sent on",
     "a credit that is spent by subtraction",
     "a remainder that is tested in a later statement",
@@ -552,6 +555,17 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a loop that awaits": """
+        import asyncio
+        kept = []
+        async def handle():
+            step(x), kept.append(block(1))  # here
+            await asyncio.sleep(0)
+        async def serve():
+            for _ in range(10**6):
+                await handle()
+        asyncio.run(serve())
+        """,
     "a weight that decays past its bar": """
         kept, weight = [], 0.05
         for _ in range(60_000):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from itertools import islice
+from pathlib import Path
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
 from memlint.analysis.facts.freezing import may_freeze_itself, switches_grad
 from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
 from memlint.analysis.index.queries import Index
+from memlint.analysis.index.records import ScopeRecord
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Choice,
@@ -164,11 +166,14 @@ class Roles:
         index = self._index
         found = list(islice(((path, each) for path, each in index.definitions(name) if each.owner), _MOST_DEFINITIONS))
         of_models = [(path, each) for path, each in found if index.record(path).has_method(each.owner, "forward")]
-        of_torch = [each for path, each in of_models or found if index.record(path).may_import("torch")]
+        return any(map(self._leave_grad_alone, (found, of_models))) if found else None
+
+    def _leave_grad_alone(self, methods: list[tuple[Path, ScopeRecord]]) -> bool:
+        of_torch = [each for path, each in methods if self._index.record(path).may_import("torch")]
         computing = [each for each in of_torch if any(map(_may_run_a_layer, each.calls))]
         cutting = [each for each in computing if each.mentions(*_ENDS_A_GRAPH)]
         is_switched = any(each.mentions(*torch_names.GRAD_SWITCH_WORDS, "backward") for each in cutting)
-        return 3 * len(cutting) < len(computing) and not is_switched if found else None
+        return 3 * len(cutting) < len(computing) and not is_switched
 
 
 def possible_forwards(call: Call) -> list[n.Function]:

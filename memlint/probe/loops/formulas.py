@@ -47,7 +47,7 @@ class Formula:
         return compile(f"[{', '.join(inputs.names)}]", "<inputs>", "eval"), eval(function, {})
 
 
-def formulas_in(scope: ast.Module | ast.FunctionDef) -> dict[ast.AST, Formula]:
+def formulas_in(scope: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef) -> dict[ast.AST, Formula]:
     """The largest such expressions in a function or a module, unless they run in a straight line."""
     nodes = _own_nodes(scope)
     stores = Counter(each.id for each in nodes if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Load))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import asyncio
 import inspect
 import math
 import sys
@@ -48,10 +49,13 @@ class ListeningHooks(Hooks):
         self._unusable: Counter[Place] = Counter()
         """How often each formula could not be worked out again."""
         self._tables: dict[Place, Table] = {}
+        self._task: object = None
 
     def over(self, place: Place, iterable: Any) -> Any:
         if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
             return iterable
+        if SOURCES.loops[place].awaits:
+            return self._drive_in_a_task(place, iterable)
         return self._drive(place, iterable, is_while=False)
 
     def counted(self, iterable: Any) -> Any:
@@ -252,6 +256,18 @@ class ListeningHooks(Hooks):
             yield from driver.steps()
         if driver.skipped:
             self._skipped[place] = current.steps_run, driver.skipped
+
+    def _drive_in_a_task(self, place: Place, iterable: Any) -> Iterator[Any]:
+        """Passes must nest, so while one task is in a loop that awaits, those of other tasks run as they are."""
+        outer, task = self._task, asyncio.current_task()
+        if outer not in (None, task):
+            yield from iterable
+            return
+        self._task = task
+        try:
+            yield from self._drive(place, iterable, is_while=False)
+        finally:
+            self._task = outer
 
     def _decide(self, place: Place, test: str, raw: float, modulus: int, marks: Sequence[int] | None) -> bool:
         director = self._director

@@ -86,7 +86,7 @@ def names_of(tree: ast.AST) -> Names:
             found.stoppers |= _flags_in(node.test)
         if isinstance(node, ast.Subscript):
             found.indices |= _positions_in(node.slice)
-        elif isinstance(node, ast.FunctionDef):
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             found.of_functions[node.name] = names_in(node).union(
                 found.of_functions.get(node.name, ()), [STORES] * stores_item(node.body)
             )
@@ -110,7 +110,7 @@ def names_in(tree: ast.AST) -> frozenset[str]:
     return frozenset(filter(None, map(last_name, ast.walk(tree))))
 
 
-def following_counters(function: ast.FunctionDef, counters: set[str]) -> frozenset[str]:
+def following_counters(function: ast.AST, counters: set[str]) -> frozenset[str]:
     """The variables that it works out from a counter, as in `weight = max(0, self.global_step / warmup - 1)`."""
     assignments = (each for each in ast.walk(function) if isinstance(each, ast.Assign))
     moving = (each for each in assignments if names_in(each.value) & (counters | _FRAMEWORK_COUNTERS))
@@ -137,6 +137,10 @@ def calls_something(nodes: Iterable[ast.AST]) -> bool:
 
 def yields(tree: ast.AST) -> bool:
     return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(tree))
+
+
+def awaits(tree: ast.AST) -> bool:
+    return any(isinstance(each, ast.Await | ast.AsyncFor | ast.AsyncWith) for each in ast.walk(tree))
 
 
 def assigns(nodes: Iterable[ast.AST]) -> bool:

@@ -25,6 +25,7 @@ from .formulas import Formula, formulas_in, is_repeatable
 from .reading import (
     KNOWN,
     assigns,
+    awaits,
     called_in,
     calls_something,
     following_counters,
@@ -70,6 +71,7 @@ class LoopSource:
     names: frozenset[str]
     """Every variable and attribute that it mentions."""
     never_ends: bool = False
+    awaits: bool = False
 
 
 @dataclass(frozen=True)
@@ -250,7 +252,7 @@ class _Rewriter(ast.NodeTransformer):
         SOURCES.formulas[place := self._place(visited)] = formula
         return _hook("formula", place, visited)
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         if node.name in self._compiled_elsewhere or any(map(_compiles, node.decorator_list)):
             return node
         outer = self._changing, self._assigned, self._is_in_loop
@@ -261,15 +263,19 @@ class _Rewriter(ast.NodeTransformer):
         self._changing, self._assigned, self._is_in_loop = outer
         return node
 
-    def visit_AsyncFunctionDef(self, node: ast.AST) -> ast.AST:
-        return node
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
+        return self.visit_FunctionDef(node)
 
     def visit_Assert(self, node: ast.AST) -> ast.AST:
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         # A generator's loop is cut by cutting the loop that it feeds.
-        place = None if yields(node) else self._loop(node, LoopSource(self._line(node), names_in(node)))
+        place = (
+            None
+            if yields(node)
+            else self._loop(node, LoopSource(self._line(node), names_in(node), awaits=awaits(node)))
+        )
         self._visit_loop(node)
         if selects(plain := self._plain[node]):
             self._watch_entry(node, plain)
@@ -281,8 +287,8 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_While(self, node: ast.While) -> ast.AST:
-        if node.orelse or yields(node):
-            test, node.test = self._visit_test(node.test, TestSource(ends_loop=True)), ast.Constant(True)
+        if node.orelse or yields(node) or awaits(node):  # a worker's loop follows the one that feeds it
+            test, node.test = self._visit_test(node.test, TestSource(ends_loop=not awaits(node))), ast.Constant(True)
             self.generic_visit(node)
             node.test = test
             return node
@@ -464,7 +470,7 @@ class _Rewriter(ast.NodeTransformer):
         names, first = names_in(node), node.generators[0]
         may_work_for_items = isinstance(first.iter, ast.Name | ast.Attribute) or is_lazy(names_in(first.iter))
         self.generic_visit(node)
-        if first.is_async or not (calls_something([node.elt]) or may_work_for_items):
+        if first.is_async or awaits(node) or not (calls_something([node.elt]) or may_work_for_items):
             return None
         place = self._loop(node, LoopSource(self._line(node), names))
         first.iter = _hook("over", place, first.iter)
