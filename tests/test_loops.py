@@ -299,6 +299,7 @@ PEAKS = {
 
 
 SLOW = {
+    "an eviction by a number, where the keys are texts",
     "a count that stops at a cap",
     "a cache whose key follows a slow schedule",
     "a weight that decays past its bar",
@@ -555,6 +556,15 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "an eviction by a number, where the keys are texts": """
+        recent, states = collections.deque(maxlen=10), {}
+        for number in range(5000):
+            step(x)
+            if len(recent) == 10:
+                states.pop(recent[0], None)
+            recent.append(number)
+            states[f"step {number}"] = block(1)  # here
+        """,
     "a loop that awaits": """
         import asyncio
         kept = []
@@ -749,6 +759,15 @@ def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_traini
 
 
 BOUNDED = {
+    "a table that is first asked to drop None": """
+        table, last = {"start": block(1)}, None
+        for number in range(100_000):
+            table.pop(last, None)
+            step(x)
+            table[f"row {number}"] = torch.empty(2**13, device="cuda")
+            if len(table) > 500:
+                del table[next(iter(table))]
+        """,
     "a cache under pairs of draws": """
         import random
         random.seed(0)

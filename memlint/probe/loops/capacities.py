@@ -18,18 +18,19 @@ lags: dict[int, set[int]] = {}
 hits: dict[int, int] = {}
 """Where the keys are no whole numbers: how many removals in a row have found theirs."""
 misfits: set[int] = set()
-"""Ids of the dictionaries whose keys are of another type than those that the script tries to remove."""
+"""Ids of the dictionaries whose keys are texts while those that the script tries to remove are not, or the reverse."""
 early_ranges: dict[int, int] = {}
 """The largest key before the first jump. Keys far beyond it show that new ones keep coming."""
 
 
 def note_expiry(entries: dict[Any, Any], key: object) -> None:
     """For `entries.pop(step - lifetime, None)` and its like."""
-    if entries and type(key) is not type(next(reversed(dict.keys(entries)))) and key not in entries:
+    newest = next(reversed(dict.keys(entries)), key)
+    if isinstance(key, str) != isinstance(newest, str) and key is not None and key not in entries:
         misfits.add(id(entries))
     elif type(key) is not int:
         hits[id(entries)] = (hits.get(id(entries), 0) + 1) * dict.__contains__(entries, key)
-    elif type(newest := next(reversed(dict.keys(entries)), None)) is int and (newest > key or id(entries) not in lags):
+    elif entries and type(newest) is int and (newest > key or id(entries) not in lags):
         lags.setdefault(id(entries), set()).add(newest - key)  # after a jump, the newest key may lie behind
 
 
