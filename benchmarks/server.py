@@ -17,7 +17,7 @@ import libcst
 
 from benchmarks.corpus import PROJECT_PACKAGES, corpus_folder
 
-_EDITS = 1000
+_EDITS = 300
 _START = "import memlint.server.protocol as p; p.DEBOUNCE_SECONDS = 0; p.serve()"
 
 

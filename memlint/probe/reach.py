@@ -125,6 +125,14 @@ def is_ring_with_room(collection: Any) -> bool:
     return type(collection) is list and len(collection) > 8 and collection[0] is not None and collection[-1] is None
 
 
+def note_repeats(collection: Any, count: int) -> None:
+    """They have been put in front. A list that was long already must go on being weighed by the same items."""
+    if id(collection) in _first_lengths and id(collection) not in long_lists and len(collection) >= count + _LONG:
+        _first_lengths[id(collection)] += count
+    else:
+        long_lists.add(id(collection))
+
+
 def base_of(collection: Any) -> Any:
     """A subclass's own methods are not called: those of transformers' `MODEL_MAPPING` import every model."""
     return next(each for each in (dict, *_COLLECTIONS) if issubclass(type(collection), each))

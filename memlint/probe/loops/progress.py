@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from ..channel import Channel
 from ..holders import Holding
-from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, reach, root
+from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, note_repeats, reach, root
 from ..trace import IRREGULAR, Bound, Outgrown
 from ..tracker import Tracker
 from .capacities import capacity_of, early_ranges, hits, is_cache, lags, misfits, whole_keys
@@ -307,11 +307,11 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
     if not may_be_long and (size * steps > _MOST_HOST_BYTES or (holding.storages and count > _MOST_TENSORS)):
         return  # the script may join them all
     if 0 < count <= _MOST_ITEMS:
-        long_lists.add(id(collection))
         if isinstance(collection, deque):
             deque.extendleft(collection, islice(cycle(latest), count))
         else:
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
+        note_repeats(collection, count)
 
 
 def _is_numbered(table: Any) -> bool:
