@@ -5,8 +5,8 @@ from support import run_cli, write
 from training import confirmed, probe, write_job
 
 from memlint.probe.loops.conditions import Condition, Trend
-from memlint.probe.loops.rewrite import TESTS
-from memlint.probe.loops.rewrite import TestSource as Source
+from memlint.probe.loops.idle_hooks import TESTS
+from memlint.probe.loops.sources import TestSource as Source
 from memlint.sizes import MIB
 
 BLOCK = """

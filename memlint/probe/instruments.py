@@ -13,7 +13,7 @@ import torch.distributed
 from . import adapters, internals, places, real_cards, uncompiled, virtual
 from .calls import Calls
 from .channel import Channel
-from .loops import frameworks, rewrite
+from .loops import frameworks, idle_hooks
 from .loops.director import Director
 from .loops.hooks import ListeningHooks
 from .loops.library_loops import LibraryLoops
@@ -63,7 +63,7 @@ class Instruments:
         wrap(internals.LOADER_WORKER, "_worker_loop", self._in_loader_worker)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
-        rewrite.use(ListeningHooks(director, loaders))
+        idle_hooks.use(ListeningHooks(director, loaders))
         tracker.announce()
         tracker.__enter__()
 
@@ -113,7 +113,7 @@ class Instruments:
 
     def _in_loader_worker(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         self._tracker.is_active = False
-        rewrite.use(rewrite.Hooks())
+        idle_hooks.use(idle_hooks.Hooks())
         with internals.untracked():
             return original(*args, **kwargs)
 

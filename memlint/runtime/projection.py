@@ -14,14 +14,13 @@ from memlint.probe import trace as events
 from memlint.probe.trace import IRREGULAR, Site
 from memlint.runtime.allocator import EMPTY_CACHE, Settings, rounded
 from memlint.runtime.history import Block, History, Moment
-from memlint.runtime.rates import HEAVY_LUMP, Change, Rate, rate_of
+from memlint.runtime.rates import Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
 
 _FOR_EACH_WEIGHT = {"gradients": 1, "optimizer": 2}
 _ENDLESS = 10**15
 """Steps, enough to reach any bound."""
 _RISES_OF_A_TRICKLE = 6
-_JOINS, _FEWEST_JOINED = ("cat", "stack"), 5
 
 
 @dataclass(frozen=True)
@@ -211,23 +210,11 @@ class _Projector:
                 del self._enlarged[event.site]
             else:
                 size = min(size + enlarged.extra, max(size, self._caps.get(event.site, _ENDLESS)))
-        if site.operation in _JOINS:
-            size += self._missing_from_a_join(size)
         block = Block(size, event.role, site.layer, site.line, event.stream)
         self._live[event.block] = event.card, self._add(event.card, event.site, block, 1, step), event.site, block
         self._counts[event.site] += 1
         if size >= step.largest.get(event.site, 0):
             step.largest[event.site], self._latest[event.site] = size, (event.card, block, event.size)
-
-    def _missing_from_a_join(self, size: int) -> int:
-        """A list that could not be lengthened is joined after its loop: the size is that of the steps that ran."""
-        for site, piles in self._piles.items():
-            piled, count = sum(rounded(each.block.size) for each in piles), self._counts[site]
-            if piled and count >= _FEWEST_JOINED and not any(each.owner in self._stack for each in piles):
-                one = self._latest[site][2]
-                if one >= HEAVY_LUMP and size % one == 0 and abs(size // one - count) <= 1:
-                    return piled
-        return 0
 
     def _add(self, card: int, site: int, block: Block, count: int, step: _Step) -> int:
         history = self.cards[card]

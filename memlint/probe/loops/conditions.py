@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .rewrite import Place, TestSource
+from .sources import Place, TestSource
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from .chance import Chance
 from .conditions import Condition, Trend
 from .passes import Loop, Pass, Step
 from .progress import Progress
-from .rewrite import Place
+from .sources import Place
 
 _MOST_STEPS_SAMPLED = 40
 """In a row. A loop that is run on beyond that is not looked into at every step."""

@@ -23,11 +23,12 @@ from .chances import decide
 from .conditions import Condition
 from .director import Director
 from .forecasts import Forecast, inputs_of, is_plain
+from .idle_hooks import TESTS, Hooks
 from .items import First, Items
 from .loaders import Loaders
 from .progress import Counting, fill
 from .reading import KNOWN, walk
-from .rewrite import SOURCES, TESTS, Hooks, Place, TestSource
+from .sources import SOURCES, Place, TestSource
 from .tables import Table
 from .user_loops import UserLoop
 from .windows import Front

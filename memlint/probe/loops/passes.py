@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..trace import Line
 from .conditions import Trend
 from .forecasts import Forecast
-from .rewrite import Place
+from .sources import Place
 
 if TYPE_CHECKING:
     from .chance import Chance

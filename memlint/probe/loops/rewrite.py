@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import copy
 import dataclasses
-import operator
 import re
 import runpy
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
-from itertools import repeat
 from types import CodeType
 from typing import Any
 
@@ -21,7 +16,8 @@ from .. import places
 from ..patching import Function, replace, wrap
 from ..trace import Line
 from .arms import Arm, Origins, arm_of, assignments_in, what_follows
-from .formulas import Formula, formulas_in, is_repeatable
+from .formulas import formulas_in, is_repeatable
+from .idle_hooks import HOOKS, TESTS, Hooks, use
 from .reading import (
     KNOWN,
     assigns,
@@ -42,20 +38,8 @@ from .reading import (
     yields,
     zeroed_in,
 )
+from .sources import SOURCES, LoopSource, Place, TestSource
 
-Place = tuple[str, int, int]
-"""A path, a line, and a number that is unique in the file."""
-HOOKS = "__memlint__"
-TESTS: dict[str, Function] = {
-    "Lt": operator.lt,
-    "LtE": operator.le,
-    "Gt": operator.gt,
-    "GtE": operator.ge,
-    "Eq": operator.eq,
-    "NotEq": operator.ne,
-    "In": lambda item, group: item in group,
-    "NotIn": lambda item, group: item not in group,
-}
 _COMPILERS = re.compile(r"jit|vectorize|stencil|cfunc|kernel|script$|^func$|^function$")
 """They read a function's bytecode or source, and cannot take the hooks."""
 _SCHEDULED_CALLBACKS = re.compile(r"lightning.*callbacks.(finetuning|stochastic_weight_avg|pruning)\.py$")
@@ -65,131 +49,7 @@ _LENGTHS = frozenset({"len", "shape", "size", "numel", "capacity"})
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
-@dataclass(frozen=True)
-class LoopSource:
-    line: Line
-    names: frozenset[str]
-    """Every variable and attribute that it mentions."""
-    never_ends: bool = False
-    awaits: bool = False
-
-
-@dataclass(frozen=True)
-class TestSource:
-    ends_loop: bool = False
-    plainly_guards_work: bool = True
-    called: frozenset[str] = frozenset()
-    trims: bool = False
-    """Its branches add to a collection or take from it."""
-    fills_in: bool = False
-    """Its branches store under a key, as a cache does on a miss."""
-    arms: tuple[Arm, Arm] = (Arm(), Arm())
-    """What follows if it is false, and if it is true."""
-    origins: Origins = field(default_factory=Origins)
-    names_counter: bool = False
-    measures_length: bool = False
-    enters_loop: bool = False
-    """It stands for whether a loop over a selection has any item."""
-    is_scaled: bool = False
-    """It compares a variable that decays, and whose logarithm so moves in a straight line."""
-    is_streak: bool = False
-    """It counts steps without improvement, as early stopping does."""
-    restarts_streak: bool = False
-    """Its branch sets that count back, and so is taken again and again on a plateau."""
-    is_clock: bool = False
-    """It compares the time that has passed with a limit."""
-    is_repeatable: bool = False
-    """Its branch only calculates, and so can be run for the skipped steps too."""
-    decides: bool = False
-    """Only its truth is used."""
-    is_computed: bool = False
-    """It names a variable that is worked out anew in each step."""
-
-    @property
-    def guards_work(self) -> bool:
-        """Its branches do more than print, log or save."""
-        return self.plainly_guards_work or KNOWN.do_more(self.called)
-
-    @property
-    def has_acting_arm(self) -> bool:
-        return self.arms[False].acts or self.arms[True].acts
-
-
-@dataclass
-class Sources:
-    """What was read off the user's files while they were compiled."""
-
-    loops: dict[Place, LoopSource] = field(default_factory=dict)
-    tests: dict[Place, TestSource] = field(default_factory=dict)
-    formulas: dict[Place, Formula] = field(default_factory=dict)
-
-
-SOURCES = Sources()
 _library_files: set[str] = set()
-
-
-class Hooks:
-    """What rewritten code calls. These change nothing; they serve until torch is imported, and in loaders' workers."""
-
-    ignored: object = None
-
-    def over(self, place: Place, iterable: Any) -> Any:
-        return iterable
-
-    def counted(self, iterable: Any) -> Any:
-        return iterable
-
-    def counted_without_end(self, iterable: Any) -> Any:
-        return iterable
-
-    def times(self, place: Place, outcome: Any) -> Iterable[int]:
-        return range(bool(outcome))
-
-    def rounds(self, place: Place) -> Iterator[None]:
-        return repeat(None)
-
-    def gathered(self, place: Place, items: Any) -> Any:
-        return items
-
-    def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
-        return TESTS[test](left, right)
-
-    def remainder(self, place: Place, test: str, value: Any, modulus: Any, wanted: Any) -> Any:
-        return TESTS[test](value % modulus, wanted)
-
-    def known_remainder(self, place: Place, test: str, value: Any, modulus: Any, left: Any, right: Any) -> Any:
-        """`left` was `value % modulus` when it was assigned."""
-        is_so = type(value) is type(modulus) is type(left) is int and modulus > 0 and value % modulus == left
-        return self.remainder(place, test, value, modulus, right) if is_so else self.compare(place, test, left, right)
-
-    def truth(self, place: Place, value: Any) -> Any:
-        return value
-
-    def attempt(self, place: Place, has_failed: bool) -> None:
-        pass
-
-    def selection(self, place: Place, items: Any) -> Any:
-        self.attempt(place, has_failed=False)
-        return items
-
-    def formula(self, place: Place, value: Any) -> Any:
-        return value
-
-    def capped(self, place: Place, function: Function, left: Any, right: Any) -> Any:
-        return function(left, right)
-
-    def window(self, value: Any) -> Any:
-        return value
-
-    def first(self, function: Function, items: Any, count: Any) -> Any:
-        return function(items, count)
-
-    def expired(self, collection: Any, key: Any, default: Any) -> Any:
-        return collection.pop(key, default)
-
-
-def use(hooks: Hooks) -> None:
-    setattr(builtins, HOOKS, hooks)
 
 
 def install(library_files: list[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .rewrite import SOURCES, Place
+from .sources import SOURCES, Place
 
 _MOST_ROWS, _BEYOND_ALL_PLACES = 32, 2**24
 

@@ -19,8 +19,8 @@ from .loaders import Loaders
 from .passes import Pass
 from .ragged import longest_rows
 from .reading import KNOWN
-from .rewrite import LoopSource
 from .schedules import TestedSchedule
+from .sources import LoopSource
 from .strides import Strides
 
 _SHORT = 16

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from ..channel import Channel
 from ..imports import when_imported
-from ..loops import rewrite
+from ..loops import idle_hooks
 from ..protocol import Request
 from . import keras_calls, own_loops
 from .job import Job
@@ -22,7 +22,7 @@ def is_used(request: Request) -> bool:
 def install(request: Request, channel: Channel) -> Job:
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     job = Job(request, channel)
-    rewrite.use(own_loops.Cutting(job))
+    idle_hooks.use(own_loops.Cutting(job))
     when_imported("tensorflow", job.install)
     when_imported("tensorflow", partial(own_loops.install, job))
     keras_calls.install(job)

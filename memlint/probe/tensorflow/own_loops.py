@@ -9,7 +9,8 @@ from itertools import repeat
 from typing import Any
 
 from .. import places
-from ..loops.rewrite import Hooks, Place
+from ..loops.idle_hooks import Hooks
+from ..loops.sources import Place
 from ..patching import Function, wrap, wrap_on_import
 from ..protocol import LARGEST_REAL_RUN
 from ..trace import Gap, Role, place_text
