@@ -232,3 +232,20 @@ def test_a_function_whose_result_another_caller_differentiates_is_not_decorated(
             return torch.autograd.grad(evaluate_gap(new, old, x), new.weights)
     """)["MEM201"]
     assert "decorate `evaluate_gap`" not in finding.help
+
+
+@pytest.mark.parametrize(("other", "is_wrapped"), [("train_loss", False), ("outputs", True)])
+def test_a_loop_that_a_returned_training_loss_also_runs_is_not_wrapped(other, is_wrapped):
+    finding = helps(f"""
+        def score(model, loader):
+            model.eval()
+            total = 0
+            for x, y in loader:
+                total = total + F.mse_loss(model(x.cuda()), y.cuda())
+            return total
+        def {other}(model: nn.Module):
+            return score(model, DataLoader(data))
+        def validate(model: nn.Module):
+            print(score(model, DataLoader(data)).item())
+    """)["MEM201"]
+    assert (finding.fix is not None) == is_wrapped
