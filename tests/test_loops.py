@@ -294,11 +294,82 @@ PEAKS = {
         sum(len(each) for each in map(step, [x] * 10**6))
         block(1000)
         """,
+    "a day of the calendar": """
+        import datetime
+        day = datetime.date(2023, 1, 1)
+        while day < datetime.date(2033, 1, 1):
+            step(x)
+            if day.month == 11:
+                block(1000)
+            day += datetime.timedelta(days=1)
+        """,
+    "a text that one step makes": """
+        calendar = {"14:37:01"}
+        for now in range(86_400):
+            clock = f"{now // 3600:02d}:{now // 60 % 60:02d}:{now % 60:02d}"
+            step(x), block(1000 if clock in calendar else 1)
+        """,
+    "a countdown that its own branch slows": """
+        factor, wait, pending = 1, 0, []
+        for _ in range(100_000):
+            step(x), pending.append(block(125))
+            if len(pending) < factor:
+                continue
+            pending.clear()
+            wait += 1
+            if wait == 2000:
+                wait, factor = 0, min(8, factor * 2)
+        """,
+    "a size that follows a count of updates": """
+        class Run:
+            updates = 0
+            def size(self):
+                return min(1000, 125 << (self.updates // 4000))
+        run, pending = Run(), []
+        for _ in range(100_000):
+            step(x), pending.append(block(run.size()).numel())
+            if len(pending) >= 2:
+                pending, run.updates = [], run.updates + 1
+        """,
+    "the longest of a generator's many stretches": """
+        def frames():
+            for length in [3, 4] * 20_000 + [50] + [3] * 20_000:
+                for number in range(length):
+                    yield number == 0, model(x.cuda())
+        for is_first, _ in frames():
+            kept = [] if is_first else kept
+            step(x), kept.append(block(20))
+        """,
+    "a loop that a property ends": """
+        class Solver:
+            basis = []
+            @property
+            def is_done(self):
+                return len(self.basis) >= 1000
+        solver = Solver()
+        while not solver.is_done:
+            step(x), solver.basis.append(block(1))
+        """,
+    "a function that is seldom drawn, after a warm-up": """
+        import random
+        usual, rare = lambda: block(1), lambda: block(1000)
+        for number in range(100_000):
+            share = 0.002 * (number >= 5000)
+            (task,) = random.choices([usual, rare], [1 - share, share])
+            step(x), task()
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
 
 SLOW = {
+    "a pool that gains two and loses one, now and then",
+    "tasks that are kept with their results",
+    "a countdown that its own branch slows",
+    "the longest of a generator's many stretches",
+    "a size that follows a count of updates",
+    "small tensors that add up",
+    "a default argument that gathers",
     "an eviction by a number, where the keys are texts",
     "a count that stops at a cap",
     "a cache whose key follows a slow schedule",
@@ -556,6 +627,58 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a pool that gains two and loses one, now and then": """
+        pool = []
+        for number in range(30_000):
+            step(x)
+            pool.extend(block(1) for _ in range(2 if number >= 18_000 and number % 2 == 0 else 1))  # here
+            if len(pool) > 50:
+                pool.pop(0)
+        """,
+    "new keys from a counter, among keys that come round": """
+        boxes, newest = {}, 400
+        def deliver(key, content):
+            boxes[key] = content  # here
+        for number in range(36_000):
+            deliver(number % 400, step(x)[0, :8].clone())
+            if number % 30 == 29:
+                deliver(newest, block(1))
+                newest += 1
+        """,
+    "tasks that are kept with their results": """
+        import asyncio
+        tasks = set()
+        async def shadow():
+            return block(1)
+        async def serve():
+            for _ in range(10**5):
+                step(x)
+                tasks.add(asyncio.create_task(shadow()))  # here
+                await asyncio.sleep(0)
+        asyncio.run(serve())
+        """,
+    "a chain of objects": """
+        Milestone, latest = collections.namedtuple("Milestone", "state parent"), None
+        for number in range(50_000):
+            state = step(x).repeat(8, 1)
+            if number % 25 == 0:
+                latest = Milestone(state, latest)  # here
+        """,
+    "a default argument that gathers": """
+        def track(info, episodes=[]):
+            episodes += [info] if info else []  # here
+        for number in range(300_000):
+            step(x)
+            info = {"last": block(4)} if number % 2700 == 2699 else {}
+            track(info)
+        """,
+    "small tensors that add up": """
+        terms = []
+        for number in range(600_000):
+            hidden = step(x)
+            if number % 3 == 0:
+                terms.append(hidden[0].clone())  # here
+        """,
     "an eviction by a number, where the keys are texts": """
         recent, states = collections.deque(maxlen=10), {}
         for number in range(5000):
@@ -759,6 +882,15 @@ def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_traini
 
 
 BOUNDED = {
+    "a trace that is thinned whenever it is full": """
+        kept, stride = [], 2
+        for number in range(300_000):
+            hidden = step(x)
+            if number % stride == 0:
+                kept.append(hidden[:4].clone())
+            if len(kept) == 1024:
+                kept, stride = kept[::2], stride * 2
+        """,
     "a table that is first asked to drop None": """
         table, last = {"start": block(1)}, None
         for number in range(100_000):
@@ -853,3 +985,75 @@ for _ in range(400_000):
 """
     write_job(project, BLOCK + body)
     assert probe("run", "job.py").returncode == 2
+
+
+KEEPERS = {
+    "`tee` keeps each item": """
+        import itertools
+        def batches():
+            while True:
+                yield block(1)
+        train, audit = itertools.tee(batches())  # here
+        for _ in range(10_000):
+            step(x), next(train)
+        """,
+    "`cycle` keeps every item": """
+        import itertools
+        def stream():
+            while True:
+                yield torch.empty(2**14, device="cuda")
+        late = itertools.cycle(stream())  # here
+        for _ in itertools.chain(range(15_000), itertools.islice(late, 20_000)):
+            step(x)
+        """,
+    "a `maxsize`": """
+        import functools
+        @functools.cache  # here
+        def positions(offset):
+            return block(1)
+        for offset in range(10_000):
+            step(x), positions(offset)
+        """,
+    "weights that were replaced": """
+        optimizer = torch.optim.Adam(model.parameters())
+        for number in range(1, 60_000):
+            step(x)
+            if number % 150 == 0:
+                model[0] = nn.Linear(16, 256).cuda()
+                optimizer.param_groups[0]["params"] = list(model.parameters())  # here
+        """,
+    "`atexit.unregister`": """
+        import atexit
+        for _ in range(10_000):
+            step(x)
+            atexit.register(len, block(1))  # here
+        """,
+    "entries are never removed": """
+        import random
+        random.seed(0)
+        states, ages = {}, {}
+        for tick in range(150_000):
+            call = tick // 12 * 3 + tick % 3
+            if tick % 12 < 3:
+                states[call], ages[call] = block(1), 0  # here
+            step(x)
+            ages[call] += 1
+            if ages[call] == 4 and random.random() > 0.06:
+                del states[call]
+        """,
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("cure", KEEPERS)
+def test_what_keeps_tensors_for_the_script_is_named_with_its_cure(project, cure):
+    lines = write_job(project, BLOCK + "if True:" + KEEPERS[cure])
+    (finding,) = confirmed(probe("run", "job.py").report)
+    assert lines[finding["line"] - 1].endswith("# here") and cure in finding["help"]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_entries_that_all_go_in_the_end_are_no_leak(project):
+    write_job(project, BLOCK + "if True:" + KEEPERS["entries are never removed"].replace("> 0.06", "> -1"))
+    assert probe("run", "job.py").returncode == 0

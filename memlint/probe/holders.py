@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from . import internals
+from .keepers import Kept, keeper_of
 from .reach import Reached, base_of, reach, root
 from .tracker import Tracker
 
@@ -26,7 +27,9 @@ class Holding:
         """Of the tensors that it holds itself, not through a graph."""
         self.latest_graph: Any = None
         self.collections: list[Any] = []
-        self.is_tuple = False
+        self.slots: list[tuple[Any, Any]] = []
+        """The owner and key of each part of its name, or of an optimizer's lists of weights."""
+        self.kept: Kept | None = None
         self._arrays: set[int] = set()
         self._tracker = tracker
 
@@ -40,6 +43,7 @@ class Holding:
 
     def add(self, reached: Reached) -> None:
         value = reached.value
+        self.kept = self.kept or keeper_of(value)
         if isinstance(value, torch.Tensor):
             self._add_tensor(value)
         elif type(value).__name__ == "ndarray":
@@ -56,8 +60,6 @@ class Holding:
             self.host_bytes += value.getbuffer().nbytes
         elif issubclass(type(value), list | set | deque | dict) and base_of(value).__len__(value):
             self.collections.append(value)
-        elif isinstance(value, tuple) and not reached.depth:
-            self.is_tuple = True
 
     def _add_tensor(self, tensor: torch.Tensor) -> None:
         if (key := self._add_storage(tensor)) is not None:
@@ -113,10 +115,12 @@ def holdings(
     counted: set[int] | None = set() if counts_once else None
     optimizers: set[int] = set()
     in_optimizers: list[tuple[str, Reached]] = []
+    paths: dict[int, list[tuple[Any, Any]]] = {}
 
     def add(name: str, reached: Reached) -> None:
         if name not in found:
             found[name] = Holding(tracker, counted)
+            found[name].slots = paths[id(reached.value)] = _slots_of(reached, paths.get(id(reached.owner), []))
         found[name].add(reached)
 
     with internals.untracked():
@@ -133,3 +137,9 @@ def holdings(
         for name, each in in_optimizers:  # last, so that weights count as their model's while there is one
             add(name, each)
     return found
+
+
+def _slots_of(reached: Reached, of_its_owner: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    if issubclass(type(reached.value), torch.optim.Optimizer):
+        return [(group, "params") for group in getattr(reached.value, "param_groups", ())]
+    return [*of_its_owner, (reached.owner, reached.key)]

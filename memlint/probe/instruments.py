@@ -10,7 +10,7 @@ from typing import Any
 
 import torch.distributed
 
-from . import adapters, internals, places, real_cards, uncompiled, virtual
+from . import adapters, internals, keepers, places, real_cards, uncompiled, virtual
 from .calls import Calls
 from .channel import Channel
 from .loops import frameworks, idle_hooks
@@ -46,6 +46,8 @@ class Instruments:
             part.install()
         frameworks.install(director, library, channel)
         uncompiled.install(tracker, channel)
+        if not request.estimate:
+            keepers.install()
         if is_virtual:
             adapters.install(adapters.Setting(request, channel, virtual.install(tracker, request, channel)))
         else:

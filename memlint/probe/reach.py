@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ctypes
 import functools
 import gc
@@ -33,6 +34,8 @@ long_lists: set[int] = set()
 """Ids of those that were lengthened with repeats, and are short once the repeats are left out."""
 iterators: list[Any] = []
 """Of the loops that are under way. A generator among them has variables too."""
+exit_handlers: list[Any] = []
+"""What the script has given to `atexit`, which does not show it."""
 Part = tuple[str | None, Any, object]
 """The text that extends the name, or None for one item among many; the value; and its key."""
 
@@ -110,6 +113,7 @@ def roots_in(frames: list[FrameType]) -> Iterator[Reached]:
         if frame.f_code.co_name != "<module>":
             for name, value in places.variables_of(frame).items():
                 yield root(f"{frame.f_code.co_name}:{name}", value, frame, name)
+    yield root(":atexit", exit_handlers)
     for iterator in iterators:
         yield from _generators_variables(iterator)
     for frame in frames:
@@ -178,6 +182,8 @@ def _parts(value: Any) -> Iterable[Part]:
         left = [frame for frame, _ in traceback.walk_tb(value.__traceback__)][1:]
         left = [each for each in left if not each.f_code.co_filename.startswith(places.PROBE_FOLDER)]
         return [(None, each, None) for frame in left for each in places.variables_of(frame).values()]
+    if issubclass(type(value), asyncio.Future):
+        return [(None, getattr(value, "_result", None), None)]
     if isinstance(value, MethodType):
         return [("", value.__self__, None)]
     if isinstance(value, functools.partial):
@@ -227,7 +233,7 @@ def _globals(namespace: dict[str, Any], prefix: str) -> list[Reached]:
 def _captured_by(function: FunctionType) -> Iterator[Part]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         try:
-            yield f".{name}", cell.cell_contents, None
+            yield f".{name}", cell.cell_contents, (name,)  # no attribute, and so no counter
         except ValueError:  # not assigned yet
             continue
     yield ".defaults", function.__defaults__, None

@@ -36,6 +36,9 @@ class _Memory:
     weights: dict[str, int] | None = None
     grown: set[str] = field(default_factory=set)
     watch: Watch | None = None
+    growers: dict[str, set[Stack]] = field(default_factory=dict)
+    rebinders: dict[str, set[Stack]] = field(default_factory=dict)
+    """The latest of each. A holder may gain weight a step later, once a variable has let go of the new item."""
 
 
 class Sampler:
@@ -58,11 +61,13 @@ class Sampler:
         before, memory.weights = memory.weights, weights
         growing = {name for name, weight in weights.items() if before is not None and weight > before.get(name, 0)}
         memory.grown |= growing
+        memory.growers |= watch.growers if watch else {}
+        memory.rebinders |= watch.rebinders if watch else {}
         for name in growing:
             if (node := found[name].latest_graph) is not None:
                 node.register_prehook(lambda gradients, name=name: self._channel.note(GraphUsed(None, name)))
         held = tuple(
-            _held(name, each, self._retainers(name, each, watch) if watch and name in growing & watch.names else ())
+            _held(name, each, self._retainers(name, each, memory) if name in growing else ())
             for name, each in found.items()
             if weights[name]
         )
@@ -96,14 +101,21 @@ class Sampler:
             largest = sorted(found.items(), key=lambda entry: -entry[1].device_bytes)[:_MOST_HOLDERS_NAMED]
             self._channel.send(PeakHolders(tuple(_held(*each, ()) for each in largest if each[1].device_bytes)))
 
-    def _retainers(self, name: str, holding: Holding, watch: Watch) -> tuple[Stack, ...]:
-        """The lines that lengthened it, or else those that made the largest of its new tensors."""
+    def _retainers(self, name: str, holding: Holding, memory: _Memory) -> tuple[Stack, ...]:
+        """The lines that lengthened or replaced it, or else those that made the largest of its new tensors."""
+        if holding.kept and holding.kept.made_at:
+            return (holding.kept.made_at,)
+        if (watch := memory.watch) is None or name not in watch.names:
+            return ()
+        lengthened, replaced = memory.growers.get(name), memory.rebinders.get(name)
+        is_replaced_first = holding.kept is not None or not lengthened
         blocks = {key: self._tracker.blocks.get(key) for key in holding.own_storages if key in watch.writers}
         sizes = {key: block.size if block else 0 for key, block in blocks.items()}
         largest = max(sizes.values(), default=0)
         written = {watch.writers[key] for key, size in sizes.items() if size >= largest / 2}
-        return tuple(sorted(watch.growers.get(name) or written))
+        return tuple(sorted((is_replaced_first and replaced) or lengthened or written))
 
 
 def _held(name: str, holding: Holding, retainers: tuple[Stack, ...]) -> Held:
-    return Held(name, holding.device_bytes, holding.host_bytes, len(holding.nodes), holding.tensors, retainers)
+    weight = holding.device_bytes, holding.host_bytes, len(holding.nodes), holding.tensors
+    return Held(name, *weight, retainers, holding.kept.by if holding.kept else None)

@@ -120,6 +120,9 @@ class LoopBegan(Event):
     line: Line | None
 
 
+Keeper = Literal["tee", "cycle", "cache", "optimizer", "atexit"]
+
+
 @dataclass(frozen=True)
 class Held(Event):
     """What one of the script's variables keeps alive."""
@@ -131,6 +134,7 @@ class Held(Event):
     tensors: int
     retainers: tuple[Stack, ...] = ()
     """Where it was seen to be added to."""
+    keeper: Keeper | None = None
 
 
 @dataclass(frozen=True)
@@ -210,6 +214,17 @@ class Outgrown(Event):
     """A holder has gone on growing past its `Bound`, which was none."""
 
     holder: str
+
+
+@dataclass(frozen=True)
+class LeftBehind(Event):
+    """A dictionary's entries come and go, but some never go."""
+
+    number: int
+    holder: str
+    per_step: int
+    entry_size: int
+    share: float
 
 
 @dataclass(frozen=True)

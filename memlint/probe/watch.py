@@ -13,6 +13,25 @@ from .trace import Line, Stack
 from .tracker import Tracker
 
 
+class _Slot:
+    """A variable, an attribute or an entry."""
+
+    def __init__(self, name: str, owner: Any, key: Any) -> None:
+        self.name, self._owner, self._key = name, owner, key
+        self._identity = None if isinstance(owner, FrameType) else self._read()
+
+    def was_rebound(self, running: FrameType | None) -> bool:
+        if isinstance(self._owner, FrameType) and self._owner is not running:
+            return False  # reading its variables would keep them alive
+        before, self._identity = self._identity, self._read()
+        return before not in (None, self._identity)
+
+    def _read(self) -> int:
+        owner = self._owner.f_locals if isinstance(self._owner, FrameType) else self._owner
+        table = owner if issubclass(type(owner), dict) else getattr(owner, "__dict__", None)
+        return id(table.get(self._key) if table else None)
+
+
 class Watch:
     """Over one step of one pass."""
 
@@ -24,8 +43,9 @@ class Watch:
         self.writers: dict[int, Stack] = {}
         """The stack that last wrote each storage."""
         self.collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:8]]
-        self.tuples: dict[str, int | None] = {name: None for name, holding in holdings.items() if holding.is_tuple}
-        """A tuple grows by being replaced, so its variable is watched."""
+        self.rebinders: dict[str, set[Stack]] = {}
+        """A tuple, a graph or a chain of objects grows by being replaced with one that holds it."""
+        self.slots = [_Slot(name, *slot) for name, holding in holdings.items() for slot in holding.slots]
         self._lengths = [len(each) for _, each in self.collections]
 
     def compare(self, stack: Stack, frame: FrameType | None) -> None:
@@ -34,13 +54,9 @@ class Watch:
             if len(collection) > self._lengths[index] and stack:
                 self.growers.setdefault(name, set()).add(stack)
             self._lengths[index] = len(collection)
-        for name, length in self.tuples.items() if frame else ():
-            function, _, variable = name.partition(":")
-            is_its_frame = frame is not None and frame.f_code.co_name == (function or "<module>")
-            if frame and is_its_frame and isinstance(value := frame.f_locals.get(variable), tuple):
-                if length is not None and len(value) > length:
-                    self.growers.setdefault(name, set()).add(stack)
-                self.tuples[name] = len(value)
+        for slot in self.slots:
+            if slot.was_rebound(frame) and stack:
+                self.rebinders.setdefault(slot.name, set()).add(stack)
 
 
 class Tracer:
@@ -64,7 +80,7 @@ class Tracer:
 
     def stop(self, watch: Watch) -> Watch:
         watch.compare(self._stack, None)
-        watch.collections, watch.writers = [], self._tracker.writers or {}
+        watch.collections, watch.slots, watch.writers = [], [], self._tracker.writers or {}
         self._watches.remove(watch)
         if not self._watches:
             self._tracker.writers = None
@@ -97,7 +113,7 @@ class Tracer:
         needs_stack = False
         for watch in self._watches:
             watch.compare(self._stack, frame)
-            needs_stack |= bool(watch.collections or watch.tuples)
+            needs_stack |= bool(watch.collections or watch.slots)
             if event == "line" and line in self._lines:
                 watch.lines.add(line)
         if needs_stack:

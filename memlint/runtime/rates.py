@@ -15,7 +15,7 @@ LEAST_GROWTH = 2048
 """Bytes a step. Below it, growth is a history of losses or labels that is kept on purpose."""
 HEAVY_LUMP = 2**16
 """What a rare branch keeps at once is no such history, however little that comes to in a step."""
-_ONE_SCALAR, _HEAVY_IN_SCALARS = 512, 2**28
+_ONE_SCALAR, _HEAVY_IN_SCALARS, _HEAVY_IN_TENSORS = 512, 2**28, 2**26
 _FEWEST_RISES = 3
 _WINDOW = 7
 
@@ -48,9 +48,12 @@ class Rate:
         return self.base * steps + sum(excess * (steps // period) for period, excess in self.by_period.items())
 
 
-def is_a_heavy_history(per_step: float, steps: int | None) -> bool:
+def is_a_heavy_history(per_step: float, steps: int | None, tensor_size: int) -> bool:
     """A scalar on the device takes a block of its own, so several of them a step fill a card in a long job."""
-    return per_step > _ONE_SCALAR and per_step * (steps or 0) >= _HEAVY_IN_SCALARS
+    total = per_step * (steps or 0)
+    if tensor_size > _ONE_SCALAR:
+        return total >= _HEAVY_IN_TENSORS
+    return per_step > _ONE_SCALAR and total >= _HEAVY_IN_SCALARS
 
 
 def rate_of(changes: Sequence[Change]) -> Rate:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from memlint.probe.trace import GraphUsed, Held, Stack, Stepped
+from memlint.probe.trace import GraphUsed, Held, Keeper, LeftBehind, Stack, Stepped
 from memlint.runtime.projection import Growth
 from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, Change, Rate, is_a_heavy_history, rate_of
 from memlint.runtime.traces import Pass, Trace
@@ -19,6 +19,7 @@ _NOTHING = Held("", 0, 0, 0, 0)
 _RISES_TO_TRUST_SIZES = 5
 """A variable that holds one batch can grow a few times in a row by chance."""
 _LEAST_ON_THE_HEAP = 2**16
+_MANY_TENSORS, _HEAVY_JUMP = 100, 2**24
 
 
 class Weight(NamedTuple):
@@ -45,8 +46,11 @@ class Slope:
     is_differentiated: bool = False
     is_collection: bool = False
     """It holds more tensors with each step, and not one that gets larger."""
-    largest_rise: int = 0
-    """On the device, in one step."""
+    tensor_size: int = 0
+    """Of those that it gains on the device."""
+    keeper: Keeper | None = None
+    share_left: float = 0
+    """Of its entries, where the others are removed."""
 
 
 def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
@@ -63,7 +67,8 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
     for growth in (each for each in growths if not each.is_bounded):
         during = growth.during
-        is_heavy = growth.tensor_size >= HEAVY_LUMP or is_a_heavy_history(growth.per_step, during.length)
+        size = growth.tensor_size
+        is_heavy = size >= HEAVY_LUMP or is_a_heavy_history(growth.per_step, during.length, size)
         least = 0 if growth.is_a_pile and is_heavy else LEAST_GROWTH
         if growth.per_step > 2 * held[during.loop] + least and (
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
@@ -72,6 +77,10 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
             slope = _with_skipped_steps(found.values(), growth)
             slope = slope if slope.holder else _put_down_to_a_holder(slope, trace, growth)
             found[slope.holder or "", during.loop] = slope
+    for left in trace.all(LeftBehind):
+        slope = _of_entries_left_behind(left, trace.passes[left.number])
+        found = {key: each for key, each in found.items() if each.holder not in (None, slope.holder)}
+        found[slope.holder, slope.during.loop] = slope
     if not found:
         found = {("", each.during.loop): each for each in map(_on_the_heap, trace.passes.values()) if each is not None}
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
@@ -91,7 +100,7 @@ def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
             during,
             during.length,
             is_collection=growth.is_a_pile,
-            largest_rise=growth.tensor_size * growth.is_a_pile,
+            tensor_size=growth.tensor_size * growth.is_a_pile,
         )
     *others, steepest = sorted(growing, key=lambda each: each.per_step)
     own = growth.per_step - sum(each.per_step.device_bytes for each in others)
@@ -112,8 +121,29 @@ def _put_down_to_a_holder(slope: Slope, trace: Trace, growth: Growth) -> Slope:
     name = max(gains, key=gains.__getitem__, default=None)
     if name is None or not growth.is_a_pile or gains[name] < 2 * growth.tensor_size:
         return slope
-    stacks = frozenset(stack for each in series[name] for stack in each.retainers)
-    return replace(slope, holder=name.partition(":")[2], stacks=stacks)
+    stacks = _retainers(series[name])
+    return replace(slope, holder=name.partition(":")[2], stacks=stacks, keeper=series[name][-1].keeper)
+
+
+def _of_entries_left_behind(left: LeftBehind, during: Pass) -> Slope:
+    series = [each for step in during.steps for each in step.holders or () if each.name == left.holder]
+    lengths = [each.length for each in (during, *during.outer_passes)]
+    return Slope(
+        left.holder.partition(":")[2],
+        Weight(left.per_step),
+        _retainers(series) if series else frozenset(),
+        during,
+        None if None in lengths else math.prod(filter(None, lengths)),
+        is_collection=True,
+        tensor_size=left.entry_size,
+        share_left=left.share,
+    )
+
+
+def _retainers(series: list[Held]) -> frozenset[Stack]:
+    """Of a keeper only the latest, as the line that feeds it shows before the one that is to blame."""
+    seen = [each.retainers for each in series if each.retainers]
+    return frozenset(stack for each in (seen[-1:] if series[-1].keeper else seen) for stack in each)
 
 
 def _on_the_heap(during: Pass) -> Slope | None:
@@ -161,14 +191,14 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
     for (_, name), passes in by_loop.items():
         kept = [after[0].total > before[-1].total for (_, before), (_, after) in pairwise(passes)]
         for during, series in passes:
-            if (rates := _rates(series)) is None:
+            if (rates := _rates(series) or _rates_across_jumps(series)) is None:
                 continue
             period = _period_of_emptying(series, rates[0])
             lengths = [each.length for each in (during, *(during.outer_passes if any(kept) else ()))]
             yield Slope(
                 name.partition(":")[2],
                 Weight(*(max(0, each.per_step if period is None else each.base) for each in rates[1:])),
-                frozenset(stack for each in series for stack in each.held.retainers),
+                _retainers([each.held for each in series]),
                 during,
                 period or (None if None in lengths else math.prod(filter(None, lengths))),
                 survives_epoch=any(kept) and period is None,
@@ -177,8 +207,13 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
                 items_a_step=bounds[name].items_a_step if name in bounds else 1,
                 is_collection=max(each.held.tensors for each in series) > series[0].held.tensors,
                 is_differentiated=name in differentiated,
-                largest_rise=max(now.held.device_bytes - last.held.device_bytes for last, now in pairwise(series)),
+                tensor_size=max(_size_of_new(last.held, now.held) for last, now in pairwise(series)),
+                keeper=series[-1].held.keeper,
             )
+
+
+def _size_of_new(before: Held, after: Held) -> int:
+    return (after.device_bytes - before.device_bytes) // max(1, after.tensors - before.tensors)
 
 
 def _period_of_emptying(series: list[_Sample], rate: Rate) -> int | None:
@@ -193,6 +228,18 @@ def _period_of_emptying(series: list[_Sample], rate: Rate) -> int | None:
         if visit.total < min(before.total, last.total) and set(last.step.periods) & set(visit.step.periods):
             return min(filter(None, visit.step.periods))
     return None
+
+
+def _rates_across_jumps(series: list[_Sample]) -> list[Rate] | None:
+    """What a loop's source keeps goes on growing while its items are passed over, and may have begun only then."""
+    if len(series) < 3 or series[-1].step.index - series[-3].step.index <= 2:
+        return None
+    first, before, last = series[-3:]
+    gain, added = last.held.device_bytes - before.held.device_bytes, last.held.tensors - before.held.tensors
+    if first.held.tensors >= before.held.tensors or added < _MANY_TENSORS or gain < _HEAVY_JUMP:
+        return None
+    rate = Rate(gain / (last.step.index - before.step.index), {})
+    return [rate, rate, Rate(0, {}), Rate(0, {})]
 
 
 def _rates(series: list[_Sample]) -> list[Rate] | None:

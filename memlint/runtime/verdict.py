@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from memlint.probe.trace import Forced, Gap, Spread, place_text
+from memlint.probe.trace import Forced, Gap, LeftBehind, Spread, place_text
 from memlint.runtime.allocator import Replay, Settings
 from memlint.runtime.cards import CONTEXT_HIGH, CONTEXT_LOW, Card
 from memlint.runtime.history import History
@@ -81,7 +83,7 @@ class Assessment:
             self.unseen += [_of_a_guess(each) for each in guesses[-1:]]
         self.unseen += [_of_unknown_end(each) for each in endless[:1]]
         parts = self.peak.parts()
-        for gap in self.recording.gaps:
+        for gap in (*self.recording.gaps, *_of_entries_left_behind(self.recording)):
             margin = gap.size or _DOUBT * (parts["activations"] + parts["inputs"])
             if _is_a_doubt(gap) and not self.replay.fits(self.room(CONTEXT_HIGH) - margin):
                 self.unseen.append(gap.text)
@@ -113,6 +115,14 @@ def outlook_of(growths: list[Growth], room: int | None, *, is_full: bool) -> Out
 def _is_a_doubt(gap: Gap) -> bool:
     """What may be a leak does not block an estimate, if the most that it can add would fit."""
     return gap.weight == "doubt" or (gap.weight == "blocks" and bool(gap.size))
+
+
+def _of_entries_left_behind(recording: Recording) -> Iterator[Gap]:
+    for each in recording.trace.all(LeftBehind):
+        steps = recording.trace.passes[each.number].length or sys.maxsize
+        text = f"About {each.share:.1%} of the entries of `{each.holder.partition(':')[2]}` are never removed"
+        text += f", which is {size_text(each.per_step)} a step. Remove them on every way out."
+        yield Gap(text, "doubt", each.per_step * steps)
 
 
 def _of_a_guess(forced: Forced) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from memlint.probe.trace import place_text
+from memlint.probe.trace import Keeper, place_text
 from memlint.rulekit import Severity
 from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, is_a_heavy_history
 from memlint.runtime.slopes import Slope
@@ -17,6 +17,13 @@ _LEAST_HOST_BYTES, _HEAVY_GRAPH, _HEAVY_STEP = 4096, 2**16, MIB
 _WORTH_A_NOTE, _HEAVY_EVALUATION, _HEAVY_ON_HOST, _HEAVY_IN_GRAPHS = MIB, 16 * MIB, 32 * MIB, 256 * MIB
 _HEAVY_IN_PREDICTIONS, _HEAVY_IN_LUMPS = 512 * MIB, 64 * MIB
 """In all."""
+_CURES: dict[Keeper, str] = {
+    "tee": "`tee` keeps each item until all its copies have read it; make a second iterator instead",
+    "cycle": "`cycle` keeps every item to give it again; start the source anew in a `while True:` loop instead",
+    "cache": "give the cache a `maxsize`",
+    "optimizer": "it keeps the state of weights that were replaced; delete that from its `state`, or build a new one",
+    "atexit": "call `atexit.unregister` once the object is done with",
+}
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,9 @@ class Weighed:
             is_heavy = keeps_graphs and total >= _HEAVY_ON_HOST
         elif keeps_graphs or device >= _HEAVY_STEP:
             is_heavy = True
-        elif device < LEAST_GROWTH and is_a_heavy_history(device, slope.steps):
+        elif device < LEAST_GROWTH and is_a_heavy_history(device, slope.steps, slope.tensor_size):
             is_heavy = not slope.is_emptied
-        elif device >= LEAST_GROWTH or (device and slope.largest_rise >= HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
+        elif device >= LEAST_GROWTH or (device and slope.tensor_size >= HEAVY_LUMP and total >= _HEAVY_IN_LUMPS):
             is_heavy = not slope.is_emptied and (
                 slope.during.trains or slope.survives_epoch or total >= _HEAVY_EVALUATION
             )
@@ -115,6 +122,10 @@ class Weighed:
             return (
                 "call `backward()` on each step's own loss, so that one graph is alive at a time; the gradients add up"
             )
+        if slope.share_left:
+            return f"about {slope.share_left:.1%} of its entries are never removed; remove them on every way out"
+        if slope.keeper is not None:
+            return _CURES[slope.keeper]
         if slope.per_step.graph_nodes:
             return "keep it without its graph: `.item()` or `.detach()`"
         if self.is_bounded and self.severity is Severity.NOTE:

@@ -37,7 +37,8 @@ _DRAWS = frozenset({"random", "rand"})
 _ACCIDENTS = re.compile(r"is(nan|inf|finite|_?file|_?dir|_set)|exists|r?glob|listdir|getsize|getmtime|poll|get_scale")
 _VALUES = re.compile(
     r"item|\.(any|all|sum|mean|norm|std)|allclose|isclose|rand\w*|uniform|choices?|bernoulli|binomial|poisson|"
-    r"get_last_lr|param_groups|num_bad_epochs|callback_metrics|memory_(allocated|reserved)"
+    r"get_last_lr|param_groups|num_bad_epochs|callback_metrics|memory_(allocated|reserved)|"
+    r"\.(year|month|day|hour|minute|(iso)?weekday|isocalendar|dayofweek|strftime)"
 )
 
 

@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from .sources import Place, TestSource
+
+_LONGEST_WAIT_FOR_TICKS = 200
+"""In steps. A countdown may tick only once in many, as one of updates does while gradients accumulate."""
 
 
 @dataclass(eq=False)
@@ -51,9 +55,8 @@ class Condition:
         if moved > 0 and not self._missed and self.source.measures_length:
             self.rises.add(moved)
         if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
-            self.offset += (
-                self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
-            )
+            lag = self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
+            self.offset += round(lag) if type(raw) is int else lag
         elif self.offset and moved * self.offset < 0:  # it has started over, by being set or by a subtraction
             self.offset *= abs(raw + self.offset - self._first) < abs(raw - self._first)
         self._missed = 0
@@ -86,8 +89,10 @@ class Condition:
     @property
     def evicts(self) -> bool:
         """As `while len(cache) > size:` does before a `del`, for a length that has moved and is within that size."""
-        takes_away = self.source.arms[True].only_takes_away or self.source.ends_loop
-        return takes_away and self.is_by_chance and self.test in ("Gt", "GtE") and self.operands[0] <= self.operands[1]
+        source, is_within = self.source, self.is_by_chance and self.operands[0] <= self.operands[1]
+        if self.test == "Eq":  # it cannot be stepped past, one item at a time
+            return is_within and self.rises == {1} and source.arms[True].empties
+        return is_within and self.test in ("Gt", "GtE") and (source.arms[True].only_takes_away or source.ends_loop)
 
     @property
     def may_be_stepped_past(self) -> bool:
@@ -156,13 +161,16 @@ class Trend:
     @property
     def needs_every_visit(self) -> bool:
         source = self.condition.source
-        return self.has_kept and source.guards_work and not source.is_repeatable
+        return (self.has_kept or source.is_a_ramp) and source.guards_work and not source.is_repeatable
 
     def is_starting_over(self, step: int) -> bool:
-        """It has just been set back, and takes three steps to show its slope again."""
-        is_back = self._outcomes[-1:] != [self.rare_outcome] or self.turns[-1:] == [step - 1]
+        """It has just been set back, and takes three ticks to show its slope again."""
+        if not self.turns or not self.condition.is_counter:
+            return False
+        is_back = self._outcomes[-1:] != [self.rare_outcome] or self.turns[-1] == self.points[-1][0]
         is_slow = not self.is_nested and (len(self.turns) < 2 or self.period > 8)
-        return bool(self.turns) and step - self.turns[-1] <= 3 and is_back and self.condition.is_counter and is_slow
+        is_early = self.points[0][0] <= self.turns[-1] and step - self.turns[-1] <= _LONGEST_WAIT_FOR_TICKS
+        return is_early and is_back and is_slow
 
     def is_rare(self, step: int, outcome: bool) -> bool:
         """Call this before `add`."""
@@ -196,6 +204,12 @@ class Trend:
         self.condition.is_counter |= len(self.points) == 3 and slope != 0
         is_sparse = self.points[-1][0] - self.points[-2][0] > 1 and self.condition.source.names_counter
         return slope if abs(slope) == 1 or self.condition.is_counter or is_sparse else 0
+
+    @property
+    def tick(self) -> int:
+        """The steps between two evaluations, unless that is too long to wait for."""
+        steps = min(after - before for (before, _), (after, _) in pairwise(self.points))
+        return steps if steps <= _LONGEST_WAIT_FOR_TICKS // 3 else 1
 
     @property
     def period(self) -> int:

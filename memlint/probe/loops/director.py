@@ -12,6 +12,7 @@ import torch
 from ..channel import Channel
 from ..heap import heap_bytes
 from ..protocol import Request
+from ..reach import Reached
 from ..sampler import Sampler
 from ..trace import Advanced, Backward, Line, LoopBegan, LoopEnded, Skipped, Stepped, WentPast
 from ..tracker import Tracker
@@ -176,6 +177,8 @@ class Director:
                 gathered = min(count, current.shortest_clearing or count)
                 foreseen = (each.counters_to_move(current.index) for each in current.forecasts.values())
                 progress.advance(count, gathered, current.nearing_a_limit().union(*foreseen), is_to_end=is_to_end)
+                in_formulas = frozenset().union(*(each.formula.names for each in current.forecasts.values()))
+                progress.advance_slow_counters(count, in_formulas)
                 progress.add_for_branches(current.index - count, count, is_to_end=is_to_end)
                 self.sampler.overlook_changes()
 
@@ -200,6 +203,9 @@ class Director:
                 if excesses[0] < excesses[1] < excesses[2]:
                     progress.lift(condition.operands[1])
         return False
+
+    def tables_in_flux(self, current: Pass) -> list[Reached]:
+        return self._progress[current].tables_in_flux() if current in self._progress else []
 
     def steps_foreseen(self, current: Pass) -> int | None:
         return self._progress[current].steps_left() if current in self._progress else None

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 from .. import places
-from .formulas import Formula
+from .formulas import CALLED, Formula
 
-_MOST_POINTS, _MOST_DRAWS = 20_000, 50_000
+_MOST_POINTS, _MOST_POINTS_FOR_ONE_VALUE, _MOST_DRAWS = 20_000, 200_000, 50_000
 _MOST_STAGES, _LEEWAY = 32, 3
 _PURE_MODULES = ("builtins", "math", "_bisect", "random", "_random", "numpy")
 _WIDEST = 16
@@ -56,11 +56,17 @@ class Forecast:
         return [value for value, slope in pairs if slope] if self._landings and self._landings[-1] >= first else []
 
     def largest_draw(self, steps: int | None) -> object:
-        """None unless it is larger than any so far."""
+        """None unless it is larger than any so far. Among a few tasks or functions, any that has not had its turn."""
         function, inputs, drawn = self.formula.compiled[1], self.points[-1][1], []
         self.was_drawn = True
         with suppress(Exception):  # it is the script's own expression
             drawn = [function(*inputs) for _ in range(min(steps or _MOST_DRAWS, _MOST_DRAWS))]
+        options = {_key(each): each for each in drawn}
+        if 0 < len(options) <= _WIDEST and all(map(_is_an_option, options.values())):
+            left = [each for key, each in options.items() if key not in self.seen]
+            self.was_drawn = len(left) <= 1
+            self.seen.update(map(_key, left[:1]))
+            return next(iter(left), None)
         largest = max(drawn, key=_magnitude, default=None)
         return largest if _magnitude(largest) > max(map(_magnitude, self.seen)) else None
 
@@ -78,7 +84,8 @@ class Forecast:
         (step, inputs), function = self.points[-1], self.formula.compiled[1]
         # A counter of an inner loop passes through the values between, too.
         parts = max(1, int(max(map(abs, slopes)))) if self.is_nested else 1
-        for position in range(first * parts, end * parts, max(1, (end - first) * parts // _MOST_POINTS)):
+        most = _MOST_POINTS_FOR_ONE_VALUE if self.formula.looks_for_one_value else _MOST_POINTS
+        for position in range(first * parts, end * parts, max(1, (end - first) * parts // most)):
             distance = position / parts - step
             try:
                 yield (
@@ -113,10 +120,11 @@ def inputs_of(formula: Formula, frame: FrameType, value: object) -> list[Any] | 
     try:
         code = formula.compiled[0].replace(co_filename=frame.f_code.co_filename)  # a framework's counter looks at it
         inputs: list[Any] = eval(code, frame.f_globals, places.variables_of(frame))
-        is_usable = all(map(_is_harmless, inputs)) and (formula.is_drawn or formula.compiled[1](*inputs) == value)
+        are_harmless = all(_is_harmless(each) or (formula.is_drawn and _are_options(each)) for each in inputs)
+        is_repeatable = are_harmless and (formula.is_drawn or formula.compiled[1](*inputs) == value)
     except Exception:  # a variable that was written out is not in this frame
         return None
-    return inputs if is_usable else None
+    return inputs if is_repeatable else None
 
 
 def is_plain(value: Any) -> bool:
@@ -124,6 +132,22 @@ def is_plain(value: Any) -> bool:
     if type(value) in (tuple, list, dict):
         return len(value) <= _WIDEST and all(map(is_plain, value.values() if type(value) is dict else value))
     return value is None or issubclass(type(value), str | numbers.Real) or hasattr(type(value), "__dataclass_fields__")
+
+
+def _is_an_option(value: Any) -> bool:
+    """A task's name or its function, bare or as `random.choices` gives it."""
+    is_wrapped = type(value) is list and len(value) == 1
+    return type(value[0] if is_wrapped else value) in (str, FunctionType)
+
+
+def is_usable(value: Any, formula: Formula) -> bool:
+    return is_plain(value) or (formula.is_drawn and _is_an_option(value))
+
+
+def _are_options(value: Any) -> bool:
+    """Functions that a formula can pick but not call, as it calls none but those of known names."""
+    options = value if type(value) in (tuple, list) else [value]
+    return all(type(each) is FunctionType and each.__name__ not in CALLED for each in options)
 
 
 def _is_harmless(value: Any) -> bool:

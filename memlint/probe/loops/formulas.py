@@ -21,7 +21,9 @@ _DRAWS = frozenset(
     """random randint randrange integers uniform choice choices gauss normal normalvariate lognormal lognormvariate
     pareto paretovariate exponential expovariate geometric poisson zipf gamma gammavariate triangular""".split()  # noqa: SIM905
 )
+CALLED = _CONVERSIONS | _CURVES | _DRAWS
 _PARTS = ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.IfExp | ast.Compare | ast.Subscript | ast.Tuple | ast.List
+_TEXTS = ast.JoinedStr | ast.FormattedValue
 _LEAVES = ast.Constant | ast.operator | ast.unaryop | ast.boolop | ast.cmpop | ast.Load
 _FORMULAS = ast.BinOp | ast.IfExp | ast.Compare | ast.Subscript | ast.Call
 _OTHER_SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda
@@ -37,6 +39,16 @@ class Formula:
     @cached_property
     def is_drawn(self) -> bool:
         return _draws(self.expression)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return names_in(self.expression)
+
+    @cached_property
+    def looks_for_one_value(self) -> bool:
+        """It may be true in a single step."""
+        tests = (each.ops[0] for each in ast.walk(self.expression) if isinstance(each, ast.Compare))
+        return any(isinstance(each, ast.Eq | ast.NotEq | ast.In | ast.NotIn) for each in tests)
 
     @cached_property
     def compiled(self) -> tuple[CodeType, Function]:
@@ -56,7 +68,7 @@ def formulas_in(scope: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef) -> d
         target.id: each.value
         for each in nodes
         if isinstance(each, ast.Assign) and isinstance(target := each.targets[0], ast.Name) and stores[target.id] == 1
-        if isinstance(each.value, ast.BinOp | ast.Call | ast.Subscript | ast.IfExp)
+        if isinstance(each.value, ast.BinOp | ast.Call | ast.Subscript | ast.IfExp | ast.JoinedStr)
         if _calculates(each.value) and not _draws(each.value)
         if not any(isinstance(part, ast.List) for part in ast.walk(each.value))  # it may be changed in place
     }
@@ -113,9 +125,9 @@ def _is_input(node: ast.AST) -> bool:
 
 def _calculates(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        is_known = _is_input(node.func) and last_name(node.func) in _CONVERSIONS | _CURVES | _DRAWS
+        is_known = _is_input(node.func) and last_name(node.func) in CALLED
         return is_known and all(map(_calculates, [*node.args, *(each.value for each in node.keywords)]))
-    if isinstance(node, _PARTS):
+    if isinstance(node, _PARTS | _TEXTS):
         return all(map(_calculates, ast.iter_child_nodes(node)))
     return isinstance(node, _LEAVES) or (_is_input(node) and isinstance(node.ctx, ast.Load))  # type: ignore[attr-defined]
 

@@ -9,12 +9,14 @@ import math
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, timedelta
 from itertools import count, islice, repeat
 from typing import Any
 
 import torch
 
 from .. import places
+from ..keepers import note_iterators
 from ..patching import Function, wrap
 from ..virtual.shapes import is_blank
 from .capacities import memos, note_expiry
@@ -22,7 +24,7 @@ from .chance import Chance
 from .chances import decide
 from .conditions import Condition
 from .director import Director
-from .forecasts import Forecast, inputs_of, is_plain
+from .forecasts import Forecast, inputs_of, is_usable
 from .idle_hooks import TESTS, Hooks
 from .items import First, Items
 from .loaders import Loaders
@@ -30,12 +32,13 @@ from .progress import Counting, fill
 from .reading import KNOWN, walk
 from .sources import SOURCES, Place, TestSource
 from .tables import Table
-from .user_loops import UserLoop
+from .user_loops import MOST_STAGES, UserLoop
 from .windows import Front
 
 _MOST_MARKS, _MOST_TRIES, _MOST_REPEATS = 100, 4, 100_000
 _MOST_VALUES_KNOWN = 16
 _NUMBERS = (int, float)
+_SECOND = timedelta(seconds=1)
 _UNKNOWN = TestSource()
 
 
@@ -71,6 +74,14 @@ class ListeningHooks(Hooks):
         is_whole = type(first) is type(second) is int and second > first
         return self.counted(range(first, sys.maxsize, second - first)) if is_whole else count(first, second - first)
 
+    def longest_first(self, lengths: Any) -> Any:
+        """For a generator's stretches, among which the loop that it feeds cannot jump."""
+        are_lengths = type(lengths) in (list, tuple) and all(type(each) is int for each in lengths)
+        if not (are_lengths and self._director.request.estimate and len(lengths) > MOST_STAGES):
+            return self.counted(lengths)
+        position = lengths.index(max(lengths))
+        return lengths[position:] + lengths[:position]
+
     def times(self, place: Place, outcome: Any) -> Iterable[int]:
         """How often a repeatable branch runs."""
         if (condition := self._director.conditions.get(place)) is None or not condition.times_owed:
@@ -104,6 +115,8 @@ class ListeningHooks(Hooks):
         if (_is_scalar(left) or _is_scalar(right)) and self._is_heard(place) and SOURCES.tests[place].decides:
             left, right = _as_number(left), _as_number(right)
             self._condition(place, test, 0).follows_values = True
+        if _are_dates(left, right):
+            left, right = (left - right) / _SECOND, 0
         if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
             return self._compare_numbers(place, test, left, right)
         outcome = TESTS[test](left, right)
@@ -141,9 +154,9 @@ class ListeningHooks(Hooks):
         director = self._director
         is_in_stream = bool(sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR)
         is_heard = director.thread.stack and (is_in_stream or not director.thread.is_loading)
-        if not (is_heard and is_plain(value) and place in SOURCES.formulas) or director.tracker.context.is_skimming:
+        formula, inputs = SOURCES.formulas.get(place), None
+        if not (is_heard and formula and is_usable(value, formula)) or director.tracker.context.is_skimming:
             return value
-        formula, inputs = SOURCES.formulas[place], None
         for current in director.thread.stack:
             forecast = current.forecasts.get(place)
             if forecast is not None and forecast.points[-1][0] == current.index:
@@ -168,6 +181,10 @@ class ListeningHooks(Hooks):
         return (
             First(items, count) if function is islice and type(count) is int and count >= 0 else function(items, count)
         )
+
+    def keeping(self, iterators: Any) -> Any:
+        note_iterators(iterators)
+        return iterators
 
     def expired(self, collection: Any, key: Any, default: Any) -> Any:
         if isinstance(collection, dict) and self._director.thread.stack:
@@ -318,6 +335,13 @@ def _value_of(node: ast.expr, variables: dict[str, Any]) -> object:
 def _is_threshold(test: str, left: object, right: object) -> bool:
     is_order = test in ("Lt", "LtE", "Gt", "GtE")
     return is_order and type(left) is torch.Tensor and left.is_floating_point() and type(right) is float
+
+
+def _are_dates(left: Any, right: Any) -> bool:
+    """That can be taken from one another."""
+    return type(left) is type(right) and (
+        type(left) is date or (type(left) is datetime and left.tzinfo is right.tzinfo)
+    )
 
 
 def _as_number(value: Any) -> Any:

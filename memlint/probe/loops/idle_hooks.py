@@ -38,6 +38,9 @@ class Hooks:
     def counted_without_end(self, iterable: Any) -> Any:
         return iterable
 
+    def longest_first(self, lengths: Any) -> Any:
+        return lengths
+
     def times(self, place: Place, outcome: Any) -> Iterable[int]:
         return range(bool(outcome))
 
@@ -79,6 +82,9 @@ class Hooks:
 
     def first(self, function: Function, items: Any, count: Any) -> Any:
         return function(items, count)
+
+    def keeping(self, iterators: Any) -> Any:
+        return iterators
 
     def expired(self, collection: Any, key: Any, default: Any) -> Any:
         return collection.pop(key, default)

@@ -190,6 +190,8 @@ class Pass:
     def start_over(self) -> None:
         """The loop has changed its ways, so what its steps showed no longer holds."""
         self.levels, self.spans, self.has_changed = [], [], True
+        for forecast in self.forecasts.values():
+            forecast.was_drawn = False
         for trend in self.trends.values():
             trend.visits = min(trend.visits, 1) if trend.condition.modulus else trend.visits
 

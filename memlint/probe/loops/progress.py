@@ -6,7 +6,7 @@ import io
 import weakref
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from typing import Any, ClassVar
 
 from torch.optim.lr_scheduler import LRScheduler
@@ -20,7 +20,7 @@ from .capacities import capacity_of, early_ranges, hits, is_cache, lags, misfits
 from .reading import KNOWN
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT, _MOST_ENTRIES_WEIGHED = 8, 900
+_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_EXCESSES = 8, 900, 2
 
 
 class Counting:
@@ -65,9 +65,21 @@ class _Course:
     tested_limit: int | None = None
     """The length at which a test of `len` was taken to stop it."""
     is_past_limit: bool = False
+    excesses: set[int] = field(default_factory=set)
+    """The lengths beyond that limit at which it seemed to have stopped."""
+    keys_counted: int = 0
+    """How often a periodic branch has given it a key that a counter has just handed out."""
     sites_told: dict[int, int] = field(default_factory=dict)
     visits: list[tuple[int, int, int]] = field(default_factory=list)
     """The last two that a periodic branch added to it: the steps until then, the period, and the rise."""
+    ticks: list[tuple[int, int]] = field(default_factory=list)
+    """Of a counter: the last three steps at which it rose, each with its new value."""
+
+    @property
+    def slow_rate(self) -> float:
+        """Of a counter that rises once in several steps, as one of updates does while gradients accumulate."""
+        rates = {(after - value) / (step - before) for (before, value), (step, after) in pairwise(self.ticks)}
+        return rates.pop() if len(self.ticks) == 3 and len(rates) == 1 and not (self.rate or self.was_cleared) else 0
 
     @property
     def is_growing(self) -> bool:
@@ -99,7 +111,9 @@ class Progress:
     def look(self, periods: list[int], steps: int) -> None:
         """At the end of a step, which took the branches of these periods. What they add is no rate."""
         courses, memos_filled, self.awaits_expiry = {}, [], False
-        for key, each in self._moving_parts().items():
+        parts = self._moving_parts()
+        counts = {e.value for key, e in parts.items() if type(e.value) is int and self._has_just_risen(key, e.value)}
+        for key, each in parts.items():
             size = _size(each.value)
             if (course := self._courses.get(key)) is not None:
                 # After a step that was given an item out of turn, the next item has been made already.
@@ -109,6 +123,10 @@ class Progress:
                     course.rises = [*course.rises[-_RECENT:], size - course.latest]
                 if periods and size > course.latest and IRREGULAR not in periods:
                     course.visits = [*course.visits[-1:], (steps, max(periods), size - course.latest)]
+                if type(each.value) is int and size > course.latest:
+                    course.ticks = [*course.ticks[-2:], (steps, size)]
+                if periods and size > course.latest and (keys := whole_keys(each.value)):
+                    course.keys_counted += not counts.isdisjoint((max(keys), max(keys) + 1))
                 course.steps_since_fill += 1
                 course.has_grown |= size > course.latest
                 course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
@@ -131,6 +149,10 @@ class Progress:
         self._courses = courses
         self.holds_a_cache = self.holds_a_cache or any(map(self._per_item, memos_filled))
         self.fills_a_memo = any(capacity_of(each) is None or self._is_uneven(each) for each in memos_filled)
+
+    def _has_just_risen(self, key: object, count: int) -> bool:
+        """And not in every step, as the step's own number does."""
+        return key in self._courses and count > self._courses[key].latest and not self._courses[key].rate
 
     def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
         if id(entries) in lags:
@@ -158,7 +180,10 @@ class Progress:
                 rise = max(1, *course.rises)
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 limit = None if course.is_past_limit or id(each.value) in misfits else min(tested, default=None)
-                most = min(filter(None, (capacity_of(each.value), limit)), default=None)
+                has_new_keys = course.keys_counted > 1 and id(each.value) not in lags
+                most = min(filter(None, (None if has_new_keys else capacity_of(each.value), limit)), default=None)
+                if has_new_keys and most is None:
+                    self._channel.send(Outgrown(each.name))
                 course.tested_limit = course.tested_limit or limit
                 if self._is_a_chain(each.value):
                     unbounded.update(self._per_item(each.value))
@@ -213,6 +238,13 @@ class Progress:
                     course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
 
+    def advance_slow_counters(self, count: int, names: frozenset[str]) -> None:
+        """Those of these names. One that is only compared needs no moving, as its condition makes up for it."""
+        for each, course in self._known():
+            if each.key in names and each.key not in KNOWN.indices and (rate := course.slow_rate):
+                course.latest, course.ticks = course.latest + int(rate * count), []
+                each.assign(course.latest)
+
     def add_for_branches(self, first: int, count: int, *, is_to_end: bool) -> None:
         """Lengthens the lists that only a periodic branch adds to."""
         for each, course in self._known():
@@ -229,6 +261,15 @@ class Progress:
             if course.tested_limit == limit and any(course.rises[-2:]):  # or else a counter of offers was tested
                 course.tested_limit, course.is_past_limit = None, True
                 self._channel.send(Outgrown(each.name))
+
+    def tables_in_flux(self) -> list[Reached]:
+        """The dictionaries that gain tensors, and that the script elsewhere takes entries from."""
+        return [
+            each
+            for each, course in self._known()
+            if isinstance(each.value, dict) and each.key in KNOWN.released and id(each.value) not in lags
+            if course.has_grown and self._per_item(each.value)
+        ]
 
     def steps_left(self) -> int | None:
         """In the one `range` of a generator that moves with every step."""
@@ -293,6 +334,11 @@ class Progress:
         if not any(per_item.values()):
             sites |= course.sites_told
         course.sites_told = sites if items else {}
+        if course.tested_limit is not None and items is not None and items > course.tested_limit:
+            course.excesses.add(items)
+        if len(course.excesses) > _MOST_EXCESSES:  # a rare branch adds more than the test takes away
+            course.tested_limit, course.is_past_limit = None, True
+            self._channel.send(Outgrown(name))
         self._channel.send(Bound(name, items, tuple(sites.items()), max([1, *course.rises])))
 
 

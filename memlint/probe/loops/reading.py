@@ -37,6 +37,10 @@ class Names:
     streaks: set[str] = field(default_factory=set)
     """One branch adds to them, and another sets them back to 0."""
     generators: set[str] = field(default_factory=set)
+    released: set[str] = field(default_factory=set)
+    """Collections from which an entry is removed by its key."""
+    loop_tests: set[str] = field(default_factory=set)
+    """The properties and functions that a `while` asks."""
     stoppers: set[str] = field(default_factory=lambda: {"should_stop", "should_training_stop", "stop_training"})
     """Flags whose truth ends a loop."""
     of_functions: dict[str, frozenset[str]] = field(default_factory=dict)
@@ -72,6 +76,8 @@ class Names:
         self.indices |= other.indices
         self.streaks |= other.streaks
         self.generators |= other.generators
+        self.released |= other.released
+        self.loop_tests |= other.loop_tests
         self.stoppers |= other.stoppers
 
 
@@ -84,8 +90,13 @@ def names_of(tree: ast.AST) -> Names:
     for node in ast.walk(tree):
         if isinstance(node, ast.While) or (isinstance(node, ast.If) and is_exit(node.body[-1:])):
             found.stoppers |= _flags_in(node.test)
-        if isinstance(node, ast.Subscript):
+        if isinstance(node, ast.While):
+            found.loop_tests |= _flags_in(node.test) | (called_in([node.test]) - {"len"})
+        elif isinstance(node, ast.Subscript):
             found.indices |= _positions_in(node.slice)
+            found.released |= {last_name(node.value)} if isinstance(node.ctx, ast.Del) else set()
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            found.released |= {last_name(node.func.value)} if node.func.attr == "pop" and node.args else set()
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             found.of_functions[node.name] = names_in(node).union(
                 found.of_functions.get(node.name, ()), [STORES] * stores_item(node.body)
@@ -126,6 +137,13 @@ def selects(loop: ast.For) -> bool:
     return not _SELECTING.isdisjoint(called_in([loop.iter]))
 
 
+def gives_lengths(loop: ast.For) -> bool:
+    """As `for length in SHOTS: for i in range(length):` does."""
+    inner = (each.iter for each in walk(loop.body) if isinstance(each, ast.For))
+    ranges = (each for each in inner if isinstance(each, ast.Call) and last_name(each.func) == "range")
+    return not isinstance(loop.iter, ast.Call) and any(names_in(loop.target) & names_in(each) for each in ranges)
+
+
 def reads_a_clock(test: ast.expr) -> bool:
     return any(isinstance(each, ast.Sub) for each in ast.walk(test)) and not _CLOCKS.isdisjoint(names_in(test))
 
@@ -160,7 +178,10 @@ def trims(nodes: Iterable[ast.AST]) -> bool:
     return any(
         isinstance(each, ast.Delete)
         or (isinstance(each, ast.Call) and last_name(each.func) in _ADD_OR_TAKE)
-        or (isinstance(each, ast.Assign) and isinstance(each.value, ast.List | ast.Subscript))
+        or (
+            isinstance(each, ast.Assign)
+            and any(isinstance(value, ast.List | ast.Subscript) for _, value in pairs_of(each.targets[0], each.value))
+        )
         for each in walk(nodes)
     )
 
@@ -229,6 +250,23 @@ def is_capped_count(node: ast.Assign) -> bool:
     sums = (each for each in call.args if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Add))
     is_plain = len(call.args) == 2 and not call.keywords and not any(isinstance(e, ast.Starred) for e in call.args)
     return is_plain and any(name == last_name(each.left) for each in sums)
+
+
+def multiplies_itself(nodes: Iterable[ast.AST]) -> bool:
+    """As `factor = min(ceiling, factor * 2)` does."""
+    statements = list(walk(nodes))
+    pairs = (p for each in statements if isinstance(each, ast.Assign) for p in pairs_of(each.targets[0], each.value))
+    return any(isinstance(each, ast.AugAssign) and _is_a_multiple(each.op, each.value) for each in statements) or any(
+        isinstance(each, ast.BinOp) and last_name(each.left) == name and _is_a_multiple(each.op, each.right)
+        for target, value in pairs
+        if (name := last_name(target))
+        for each in ast.walk(value)
+    )
+
+
+def _is_a_multiple(operator: ast.operator, factor: ast.expr) -> bool:
+    is_a_decay = isinstance(factor, ast.Constant) and isinstance(factor.value, float) and factor.value < 1
+    return isinstance(operator, ast.Mult | ast.LShift) and not is_a_decay
 
 
 def zeroed_in(statements: list[ast.stmt]) -> set[str]:

@@ -25,10 +25,12 @@ from .reading import (
     called_in,
     calls_something,
     following_counters,
+    gives_lengths,
     is_capped_count,
     is_exit,
     is_lazy,
     last_name,
+    multiplies_itself,
     names_in,
     names_of,
     reads_a_clock,
@@ -94,6 +96,8 @@ class _Rewriter(ast.NodeTransformer):
             if isinstance(each, ast.Call) and each.args and isinstance(each.args[0], ast.Name) and _compiles(each.func)
         }
         self._test = TestSource()
+        self._ending_tests: set[ast.Compare] = set()
+        """Those that a function works out for a `while`, as in `while not solver.is_done():`."""
         self._changing: frozenset[str] = frozenset()
         """The names whose values may differ from one step to the next."""
         self._assigned: dict[str, list[ast.expr]] = {}
@@ -119,6 +123,9 @@ class _Rewriter(ast.NodeTransformer):
         self._changing = following_counters(node, KNOWN.counters)
         self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
         self._formulas |= formulas_in(node)
+        answer = node.body[-1]
+        if node.name in KNOWN.loop_tests and isinstance(answer, ast.Return) and answer.value is not None:
+            self._ending_tests.update(each for each in ast.walk(answer) if isinstance(each, ast.Compare))
         self.generic_visit(node)
         self._changing, self._assigned, self._is_in_loop = outer
         return node
@@ -141,6 +148,8 @@ class _Rewriter(ast.NodeTransformer):
             self._watch_entry(node, plain)
         if place is not None:
             node.iter = _hook("over", place, node.iter)
+        elif gives_lengths(plain):
+            node.iter = _hook("longest_first", None, node.iter)
         else:
             is_endless = isinstance(node.iter, ast.Call) and last_name(node.iter.func) == "count"
             node.iter = _hook("counted_without_end" if is_endless else "counted", None, node.iter)
@@ -174,6 +183,7 @@ class _Rewriter(ast.NodeTransformer):
             trims=trims(branches),
             fills_in=skips_the_rest or stores_item(branches),
             arms=self._arms(plain.test, [*plain.orelse, *self._following.get(plain, ())], plain.body),
+            is_a_ramp=multiplies_itself(node.body),
             restarts_streak=not leaves and bool(zeroed_in(node.body) & names_in(node.test)),
         )
         test, node.test = self._visit_test(node.test, source), ast.Constant(True)
@@ -223,6 +233,8 @@ class _Rewriter(ast.NodeTransformer):
             place = self._loop(node, LoopSource(self._line(node), names))
             node.args = [_hook("over", place, node.args[0])]
             return _hook("gathered", place, node)
+        if name in ("tee", "cycle"):
+            return _hook("keeping", None, node)
         if name == "islice" and len(node.args) == 2:
             return ast.copy_location(_hook("first", None, node.func, *node.args), node)
         if name == "pop" and len(node.args) == 2 and isinstance(node.func, ast.Attribute):
@@ -255,6 +267,7 @@ class _Rewriter(ast.NodeTransformer):
         is_scaled = any(last_name(each) in self._names.scaled for each in (node.left, *node.comparators))
         is_clock, division = reads_a_clock(node), self._division_behind(node.left)
         source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
+        source = dataclasses.replace(source, ends_loop=source.ends_loop or node in self._ending_tests)
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))

@@ -46,6 +46,8 @@ class TestSource:
     """It counts steps without improvement, as early stopping does."""
     restarts_streak: bool = False
     """Its branch sets that count back, and so is taken again and again on a plateau."""
+    is_a_ramp: bool = False
+    """Its branch multiplies a setting, whose effect may show only many steps later."""
     is_clock: bool = False
     """It compares the time that has passed with a limit."""
     is_repeatable: bool = False

@@ -22,6 +22,7 @@ from .reading import KNOWN
 from .schedules import TestedSchedule
 from .sources import LoopSource
 from .strides import Strides
+from .turnover import Turnover
 
 _SHORT = 16
 """A sequence of up to this many items may be one of settings or of models, so all of it is run."""
@@ -30,7 +31,7 @@ _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_00
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
 _LONGEST_SETUP = 1000
-_MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
+MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
 
@@ -51,11 +52,12 @@ class UserLoop:
         self._chances, self._strides = Chances(director, current), Strides(current)
         current.measure = lambda: items.length(current.index + 1)
         self._coincidence: int | None = None
+        self._turnovers: list[Turnover] | None = None
         self._schedules: list[TestedSchedule] | None = None
         self._turns: list[int] = []
         """The steps ahead at which one of those turns."""
-        self._moving: list[Trend] = []
-        """Those that foretold the loop's end before the latest jump."""
+        self._moving: list[tuple[Trend, int]] = []
+        """Those that foretold the loop's end or a ramp's next rise before the latest jump, with their ticks."""
         self._landed_at = self._stages = 0
         self._optimizers_before = director.optimizers_built
         self.skipped = 0
@@ -134,6 +136,8 @@ class UserLoop:
 
     def _has_seen_enough(self) -> bool:
         current, director = self._pass, self._director
+        if self._turnovers and self._follows_turnover():
+            return False
         if not current.is_settled(director.request.steps - self._tail):
             return False
         if current.length is None:
@@ -145,6 +149,8 @@ class UserLoop:
         if director.request.estimate and self._is_a_sweep():
             return self._gives_up_the_sweep()
         if director.doubts_a_limit(current) and self._can_afford(_WALK_TO_END):
+            return False
+        if self._follows_turnover():
             return False
         if not self._has_sought_worst and director.request.estimate and not self._is_accumulating():
             self._has_sought_worst = True
@@ -171,6 +177,22 @@ class UserLoop:
         if director.request.estimate and not self._knows_worst and not current.is_outer:
             return not (current.may_show_a_larger_step and self._can_afford(_WALK_TO_END))
         return True
+
+    def _follows_turnover(self) -> bool:
+        """True while steps are run in a row, since a jump or a forced branch would itself leave entries behind."""
+        current, director = self._pass, self._director
+        if self._turnovers is None:
+            is_first = current.loop.passes == 1 and not (current.is_outer or current.limits())
+            tables = director.tables_in_flux(current) if is_first else []
+            self._turnovers = [Turnover(each.name, each.value, current.index) for each in tables]
+        are_open = [each.look(current.index) for each in self._turnovers]
+        if any(are_open) and self._can_afford(_WALK_TO_END):
+            return True
+        for each in self._turnovers:
+            if (left := each.left_behind(current.number, current.index, director.tracker)) is not None:
+                director.channel.send(left)
+        self._turnovers = []
+        return False
 
     def _is_a_sweep(self) -> bool:
         """Each step trains anew with settings of its own, so none stands for another."""
@@ -255,8 +277,8 @@ class UserLoop:
 
     def _move_on(self) -> None:
         current = self._pass
-        if any(not each.slope for each in self._moving) and current.steps_run < self._landed_at + 3:
-            return  # a jump has bent its line, which takes three steps to show again
+        if any(not each.slope and current.steps_run < self._landed_at + 3 * tick for each, tick in self._moving):
+            return  # a jump has bent its line, which takes three ticks to show again
         is_thorough = self._director.request.estimate and any(
             each.needs_every_visit for each in current.trends.values()
         )
@@ -274,7 +296,7 @@ class UserLoop:
         if horizon is None and (left := self._director.steps_foreseen(current)) is not None:
             horizon = stage_end = current.index + left
         foreseen = (*self._turns[:1], self._coincidence, current.next_landing(horizon))
-        if stage_end is not None and self._stages < _MOST_STAGES:
+        if stage_end is not None and self._stages < MOST_STAGES:
             foreseen += (max(current.index, stage_end - 1),)
         landings += [each for each in foreseen if each is not None and each >= current.index]
         stride, waypoints = self._strides.next_landing(), self._next_waypoint(changes, stage_end)
@@ -300,7 +322,8 @@ class UserLoop:
     def _jump(self, target: int | None, *, is_to_end: bool, is_sure: bool) -> None:
         """`is_sure` is false where the real loop may end before the target."""
         current = self._pass
-        self._moving = [each for each in current.trends.values() if each.condition.source.ends_loop and each.slope]
+        sources = ((each, each.condition.source) for each in current.trends.values() if each.slope)
+        self._moving = [(each, each.tick) for each, source in sources if source.ends_loop or source.is_a_ramp]
         self._landed_at = current.steps_run + 1
         count = self._items.advance(None if target is None else target - current.index)
         if count is None and self._source.never_ends:
