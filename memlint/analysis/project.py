@@ -168,6 +168,8 @@ class Project:
         theirs = workspace.top_package(path)
         if theirs in ("", ours) or theirs in self.home.imported_packages:
             return True
+        if workspace.import_root(path).name in self.home.imported_packages:  # a package without an `__init__.py`
+            return True
         return not ours or is_notebook(path) or path in self._naming_ours
 
     @cached_property
@@ -208,7 +210,8 @@ class Project:
         if listing.shortfall is not None:
             self.reach_limit(listing.shortfall)
         if ("packages", self.root) not in shared:
-            shared["packages", self.root] = {package for _, package in listing.scripts}
+            folders = {self.workspace.import_root(path).name for path, package in listing.scripts if package}
+            shared["packages", self.root] = folders.union(package for _, package in listing.scripts)
         key = self.root, self._top_package, self.home.imported_packages & shared["packages", self.root]
         if key not in shared:
             documents = {}

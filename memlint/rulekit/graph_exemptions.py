@@ -129,7 +129,11 @@ def _few_passes(facts: Facts, graph: KeptGraph) -> bool:
 
 @when("grad-mode-unknown", "a caller or a base class out of view may turn grad off")
 def _grad_mode_unknown(facts: Facts, graph: KeptGraph) -> bool:
-    return graph.setting is Setting.NO_BACKWARD and graph.forward is not None and not is_grad_surely_on(graph.forward)
+    return (
+        graph.setting is Setting.NO_BACKWARD
+        and graph.forward is not None
+        and not is_grad_surely_on(facts, graph.forward)
+    )
 
 
 @when("input-gradient", "an input requires a gradient, so someone has a use for the graph")

@@ -163,6 +163,8 @@ class Forward:
         is_evaluation = is_named or any(map(facts.loops.feeds_model, own_loops))
         if not serves_both and eval_call is not None and eval_call.context.frame is frame:
             return True
+        if _serves_forward(frame):
+            return False
         if not serves_both and is_evaluation and not (passes_it_on and _may_serve_training(facts, frame)):
             return True
         if any(each.context.is_under(frame) for each in facts.trace.inside(site.context.root, facts.trace.backwards)):
@@ -191,6 +193,14 @@ class Forward:
             return are_linear
         inner = (each for each in self._facts.trace.applications if each.context.forward is self.call)
         return len(callees) <= 2 and any(each.context.grad is Grad.OFF for each in inner)
+
+
+def _serves_forward(frame: Frame) -> bool:
+    """It is a model's helper, which its `forward` calls too."""
+    model = frame.receiver
+    if not isinstance(model, Instance) or model.of.forward is None or frame.function is None:
+        return False
+    return model.kind is Kind.MODULE and frame.function in model.of.methods_reached_from(model.of.forward)
 
 
 def _built_from(value: Value) -> Sequence[Value]:

@@ -228,7 +228,7 @@ def grad_off(facts: Facts, forward: Forward) -> bool:
 
 @of_any_forward.when("grad-mode-unknown", "a flag, a caller or a base class out of view may turn grad off")
 def grad_mode_unknown(facts: Facts, forward: Forward) -> bool:
-    return not is_grad_surely_on(forward.call)
+    return not is_grad_surely_on(facts, forward.call)
 
 
 @of_any_forward.when(
@@ -416,10 +416,13 @@ def side_effect(facts: Facts, forward: Forward) -> bool:
     is_inference = forward.is_in_eval_mode or forward.is_named or any(map(is_over_loader, forward.idle_loops))
     is_unexplained = not is_inference and not all(map(is_made_up, call.values))
     frame = call.context.frame
-    is_side_pass = frame.receiver is not None and frame.receiver.kind is Kind.MODULE and "forward" in frame.name
-    if is_side_pass and is_unexplained and literal(frame.result) is None:
+    is_models_own = frame.receiver is not None and frame.receiver.kind is Kind.MODULE
+    if is_models_own and "forward" in frame.name and is_unexplained and literal(frame.result) is None:
         return True
-    return is_dropped and (is_given_mode or is_unexplained)
+    # As a simulator of spiking layers does.
+    steps_a_part = is_models_own and isinstance(call.node, n.Call) and n.last_name(call.node) == "forward"
+    steps_a_part = steps_a_part and call.receiver is not frame.receiver
+    return is_dropped and (is_given_mode or is_unexplained or steps_a_part)
 
 
 @exempt.when("just-trained", "a backward pass of this step has freed a graph of the same model, which leaves room")

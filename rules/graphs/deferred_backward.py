@@ -61,6 +61,7 @@ from memlint.rulekit.terms import (
     draws_batches,
     graph_of,
     identity,
+    is_over_loader,
     is_tiny,
     nearby,
     open_inputs,
@@ -192,3 +193,12 @@ def shared_graph(facts: Facts, found: Gathered) -> bool:
 def _may_have_a_graph(facts: Facts, value: Value) -> bool:
     callee = value.call.receiver if value.call is not None and value.op is Op.CALL else None
     return callee is not None and any(each.kind is Kind.MODULE for each in owners(callee))
+
+
+@exempt.when("views-of-one-batch", "the loop goes over a field of the batch that the step has drawn, such as its views")
+def views_of_one_batch(facts: Facts, found: Gathered) -> bool:
+    loop = found.graph.retention.loop
+    step = loop.context.loop
+    if step is None or loop.iterable is None or not step.encloses(found.backward.context):
+        return False
+    return loop.iterable.op is Op.PART and varies_with(loop.iterable, step) and not is_over_loader(loop)

@@ -140,7 +140,9 @@ class Autograd:
 
         def sure_parents(value: Value) -> list[Value]:
             is_avoidable = isinstance(value, Choice) and not self.attached.issuperset(value.inputs)
-            return [] if is_avoidable else self.parents(value)
+            call = value.call if value.link is Link.APPLIED and value.context.forward is None else None
+            is_guessed = call is not None and self._roles.of(call) is Kind.UNKNOWN  # a metric, which may detach
+            return [] if is_avoidable or is_guessed else self.parents(value)
 
         sure = upstream([each for each in converted if each in self.attached], sure_parents)
         likely = self.sources.intersection(upstream(converted, _wholes))

@@ -18,6 +18,7 @@ from memlint.analysis.values import (
     Reference,
     Value,
     all_inputs,
+    given_name,
     identities,
     literal,
     nearby,
@@ -140,6 +141,8 @@ def _named(value: Value) -> Device | None:
     value = plain(value)
     if isinstance(value, Constant):
         return None if value.value is None else Device.HOST if value.value == "cpu" else Device.ACCELERATOR
-    if isinstance(value, Reference) or value.op is Op.DTYPE or "dtype" in str(value.key):
+    if isinstance(value, Reference) or value.op is Op.DTYPE or "dtype" in f"{value.key} {given_name(value)}":
+        return None
+    if isinstance(value.default, Reference) and value.default.name.startswith("torch."):
         return None
     return Device.HOST if literal(value.default) == "cpu" else Device.ACCELERATOR

@@ -11,9 +11,10 @@ from memlint.analysis.values import literal
 from memlint.models.schema import Kind
 
 
-def is_grad_surely_on(call: Call) -> bool:
+def is_grad_surely_on(flow: Dataflow, call: Call) -> bool:
     root = call.context.root
-    if any(hints.suggests(key, hints.INFERENCE_FLAG) and literal(each) is True for key, each in call.keywords.items()):
+    flags = (key for key, each in call.keywords.items() if literal(each) is True)
+    if any(hints.suggests(each, hints.INFERENCE_FLAG) and not flow.index.leaves_grad_alone(each) for each in flags):
         return False
     name = root.frame.name if root.frame is not None else ""
     is_step_of_a_framework = name.endswith("_step") and root.hook is None

@@ -100,8 +100,18 @@ def _has_side_branch(flow: Dataflow, kept: Retention) -> bool:
         return [] if value in differentiated or not kept.loop.encloses(value.context) else flow.autograd.parents(value)
 
     branch = [each for each in upstream([kept.term], untouched_parents) if each not in differentiated]
-    if all(each.op in _SAVE_NOTHING or each.op in ("sum", "mean") for each in branch):
+    operations = (each for each in branch if each.link not in (Link.SAME, Link.PART) and each.op not in _SAVE_NOTHING)
+    if all(each.op in ("sum", "mean", "clone") or _scales(flow, each) for each in operations):
         return False
     return any(
         each.link is Link.APPLIED or each.effect in (Effect.REDUCE, Effect.LOSS, Effect.RANK) for each in branch
     ) and not all(flow.sizes.is_loss_like(each) for value in branch for each in flow.autograd.parents(value))
+
+
+def _scales(flow: Dataflow, value: Value) -> bool:
+    """Times or over a factor without a graph, which is then all that is saved."""
+    attached = flow.autograd.parents(value)
+    if len(attached) != 1 or not (value.op == "mul" or (value.op == "div" and attached[0] is value.inputs[0])):
+        return False
+    factors = (each for each in value.inputs if each is not attached[0])
+    return flow.sizes.is_scalar(attached[0]) or all(each.kind is Kind.PLAIN for each in factors)

@@ -46,7 +46,8 @@ class Roles:
     def of(self, call: Call) -> Kind:
         """MODULE, LAYER, LOSS or UNKNOWN."""
         if call not in self._known:
-            self._known[call] = Kind.OBJECT if _is_ruled_out(call) else self._declared(call) or self._suggested(call)
+            is_ruled_out = _is_ruled_out(call) or self._is_defined_without_grad(call)
+            self._known[call] = Kind.OBJECT if is_ruled_out else self._declared(call) or self._suggested(call)
         known = self._known[call]
         if known is Kind.UNKNOWN and call.receiver is not None:
             callee = identity(call.receiver)
@@ -69,6 +70,14 @@ class Roles:
     def suspect(self, call: Call) -> None:
         if call.receiver is not None:
             self._suspected.add(identity(call.receiver))
+
+    def _is_defined_without_grad(self, call: Call) -> bool:
+        """`model.module.recognize(x)`, whichever of the project's classes it means."""
+        assert call.receiver is not None
+        callee = identity(call.receiver)
+        is_open = callee.op is Op.PART and callee.kind is Kind.UNKNOWN and call.context.forward is None
+        name = callee.key if is_open and call.eval_call and not call.followed else None
+        return isinstance(name, str) and self._index.always_turns_grad_off(name)
 
     def _declared(self, call: Call) -> Kind | None:
         assert call.receiver is not None

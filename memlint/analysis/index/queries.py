@@ -93,6 +93,16 @@ class Index:
     def switches_grad(self, path: Path) -> bool:
         return self.record(path).mentions(*GRAD_SWITCH_WORDS)
 
+    def leaves_grad_alone(self, flag: str) -> bool:
+        """Some `forward` reads this parameter, and no file with such a one switches grad."""
+        paths = list(self.files(flag, lambda record: any(flag in each.names for each in record.defining("forward"))))
+        return bool(paths) and not any(map(self.switches_grad, paths))
+
+    def always_turns_grad_off(self, method: str) -> bool:
+        """There are methods of this name, and each that calls anything is decorated so."""
+        found = [each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner and each.calls]
+        return bool(found) and all(not each.decorators.isdisjoint(("no_grad", "inference_mode")) for each in found)
+
     def may_call_without_grad(self, path: Path, name: str) -> bool:
         """Some function of the file calls it, and either switches grad or is a forward, which runs in any mode."""
         callers = (each for each in self.record(path).scopes if name in each.calls)
