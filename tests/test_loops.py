@@ -358,11 +358,27 @@ PEAKS = {
             (task,) = random.choices([usual, rare], [1 - share, share])
             step(x), task()
         """,
+    "a cache that fills only once its keys spread": """
+        import random
+        random.seed(0)
+        cache = collections.OrderedDict()
+        def traffic():
+            for number in range(200_000):
+                yield random.randrange(min(900, 20 + max(0, number - 40_000) // 120))
+        for key in traffic():
+            if key not in cache:
+                if len(cache) >= 500:
+                    cache.popitem(last=False)
+                cache[key] = block(2)
+            step(x)
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
 
 SLOW = {
+    "a cache that fills only once its keys spread",
+    "a table that a rare branch fills past the length at which it evicts",
     "a pool that gains two and loses one, now and then",
     "tasks that are kept with their results",
     "a countdown that its own branch slows",
@@ -627,6 +643,15 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a table that a rare branch fills past the length at which it evicts": """
+        table = collections.OrderedDict()
+        for turn in range(30_000):
+            if turn % 9000 == 8999:
+                table.update({f"peer {turn} {each}": None for each in range(8)})
+            if len(table) == 256:
+                table.popitem(last=False)
+            table[f"user {turn}"] = step(x)  # here
+        """,
     "a pool that gains two and loses one, now and then": """
         pool = []
         for number in range(30_000):
@@ -882,6 +907,18 @@ def test_a_buffer_that_doubles_whenever_it_is_full_is_a_leak_also_without_traini
 
 
 BOUNDED = {
+    "a window of steps whose end a method tells": """
+        class Window:
+            pending = []
+            def feed(self):
+                self.pending.append(model(x.cuda()).sum())
+                return len(self.pending) >= 48
+        window = Window()
+        for _ in range(96_000):
+            if window.feed():
+                torch.stack(window.pending).mean().backward()
+                optimizer.step(), window.pending.clear()
+        """,
     "a trace that is thinned whenever it is full": """
         kept, stride = [], 2
         for number in range(300_000):
@@ -1018,7 +1055,7 @@ KEEPERS = {
         optimizer = torch.optim.Adam(model.parameters())
         for number in range(1, 60_000):
             step(x)
-            if number % 150 == 0:
+            if number % 15 == 0:
                 model[0] = nn.Linear(16, 256).cuda()
                 optimizer.param_groups[0]["params"] = list(model.parameters())  # here
         """,
@@ -1045,6 +1082,7 @@ KEEPERS = {
 
 
 @pytest.mark.full
+@pytest.mark.long
 @pytest.mark.parametrize("cure", KEEPERS)
 def test_what_keeps_tensors_for_the_script_is_named_with_its_cure(project, cure):
     lines = write_job(project, BLOCK + "if True:" + KEEPERS[cure])

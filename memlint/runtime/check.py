@@ -146,7 +146,7 @@ def _hidden_leaks(found: list[Weighed], shown: Sequence[Finding]) -> list[Line]:
 
 def _retaining_line(slope: Slope) -> Line | None:
     """Where no line was seen to add to it, the loop is the best that can be named."""
-    return min((stack[0] for stack in slope.stacks if stack), default=slope.during.line)
+    return next((stack[0] for stack in slope.stacks if stack), slope.during.line)
 
 
 def _cause_of(finding: Finding, found: list[Weighed], leaks: dict[Line, Weighed]) -> Weighed | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -33,8 +33,8 @@ class Slope:
     holder: str | None
     """None where memory grows, but no variable in view leads to it."""
     per_step: Weight
-    stacks: frozenset[Stack]
-    """Where it is added to."""
+    stacks: tuple[Stack, ...]
+    """Where it is added to, most often first."""
     during: Pass
     steps: int | None
     """For how many steps of the real job it goes on growing, if that is known."""
@@ -92,7 +92,7 @@ def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
     endless = (each for each in found if each.during.loop == during.loop and each.most_items is None)
     growing = [each for each in endless if each.per_step.device_bytes >= LEAST_GROWTH and not each.is_emptied]
     if not (during.is_outer and growing):
-        made_at = frozenset([(growth.site.line,)] if growth.site.line and growth.is_a_pile else [])
+        made_at = ((growth.site.line,),) if growth.site.line and growth.is_a_pile else ()
         return Slope(
             None,
             Weight(growth.per_step),
@@ -131,7 +131,7 @@ def _of_entries_left_behind(left: LeftBehind, during: Pass) -> Slope:
     return Slope(
         left.holder.partition(":")[2],
         Weight(left.per_step),
-        _retainers(series) if series else frozenset(),
+        _retainers(series) if series else (),
         during,
         None if None in lengths else math.prod(filter(None, lengths)),
         is_collection=True,
@@ -140,10 +140,11 @@ def _of_entries_left_behind(left: LeftBehind, during: Pass) -> Slope:
     )
 
 
-def _retainers(series: list[Held]) -> frozenset[Stack]:
+def _retainers(series: list[Held]) -> tuple[Stack, ...]:
     """Of a keeper only the latest, as the line that feeds it shows before the one that is to blame."""
     seen = [each.retainers for each in series if each.retainers]
-    return frozenset(stack for each in (seen[-1:] if series[-1].keeper else seen) for stack in each)
+    counts = Counter(stack for each in (seen[-1:] if series[-1].keeper else seen) for stack in each)
+    return tuple(stack for stack, _ in counts.most_common())
 
 
 def _on_the_heap(during: Pass) -> Slope | None:
@@ -157,7 +158,7 @@ def _on_the_heap(during: Pass) -> Slope | None:
         return None
     is_steady = min(rises) >= _LEAST_ON_THE_HEAP and max(rises) <= 1.5 * min(rises)
     is_steady &= all(after.heap > before.heap for before, after in pairwise(during.steps))
-    return Slope(None, Weight(host_bytes=median(rises)), frozenset(), during, during.length) if is_steady else None
+    return Slope(None, Weight(host_bytes=median(rises)), (), during, during.length) if is_steady else None
 
 
 def _outlasts(during: Pass, trace: Trace) -> bool:

@@ -34,14 +34,15 @@ def note_expiry(entries: dict[Any, Any], key: object) -> None:
         lags.setdefault(id(entries), set()).add(newest - key)  # after a jump, the newest key may lie behind
 
 
-def capacity_of(collection: Any) -> int | None:
+def capacity_of(collection: Any, tested_limit: int | None = None) -> int | None:
     """Whole numbers that come as keys in no order are taken to be drawn from 0 up to a little over the largest."""
     if behind := lags.get(id(collection)):
-        return max(behind) if len(behind) == 1 and max(behind) > 0 else None  # a lag that changes leaves entries behind
+        is_steady = len(behind) == 1 and max(behind) > 0  # a lag that changes leaves entries behind
+        return min(filter(None, (max(behind) * is_steady, tested_limit)), default=None)
     is_memoized = isinstance(collection, MemoizedFunction)
     capacity: int | None = collection.cache_info().maxsize if is_memoized else getattr(collection, "maxlen", None)
     keys, latest = whole_keys(collection), _latest_keys(collection)
-    capacity = min(filter(None, (capacity, _grid_points(latest), _combinations(latest))), default=None)
+    capacity = min(filter(None, (capacity, tested_limit, _grid_points(latest), _combinations(latest))), default=None)
     is_range_widening = bool(keys) and max(keys) > 2 * early_ranges.get(id(collection), max(keys)) + 1
     if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
         drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _LARGEST_DRAWN else None  # or ids, or hashes

@@ -43,6 +43,8 @@ class Condition:
     """For which its repeatable branch would have run in skipped steps."""
     rises: set[float] = field(default_factory=set)
     """Of a length, between two evaluations with no jump in between."""
+    was_unheard: bool = False
+    """Steps were run since its latest evaluation that nobody listened to."""
     _raw: float | None = None
     _first: float = 0
     _missed: float = 0
@@ -52,14 +54,14 @@ class Condition:
         self._first = raw if self._raw is None else self._first
         moved, self._raw = raw - (raw if self._raw is None else self._raw), raw
         self.is_by_chance |= bool(moved)
-        if moved > 0 and not self._missed and self.source.measures_length:
+        if moved > 0 and not (self._missed or self.was_unheard) and self.source.measures_length:
             self.rises.add(moved)
         if self._missed and 0 <= moved / (self._missed + self._stride) < 1 - 1e-9:
             lag = self._missed + self._stride - moved if self._stride else self._missed * (moved / self._missed < 0.5)
             self.offset += round(lag) if type(raw) is int else lag
         elif self.offset and moved * self.offset < 0:  # it has started over, by being set or by a subtraction
             self.offset *= abs(raw + self.offset - self._first) < abs(raw - self._first)
-        self._missed = 0
+        self._missed, self.was_unheard = 0, False
         return raw + self.offset
 
     def note_operands(self, left: float, right: float) -> None:

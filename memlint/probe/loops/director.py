@@ -109,6 +109,8 @@ class Director:
     def announce(self) -> None:
         for each in self.thread.stack:
             if not each.number:
+                for trend in () if each.is_heard else each.trends.values():
+                    trend.condition.was_unheard = True
                 each.number = next(self._numbers)
                 self.channel.note(LoopBegan(each.number, each.loop.number, each.loop.line))
 
@@ -177,8 +179,7 @@ class Director:
                 gathered = min(count, current.shortest_clearing or count)
                 foreseen = (each.counters_to_move(current.index) for each in current.forecasts.values())
                 progress.advance(count, gathered, current.nearing_a_limit().union(*foreseen), is_to_end=is_to_end)
-                in_formulas = frozenset().union(*(each.formula.names for each in current.forecasts.values()))
-                progress.advance_slow_counters(count, in_formulas)
+                progress.advance_slow_counters(count, current.inputs_of_sizes())
                 progress.add_for_branches(current.index - count, count, is_to_end=is_to_end)
                 self.sampler.overlook_changes()
 
@@ -196,13 +197,17 @@ class Director:
         progress = self._progress.get(current)
         for trend in current.trends.values() if progress else ():
             condition, excesses = trend.condition, [value for _, value in trend.points if value > 0]
-            is_past = condition.source.trims and condition.test in ("Gt", "GtE") and trend.points[-1][1] > 0
+            is_past = condition.source.trims and condition.test in ("Gt", "GtE", "Eq") and trend.points[-1][1] > 0
             if is_past and progress and progress.is_held_to(condition.operands[1]):
                 if len(excesses) < 3:
                     return True
                 if excesses[0] < excesses[1] < excesses[2]:
                     progress.lift(condition.operands[1])
         return False
+
+    def awaits_ticks(self, current: Pass) -> bool:
+        progress = self._progress.get(current)
+        return progress is not None and progress.awaits_ticks(current.index, current.inputs_of_sizes())
 
     def tables_in_flux(self, current: Pass) -> list[Reached]:
         return self._progress[current].tables_in_flux() if current in self._progress else []

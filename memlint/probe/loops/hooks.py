@@ -131,6 +131,9 @@ class ListeningHooks(Hooks):
             return value
         if type(value) is int and SOURCES.tests[place].names_counter:
             return self.compare(place, "NotEq", value, 0)
+        if self._is_answered_by_a_counter(place):
+            self._director.settle([self._condition(place, "NotEq", 0)])
+            return value
         follows_values = type(value) in (bool, int) and self._condition(place, "NotEq", 0).follows_values
         return self._by_chance(place, "NotEq", value) if follows_values or _is_scalar(value) else value
 
@@ -201,6 +204,11 @@ class ListeningHooks(Hooks):
         if not (thread.stack and thread.stack[0].is_heard and place in SOURCES.tests):
             return False
         return not thread.is_loading or (thread.is_streaming and SOURCES.tests[place].names_counter)
+
+    def _is_answered_by_a_counter(self, place: Place) -> bool:
+        """Its turns are visited there, and forcing it would only set that counter back."""
+        asks, trends = SOURCES.tests[place].asks, self._director.thread.stack[-1].trends.values()
+        return bool(asks) and any(each.condition.source.answers == asks and each.slope for each in trends)
 
     def _period_of(self, place: Place, modulus: int) -> Place:
         """A helper such as `is_due(step, every)` holds a test for each period that it is given."""

@@ -258,6 +258,11 @@ class Pass:
         found = (each.next_landing(self.index, end or self.index + _STEPS_FORESEEN) for each in self.forecasts.values())
         return min((each for each in found if each is not None), default=None)
 
+    def inputs_of_sizes(self) -> frozenset[str]:
+        """The names in the formulas that give something other than a fraction, such as a learning rate."""
+        sizes = (each for each in self.forecasts.values() if not any(type(value) is float for value in each.seen))
+        return frozenset().union(*(each.formula.names for each in sizes))
+
     def next_coincidence(self) -> int | None:
         """The first step that takes all the periodic branches which have each been seen to take more memory."""
         trends = [each for each in self.trends.values() if each.condition.modulus and each.has_raised_the_peak]

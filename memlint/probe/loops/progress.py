@@ -20,7 +20,7 @@ from .capacities import capacity_of, early_ranges, hits, is_cache, lags, misfits
 from .reading import KNOWN
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_EXCESSES = 8, 900, 2
+_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_EXCESSES, _LONGEST_TICK = 8, 900, 2, 64
 
 
 class Counting:
@@ -181,7 +181,7 @@ class Progress:
                 tested = [size for length, size in limits if 0 <= course.latest - length <= rise]
                 limit = None if course.is_past_limit or id(each.value) in misfits else min(tested, default=None)
                 has_new_keys = course.keys_counted > 1 and id(each.value) not in lags
-                most = min(filter(None, (None if has_new_keys else capacity_of(each.value), limit)), default=None)
+                most = limit if has_new_keys else capacity_of(each.value, limit)
                 if has_new_keys and most is None:
                     self._channel.send(Outgrown(each.name))
                 course.tested_limit = course.tested_limit or limit
@@ -237,6 +237,11 @@ class Progress:
                     course.has_caught_up = each.value != course.latest
                     course.latest = course.latest + course.rate * count if later is None else later
                     each.assign(course.latest)
+
+    def awaits_ticks(self, step: int, names: frozenset[str]) -> bool:
+        """A counter of one of these names has just risen, and its rate is not known yet."""
+        slow = (course.ticks for each, course in self._known() if each.key in names and not course.rate)
+        return any(0 < len(ticks) < 3 and step - ticks[-1][0] <= _LONGEST_TICK for ticks in slow)
 
     def advance_slow_counters(self, count: int, names: frozenset[str]) -> None:
         """Those of these names. One that is only compared needs no moving, as its condition makes up for it."""

@@ -232,8 +232,10 @@ def _counted_in(nodes: Iterable[ast.AST]) -> set[str]:
             and not calls_something([node.value])
         ):
             found.add(last_name(node.target) or _text_key(node.target))
-        elif isinstance(node, ast.Assign) and (isinstance(node.value, ast.BinOp) or is_capped_count(node)):
-            found |= {last_name(node.targets[0])} & names_in(node.value)
+        elif isinstance(node, ast.Assign):
+            for target, value in pairs_of(node.targets[0], node.value):
+                is_a_count = isinstance(value, ast.BinOp) or is_capped_count(node)
+                found |= {last_name(target)} & names_in(value) if is_a_count else set()
     return found
 
 

@@ -96,8 +96,8 @@ class _Rewriter(ast.NodeTransformer):
             if isinstance(each, ast.Call) and each.args and isinstance(each.args[0], ast.Name) and _compiles(each.func)
         }
         self._test = TestSource()
-        self._ending_tests: set[ast.Compare] = set()
-        """Those that a function works out for a `while`, as in `while not solver.is_done():`."""
+        self._answers: dict[ast.Compare, str] = {}
+        """Each with the function that returns it, as for `while not solver.is_done():`."""
         self._changing: frozenset[str] = frozenset()
         """The names whose values may differ from one step to the next."""
         self._assigned: dict[str, list[ast.expr]] = {}
@@ -124,8 +124,8 @@ class _Rewriter(ast.NodeTransformer):
         self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
         self._formulas |= formulas_in(node)
         answer = node.body[-1]
-        if node.name in KNOWN.loop_tests and isinstance(answer, ast.Return) and answer.value is not None:
-            self._ending_tests.update(each for each in ast.walk(answer) if isinstance(each, ast.Compare))
+        if isinstance(answer, ast.Return):
+            self._answers |= {each: node.name for each in ast.walk(answer) if isinstance(each, ast.Compare)}
         self.generic_visit(node)
         self._changing, self._assigned, self._is_in_loop = outer
         return node
@@ -267,7 +267,8 @@ class _Rewriter(ast.NodeTransformer):
         is_scaled = any(last_name(each) in self._names.scaled for each in (node.left, *node.comparators))
         is_clock, division = reads_a_clock(node), self._division_behind(node.left)
         source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
-        source = dataclasses.replace(source, ends_loop=source.ends_loop or node in self._ending_tests)
+        if answers := self._answers.get(node):
+            source = dataclasses.replace(source, answers=answers, ends_loop=answers in KNOWN.loop_tests)
         self.generic_visit(node)
         left, test, right = node.left, type(node.ops[0]).__name__, node.comparators[0]
         is_text = any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in (left, right))
@@ -322,10 +323,13 @@ class _Rewriter(ast.NodeTransformer):
             test = self.visit(test)
         else:
             is_counter = (getattr(test, "id", None) or getattr(test, "attr", None)) in self._names.counters
+            asks = last_name(test.func if isinstance(test, ast.Call) else test)
             own, self._test = self._source_of(test), dataclasses.replace(source, arms=(Arm(), Arm()))
             test = self.visit(test)
             if is_counter or source.has_acting_arm:
-                SOURCES.tests[place := self._place(test)] = dataclasses.replace(own, names_counter=is_counter)
+                SOURCES.tests[place := self._place(test)] = dataclasses.replace(
+                    own, names_counter=is_counter, asks=asks
+                )
                 test = _hook("truth", place, test)
         self._test = outer
         return test

@@ -48,6 +48,10 @@ class TestSource:
     """Its branch sets that count back, and so is taken again and again on a plateau."""
     is_a_ramp: bool = False
     """Its branch multiplies a setting, whose effect may show only many steps later."""
+    asks: str = ""
+    """The function or property whose answer it tests."""
+    answers: str = ""
+    """The function that returns it."""
     is_clock: bool = False
     """It compares the time that has passed with a limit."""
     is_repeatable: bool = False

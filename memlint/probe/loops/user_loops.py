@@ -172,6 +172,9 @@ class UserLoop:
         if director.awaits_expiry(current) and any(current.rises[-10:]) and self._can_afford(_WALK_TO_END):
             director.look_closely(current)
             return False
+        if director.request.estimate and director.awaits_ticks(current) and self._can_afford(_CHEAP_WALK * 4):
+            director.look_closely(current)
+            return False
         if current.is_widening and not self._knows_worst:
             return not self._can_afford(_LONG_WALK)
         if director.request.estimate and not self._knows_worst and not current.is_outer:
