@@ -1,9 +1,12 @@
 """Loops are shortened by what they do, and what their real length would bring is still seen."""
 
+import random
+
 import pytest
 from support import run_cli, write
 from training import confirmed, probe, write_job
 
+from memlint.probe.loops.capacities import capacity_of
 from memlint.probe.loops.conditions import Condition, Trend
 from memlint.probe.loops.idle_hooks import TESTS
 from memlint.probe.loops.sources import TestSource as Source
@@ -377,6 +380,7 @@ PEAKS = {
 
 
 SLOW = {
+    "a queue that gains one in forty steps, in a loop without a model",
     "a cache that fills only once its keys spread",
     "a table that a rare branch fills past the length at which it evicts",
     "a pool that gains two and loses one, now and then",
@@ -643,6 +647,24 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a queue that gains one in forty steps, in a loop without a model": """
+        blocks, phase = collections.deque(), 0
+        for _ in range(100_000):
+            phase += 41
+            for _ in range(phase // 40):
+                blocks.append(torch.ones(2**14, device="cuda"))  # here
+            phase %= 40
+            blocks.popleft().square().mean().sqrt().add(1).item()
+        """,
+    "a heap whose old entries never reach the top": """
+        import heapq
+        heap, live = [], collections.deque(maxlen=50)
+        for number in range(60_000):
+            heapq.heappush(heap, (-number, step(x)))  # here
+            live.append(number)
+            while -heap[0][0] not in live:
+                heapq.heappop(heap)
+        """,
     "a table that a rare branch fills past the length at which it evicts": """
         table = collections.OrderedDict()
         for turn in range(30_000):
@@ -1095,3 +1117,8 @@ def test_what_keeps_tensors_for_the_script_is_named_with_its_cure(project, cure)
 def test_entries_that_all_go_in_the_end_are_no_leak(project):
     write_job(project, BLOCK + "if True:" + KEEPERS["entries are never removed"].replace("> 0.06", "> -1"))
     assert probe("run", "job.py").returncode == 0
+
+
+def test_keys_on_a_grid_bound_a_cache_by_the_grid():
+    keys = random.Random(0).sample(range(2000, 4001, 2), 200)
+    assert capacity_of(dict.fromkeys(keys)) == pytest.approx(1001, rel=0.02)

@@ -10,7 +10,7 @@ from typing import Any
 from ..reach import MemoizedFunction
 
 _LARGEST_DRAWN, _MOST_COMBINATIONS = 2_000_000, 20_000
-_FEWEST_KEYS, _MOST_DECIMALS = 8, 5
+_FEWEST_KEYS, _KEYS_TO_SHOW_A_GRID, _MOST_DECIMALS = 8, 30, 5
 memos: set[int] = set()
 """Ids of the dictionaries that the script asks for a key before it stores under it."""
 lags: dict[int, set[int]] = {}
@@ -35,7 +35,7 @@ def note_expiry(entries: dict[Any, Any], key: object) -> None:
 
 
 def capacity_of(collection: Any, tested_limit: int | None = None) -> int | None:
-    """Whole numbers that come as keys in no order are taken to be drawn from 0 up to a little over the largest."""
+    """Whole numbers that come as keys in no order are taken to be drawn from a little more than their span."""
     if behind := lags.get(id(collection)):
         is_steady = len(behind) == 1 and max(behind) > 0  # a lag that changes leaves entries behind
         return min(filter(None, (max(behind) * is_steady, tested_limit)), default=None)
@@ -45,9 +45,16 @@ def capacity_of(collection: Any, tested_limit: int | None = None) -> int | None:
     capacity = min(filter(None, (capacity, tested_limit, _grid_points(latest), _combinations(latest))), default=None)
     is_range_widening = bool(keys) and max(keys) > 2 * early_ranges.get(id(collection), max(keys)) + 1
     if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
-        drawn = int(max(keys) * (1 + 1 / len(keys))) + 1 if max(keys) < _LARGEST_DRAWN else None  # or ids, or hashes
+        drawn = _whole_numbers_among(keys) if max(keys) < _LARGEST_DRAWN else None  # or ids, or hashes
         return min(filter(None, (capacity, drawn)), default=None)
     return capacity
+
+
+def _whole_numbers_among(keys: list[int]) -> int:
+    """From 0 in steps of 1, until there are keys enough to show another start or stride."""
+    first = min(keys) if len(keys) >= _KEYS_TO_SHOW_A_GRID else 0
+    stride = math.gcd(*(each - first for each in keys)) if len(keys) >= _KEYS_TO_SHOW_A_GRID else 1
+    return int((max(keys) - first) // stride * (1 + (1 + bool(first)) / len(keys))) + 1
 
 
 def _grid_points(keys: list[Any]) -> int | None:

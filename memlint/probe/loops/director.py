@@ -227,8 +227,8 @@ class Director:
             if each.place in self.chances:
                 self.chances[each.place].is_settled = True
 
-    def look_closely(self, current: Pass) -> None:
-        self._sampled_until[current] = current.steps_run + _MOST_STEPS_SAMPLED
+    def look_closely(self, current: Pass, steps: int = 0) -> None:
+        self._sampled_until[current] = current.steps_run + steps + _MOST_STEPS_SAMPLED
 
     def on_change(self, current: Pass) -> None:
         """A branch has turned for good, which may open others."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import heapq
 import io
 import weakref
 from collections import Counter, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import cycle, islice, pairwise
 from typing import Any, ClassVar
@@ -213,6 +215,8 @@ class Progress:
                 is_a_chain = self._is_a_chain(each.value)
                 if per_item or each.is_users:
                     fill(each.value, course.rate, steps_gathered, self._tracker, may_be_long=not is_to_end)
+                if each.key in KNOWN.heaps and type(each.value) is list:
+                    _restore_heap(each.value)
                 if (length := _size(each.value)) > before:
                     filled.add((before, course.rate, length))
                     course.latest, course.steps_since_fill = length, 0
@@ -363,6 +367,11 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
         else:
             list.__setitem__(collection, slice(0), islice(cycle(latest), count))
         note_repeats(collection, count)
+
+
+def _restore_heap(heap: list[Any]) -> None:
+    with suppress(TypeError, RuntimeError):  # entries that tie may hold what cannot be compared
+        heapq.heapify(heap)
 
 
 def _is_numbered(table: Any) -> bool:

@@ -39,6 +39,7 @@ class Names:
     generators: set[str] = field(default_factory=set)
     released: set[str] = field(default_factory=set)
     """Collections from which an entry is removed by its key."""
+    heaps: set[str] = field(default_factory=set)
     loop_tests: set[str] = field(default_factory=set)
     """The properties and functions that a `while` asks."""
     stoppers: set[str] = field(default_factory=lambda: {"should_stop", "should_training_stop", "stop_training"})
@@ -77,6 +78,7 @@ class Names:
         self.streaks |= other.streaks
         self.generators |= other.generators
         self.released |= other.released
+        self.heaps |= other.heaps
         self.loop_tests |= other.loop_tests
         self.stoppers |= other.stoppers
 
@@ -95,6 +97,8 @@ def names_of(tree: ast.AST) -> Names:
         elif isinstance(node, ast.Subscript):
             found.indices |= _positions_in(node.slice)
             found.released |= {last_name(node.value)} if isinstance(node.ctx, ast.Del) else set()
+        elif isinstance(node, ast.Call) and last_name(node.func) == "heappush":
+            found.heaps.update(map(last_name, node.args[:1]))
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             found.released |= {last_name(node.func.value)} if node.func.attr == "pop" and node.args else set()
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):

@@ -30,7 +30,7 @@ _MOST_STEPS_TO_UPDATE = 260
 _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_000
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
-_LONGEST_SETUP = 1000
+_LONGEST_SETUP, _RISES_TO_SEE = 1000, 9
 MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
@@ -42,6 +42,8 @@ class UserLoop:
     def __init__(self, director: Director, loaders: Loaders, current: Pass, source: LoopSource, items: Items) -> None:
         self._director, self._loaders, self._pass, self._source, self._items = director, loaders, current, source, items
         self._walk_until = 0
+        self._halfway = 0, 0
+        """The step and the live tensors, in the middle of the first stretch of a loop that calls no model."""
         self._stop_after: int | None = None
         """A count of steps run."""
         self._has_sought_worst = False
@@ -93,7 +95,10 @@ class UserLoop:
 
     def _is_long_without_a_model(self) -> bool:
         current, director = self._pass, self._director
-        if director.tracker.operations - current.step.operations_before < _WALK_TO_END or not self._items.is_uniform:
+        operations, tensors = director.tracker.operations - current.step.operations_before, len(director.tracker.blocks)
+        if operations < _WALK_TO_END // 2:
+            self._halfway = current.index, tensors
+        if operations < _WALK_TO_END or not self._items.is_uniform:
             return False
         length = self._items.length(current.index + 1)
         if not director.tracker.allocated or (length is not None and length < _LONGEST_SETUP):
@@ -103,6 +108,10 @@ class UserLoop:
             return False
         director.announce()
         current.repeats = current.has_work = True
+        steps, gained = current.index - self._halfway[0], tensors - self._halfway[1]
+        if _RISES_TO_SEE <= gained < steps / 2:  # too seldom for the next few steps to show it
+            self._walk_until = current.index + _RISES_TO_SEE * steps // gained
+            director.look_closely(current, self._walk_until - current.index)
         return True
 
     def _plan(self) -> bool:
