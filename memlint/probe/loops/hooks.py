@@ -24,11 +24,11 @@ from .chance import Chance
 from .chances import decide
 from .conditions import Condition
 from .director import Director
+from .filling import Counting, fill
 from .forecasts import Forecast, inputs_of, is_usable
 from .idle_hooks import TESTS, Hooks
 from .items import First, Items
 from .loaders import Loaders
-from .progress import Counting, fill
 from .reading import KNOWN, walk
 from .sources import SOURCES, Place, TestSource
 from .tables import Table

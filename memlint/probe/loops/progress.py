@@ -2,110 +2,39 @@
 
 from __future__ import annotations
 
-import heapq
 import io
-import weakref
 from collections import Counter, deque
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import cycle, islice, pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..channel import Channel
 from ..holders import Holding
-from ..reach import MemoizedFunction, Reached, base_of, is_ring_with_room, long_lists, note_repeats, reach, root
+from ..reach import MemoizedFunction, Reached, is_ring_with_room, reach, root
 from ..trace import IRREGULAR, Bound, Outgrown
 from ..tracker import Tracker
 from .capacities import capacity_of, early_ranges, hits, is_cache, lags, misfits, whole_keys
+from .courses import RECENT, Course
+from .filling import (
+    Counting,
+    fill,
+    is_a_data_file,
+    is_numbered,
+    latest_items,
+    length_of,
+    lengthen,
+    number_on,
+    restore_heap,
+)
 from .reading import KNOWN
 
-_MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
-_RECENT, _MOST_ENTRIES_WEIGHED, _MOST_EXCESSES, _LONGEST_TICK = 8, 900, 2, 64
-
-
-class Counting:
-    """Goes through a generator's `range`, and can be moved on."""
-
-    under_way: ClassVar[weakref.WeakSet[Counting]] = weakref.WeakSet()
-
-    def __init__(self, numbers: range) -> None:
-        self._numbers, self.position = numbers, 0
-        self.under_way.add(self)
-
-    def __iter__(self) -> Counting:
-        return self
-
-    def __next__(self) -> int:
-        if not (rest := self._numbers[self.position :]):
-            raise StopIteration
-        self.position += 1
-        return rest[0]
-
-    def steps_left(self, rate: int) -> int | None:
-        return len(rest) // rate if (rest := self._numbers[self.position :]) and rest[-1] < 2**40 else None
-
-
-@dataclass
-class _Course:
-    """Of one counter's value, or one collection's length."""
-
-    latest: int
-    rises: list[int] = field(default_factory=list)
-    per_item: Counter[int] | None = None
-    """Bytes by site, once the collection has been filled."""
-    steps_since_fill: int = 0
-    length_before_fill: int = 0
-    left_by_jump: int = 0
-    """Entries whose removal may have fallen into the steps that were skipped."""
-    was_cleared: bool = False
-    has_caught_up: bool = False
-    """It is a generator's, which has made the next step's item already."""
-    has_grown: bool = False
-    """In any step, also one that took a rare branch."""
-    tested_limit: int | None = None
-    """The length at which a test of `len` was taken to stop it."""
-    is_past_limit: bool = False
-    excesses: set[int] = field(default_factory=set)
-    """The lengths beyond that limit at which it seemed to have stopped."""
-    keys_counted: int = 0
-    """How often a periodic branch has given it a key that a counter has just handed out."""
-    sites_told: dict[int, int] = field(default_factory=dict)
-    visits: list[tuple[int, int, int]] = field(default_factory=list)
-    """The last two that a periodic branch added to it: the steps until then, the period, and the rise."""
-    ticks: list[tuple[int, int]] = field(default_factory=list)
-    """Of a counter: the last three steps at which it rose, each with its new value."""
-
-    @property
-    def slow_rate(self) -> float:
-        """Of a counter that rises once in several steps, as one of updates does while gradients accumulate."""
-        rates = {(after - value) / (step - before) for (before, value), (step, after) in pairwise(self.ticks)}
-        return rates.pop() if len(self.ticks) == 3 and len(rates) == 1 and not (self.rate or self.was_cleared) else 0
-
-    @property
-    def is_growing(self) -> bool:
-        return sum(self.rises) > 0 or (self.has_grown and not any(self.rises))
-
-    @property
-    def rate(self) -> int:
-        if self.was_cleared:
-            return 0
-        return self.rises[-1] if self.rises and len(set(self.rises[-2:])) == 1 else 0
-
-    def visits_among(self, first: int, count: int) -> int:
-        """How often the branch that alone adds to it would have, in these steps."""
-        if len(self.visits) < 2 or self.visits[0][1:] != self.visits[1][1:] or self.was_cleared or any(self.rises[1:]):
-            return 0
-        latest, period, rise = self.visits[-1]
-        due = (first + count - latest) // period - (first - latest) // period
-        return due if self.tested_limit is None else min(due, (self.tested_limit - self.latest) // rise)
+_MOST_ENTRIES_WEIGHED, _MOST_EXCESSES, _LONGEST_TICK = 900, 2, 64
 
 
 class Progress:
     def __init__(self, tracker: Tracker, channel: Channel) -> None:
         self._tracker, self._channel = tracker, channel
-        self._courses: dict[object, _Course] = {}
+        self._courses: dict[object, Course] = {}
         self.fills_a_memo = self.holds_a_cache = False
         self.awaits_expiry = False
         """A dictionary grows, and the keys that the script removes from it are not there yet."""
@@ -116,38 +45,28 @@ class Progress:
         parts = self._moving_parts()
         counts = {e.value for key, e in parts.items() if type(e.value) is int and self._has_just_risen(key, e.value)}
         for key, each in parts.items():
-            size = _size(each.value)
+            size = length_of(each.value)
             if (course := self._courses.get(key)) is not None:
                 # After a step that was given an item out of turn, the next item has been made already.
                 is_ahead = IRREGULAR in periods and isinstance(each.owner, Counting)
-                has_caught_up, course.has_caught_up = course.has_caught_up, is_ahead
-                if not (periods or has_caught_up) or not course.rises:
-                    course.rises = [*course.rises[-_RECENT:], size - course.latest]
-                if periods and size > course.latest and IRREGULAR not in periods:
-                    course.visits = [*course.visits[-1:], (steps, max(periods), size - course.latest)]
-                if type(each.value) is int and size > course.latest:
-                    course.ticks = [*course.ticks[-2:], (steps, size)]
+                course.note(size, periods, steps, is_counter=type(each.value) is int, is_ahead=is_ahead)
                 if periods and size > course.latest and (keys := whole_keys(each.value)):
                     course.keys_counted += not counts.isdisjoint((max(keys), max(keys) + 1))
-                course.steps_since_fill += 1
-                course.has_grown |= size > course.latest
-                course.was_cleared |= (size - course.latest) * course.rises[0] < 0 or (
-                    size < course.latest and type(each.value) is not int
-                )
                 if course.per_item is not None and course.length_before_fill <= size <= course.latest:
                     # What is cut back at once was never so long. What grew on for a step first, was.
                     self._tell(
                         each.name, size if course.steps_since_fill == 1 else course.latest, course.per_item, course
                     )
-                    course.per_item = None
-                if _has_outgrown_its_limit(course, size) or (course.tested_limit and id(each.value) in misfits):
-                    course.tested_limit, course.is_past_limit = None, True
+                    is_hardly_cut = course.latest - size < (course.latest - course.length_before_fill) / 10
+                    course.per_item, course.paused_at = None, size if is_hardly_cut else None
+                if course.has_outgrown_its_limit(size) or (course.tested_limit and id(each.value) in misfits):
+                    course.tested_limit, course.paused_at, course.is_past_limit = None, None, True
                     self._channel.send(Outgrown(each.name))
                 memos_filled += [each.value] if size > course.latest and is_cache(each.value) else []
                 if id(each.value) in hits and course.has_grown and not course.is_past_limit:
                     self._follow_expiry(each.name, each.value, course)
                 course.latest = size
-            courses[key] = course or _Course(size)
+            courses[key] = course or Course(size)
         self._courses = courses
         self.holds_a_cache = self.holds_a_cache or any(map(self._per_item, memos_filled))
         self.fills_a_memo = any(capacity_of(each) is None or self._is_uneven(each) for each in memos_filled)
@@ -156,19 +75,19 @@ class Progress:
         """And not in every step, as the step's own number does."""
         return key in self._courses and count > self._courses[key].latest and not self._courses[key].rate
 
-    def _follow_expiry(self, name: str, entries: dict[Any, Any], course: _Course) -> None:
+    def _follow_expiry(self, name: str, entries: dict[Any, Any], course: Course) -> None:
         if id(entries) in lags:
             if len(entries) - course.left_by_jump > max(lags[id(entries)]) + 1:  # some removals miss their keys
                 course.is_past_limit = True
                 del lags[id(entries)]
                 self._channel.send(Outgrown(name))
-        elif hits[id(entries)] <= _RECENT:
+        elif hits[id(entries)] <= RECENT:
             self.awaits_expiry = True
-        elif not any(course.rises[-_RECENT:]):  # it is a window, of this length
+        elif not any(course.rises[-RECENT:]):  # it is a window, of this length
             lags[id(entries)] = {len(entries)}
 
     def tell_bounds(self, limits: list[tuple[int, int]]) -> None:
-        bounded: list[tuple[str, int | None, Counter[int], _Course]] = []
+        bounded: list[tuple[str, int | None, Counter[int], Course]] = []
         unbounded: set[int] = set()
         for each, course in self._known():
             if isinstance(each.value, LRScheduler | io.BufferedWriter):
@@ -216,18 +135,18 @@ class Progress:
                 if per_item or each.is_users:
                     fill(each.value, course.rate, steps_gathered, self._tracker, may_be_long=not is_to_end)
                 if each.key in KNOWN.heaps and type(each.value) is list:
-                    _restore_heap(each.value)
-                if (length := _size(each.value)) > before:
+                    restore_heap(each.value)
+                if (length := length_of(each.value)) > before:
                     filled.add((before, course.rate, length))
                     course.latest, course.steps_since_fill = length, 0
                     course.per_item = None if is_a_chain else course.per_item or per_item
                     course.length_before_fill = course.length_before_fill or before
-            elif each.is_users and _is_numbered(each.value) and _size(each.value) - course.rate in compared:
+            elif each.is_users and is_numbered(each.value) and length_of(each.value) - course.rate in compared:
                 per_item, course.length_before_fill = self._per_item(each.value), course.latest
-                _number_on(each.value, course.rate * count)
-                course.latest, course.steps_since_fill, course.per_item = _size(each.value), 0, per_item
+                number_on(each.value, course.rate * count)
+                course.latest, course.steps_since_fill, course.per_item = length_of(each.value), 0, per_item
             elif type(each.value) is io.BufferedWriter:
-                course.latest = _lengthen(each.value, course.rate * count)
+                course.latest = lengthen(each.value, course.rate * count)
         # A count of the slots in use must not point at those that are still empty.
         held_back = KNOWN.capped if any(is_ring_with_room(each.value) for each, _ in self._known()) else set()
         for each, course in parts:
@@ -259,7 +178,7 @@ class Progress:
         for each, course in self._known():
             if isinstance(each.value, list | deque) and each.is_users and (due := course.visits_among(first, count)):
                 fill(each.value, course.visits[-1][2], due, self._tracker, may_be_long=not is_to_end)
-                course.latest = _size(each.value)
+                course.latest = length_of(each.value)
 
     def is_held_to(self, limit: float) -> bool:
         return any(course.tested_limit == limit for course in self._courses.values())
@@ -298,7 +217,7 @@ class Progress:
             each.value for each, course in self._known() if isinstance(each.value, LRScheduler) and course.rate == 1
         ]
 
-    def _known(self) -> list[tuple[Reached, _Course]]:
+    def _known(self) -> list[tuple[Reached, Course]]:
         return [(each, self._courses[key]) for key, each in self._moving_parts().items() if key in self._courses]
 
     def _moving_parts(self) -> dict[object, Reached]:
@@ -312,33 +231,33 @@ class Progress:
             if type(each.value) is int
             or issubclass(type(each.value), list | deque | dict | MemoizedFunction)
             or (isinstance(each.value, LRScheduler) and not each.is_item)
-            or (each.is_users and _is_a_data_file(each.value))
+            or (each.is_users and is_a_data_file(each.value))
         }
 
     def _is_uneven(self, cache: Any) -> bool:
         """Its entries differ, and are still too few to tell their mean."""
         if isinstance(cache, MemoizedFunction):  # it is weighed whole
             return False
-        sizes = {Holding.of(each, self._tracker).device_bytes for each in _latest(cache, 4)}
-        return len(sizes) > 1 and _size(cache) < _MOST_ENTRIES_WEIGHED / 2
+        sizes = {Holding.of(each, self._tracker).device_bytes for each in latest_items(cache, 4)}
+        return len(sizes) > 1 and length_of(cache) < _MOST_ENTRIES_WEIGHED / 2
 
     def _is_a_chain(self, collection: Any) -> bool:
         """Each item leads to the one before, so that none is freed when it leaves."""
         if isinstance(collection, MemoizedFunction):
             return False
-        held = [Holding.of(each, self._tracker).storages for each in _latest(collection, 3)]
+        held = [Holding.of(each, self._tracker).storages for each in latest_items(collection, 3)]
         return len(held) == 3 and held[0] < held[1] < held[2]
 
     def _per_item(self, collection: Any) -> Counter[int]:
         """Bytes on the device, by site."""
-        recent = _latest(collection, _MOST_ENTRIES_WEIGHED if is_cache(collection) else _RECENT)
+        recent = latest_items(collection, _MOST_ENTRIES_WEIGHED if is_cache(collection) else RECENT)
         blocks = (self._tracker.blocks.get(each) for each in Holding.of(recent, self._tracker).storages)
         totals: Counter[int] = Counter()
         for block in filter(None, blocks):
             totals[block.site.number] += max(block.size, 512)
         return Counter({site: -(-size // len(recent)) for site, size in totals.items()})
 
-    def _tell(self, name: str, items: int | None, per_item: Counter[int], course: _Course) -> None:
+    def _tell(self, name: str, items: int | None, per_item: Counter[int], course: Course) -> None:
         sites = {site: size * (items or 0) for site, size in per_item.items()}
         if not any(per_item.values()):
             sites |= course.sites_told
@@ -351,42 +270,6 @@ class Progress:
         self._channel.send(Bound(name, items, tuple(sites.items()), max([1, *course.rises])))
 
 
-def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_long: bool = False) -> None:
-    """Lengthens it by references to its latest items, which take no memory. They go in front, and so leave first."""
-    latest = _latest(collection, rate)
-    holding = Holding.of(latest, tracker)
-    count = rate * steps
-    if isinstance(collection, deque) and collection.maxlen is not None:
-        count, may_be_long = min(count, collection.maxlen - len(collection)), True
-    size = holding.host_bytes + holding.device_bytes * tracker.computes_values
-    if not may_be_long and (size * steps > _MOST_HOST_BYTES or (holding.storages and count > _MOST_TENSORS)):
-        return  # the script may join them all
-    if 0 < count <= _MOST_ITEMS:
-        if isinstance(collection, deque):
-            deque.extendleft(collection, islice(cycle(latest), count))
-        else:
-            list.__setitem__(collection, slice(0), islice(cycle(latest), count))
-        note_repeats(collection, count)
-
-
-def _restore_heap(heap: list[Any]) -> None:
-    with suppress(TypeError, RuntimeError):  # entries that tie may hold what cannot be compared
-        heapq.heapify(heap)
-
-
-def _is_numbered(table: Any) -> bool:
-    """It is a dictionary that serves as a list."""
-    return (
-        type(table) is dict and len(table) > 2 and all(type(key) is int and key == at for at, key in enumerate(table))
-    )
-
-
-def _number_on(table: dict[int, Any], count: int) -> None:
-    if count <= _MOST_TENSORS:
-        long_lists.add(id(table))
-        table.update(dict.fromkeys(range(len(table), len(table) + count), table[len(table) - 1]))
-
-
 def _identity(part: Reached) -> object:
     """Tells apart the items that go by one name."""
     if not part.is_item:
@@ -394,44 +277,7 @@ def _identity(part: Reached) -> object:
     return (id(part.owner), part.key) if type(part.value) is int else id(part.value)
 
 
-def _is_behind(part: Reached, course: _Course, count: int) -> bool:
+def _is_behind(part: Reached, course: Course, count: int) -> bool:
     """A generator moves its own counters while its items are passed over, but may not have got all the way."""
-    moved = (_size(part.value) - course.latest) / course.rate
+    moved = (length_of(part.value) - course.latest) / course.rate
     return not moved or (type(part.value) is int and 0 < moved < count)
-
-
-def _has_outgrown_its_limit(course: _Course, size: int) -> bool:
-    """Three steps that ran beyond the limit have each removed less than they added."""
-    latest = course.rises[-3:]
-    is_rising = len(latest) == 3 and min(latest) > 0 and course.steps_since_fill >= 3
-    return course.tested_limit is not None and is_rising and size - sum(latest) > course.tested_limit
-
-
-def _is_a_data_file(value: Any) -> bool:
-    return type(value) is io.BufferedWriter and not value.closed and value.seekable()
-
-
-def _lengthen(file: io.BufferedWriter, size: int) -> int:
-    """By zeros, which take no room on the disk, so that what is read back has its real size."""
-    if size <= _MOST_HOST_BYTES:
-        file.seek(file.truncate(file.tell() + size))
-    return file.tell()
-
-
-def _latest(collection: Any, count: int) -> list[Any]:
-    if isinstance(collection, MemoizedFunction):
-        return [collection] * _size(collection)  # so that its whole weight is shared among its entries
-    items = dict.values(collection) if isinstance(collection, dict) else None
-    return list(islice(reversed(items) if items is not None else base_of(collection).__reversed__(collection), count))[
-        ::-1
-    ]
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, MemoizedFunction):
-        return int(value.cache_info().currsize)
-    if isinstance(value, LRScheduler):
-        return int(getattr(value, "last_epoch", 0))
-    if type(value) is io.BufferedWriter:
-        return value.tell()
-    return value if type(value) is int else int(base_of(value).__len__(value))

@@ -6,11 +6,13 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import torch
 
 from ..trace import IRREGULAR, Advanced, Gap, Skipped, place_text
+from . import doubts
 from .chances import Chances
 from .conditions import Trend
 from .director import Director
@@ -85,8 +87,7 @@ class UserLoop:
             self._chances.close()
             if has_left_early and current.repeats and director.tracker.is_active:
                 self._note_early_exit()
-            self._tell_of_missed_landings()
-            self._tell_of_exact_lengths()
+            self._tell(doubts.of_missed_landings(current), doubts.of_exact_lengths(current))
             if current.has_skipped and not director.has_backward:
                 director.has_skipped_training |= KNOWN.lead_to_training(self._source.names)
             director.end(current, is_early=has_left_early)
@@ -295,7 +296,7 @@ class UserLoop:
             each.needs_every_visit for each in current.trends.values()
         )
         if is_thorough and not (is_thorough := self._can_afford(_LONG_WALK, 3)):
-            self._tell_of_widening_branches()
+            self._tell(doubts.of_widening_branches(current))
         changes = current.next_changes(is_thorough=is_thorough)
         if not current.loop.may_advance:
             self._move_on_without_advancing(changes)
@@ -341,8 +342,8 @@ class UserLoop:
         if count is None and self._source.never_ends:
             count = sys.maxsize
         is_endless = count is None or count == sys.maxsize
-        if self._director.request.estimate and not self._knows_worst and not current.is_outer:
-            self._doubt_unseen_steps(is_endless)
+        if self._director.request.estimate and not (self._knows_worst or current.is_outer or self._items.has_shown_all):
+            self._tell(doubts.of_unseen_steps(current, is_endless=is_endless))
         if is_endless:
             self._director.skip(current, None, is_certain=count is not None)
             self._stop_after = current.steps_run + max(1, len(self._items.ready))
@@ -433,35 +434,9 @@ class UserLoop:
             return [each for each in ahead if each >= current.index][:1]
         return [each for each in self._waypoints if each >= current.index][:1]
 
-    def _tell_of_widening_branches(self) -> None:
-        current = self._pass
-        for trend in current.trends.values():
-            if trend.needs_every_visit and trend.has_widened and trend.next_change(current.index) is not None:
-                text = f"Steps take more after each time that the branch at {place_text(trend.condition.place[:2])} is"
-                advice = "Start the script at its largest setting."
-                self._director.channel.send(Gap(f"{text} taken, and not all were traced. {advice}", "blocks"))
-
-    def _tell_of_missed_landings(self) -> None:
-        for place, forecast in self._pass.forecasts.items():
-            if forecast.has_missed_a_landing:
-                text = f"The value at {place_text(place[:2])} changes in steps that could not be reached."
-                self._director.channel.send(Gap(f"{text} Start the script at its largest setting.", "blocks"))
-
-    def _tell_of_exact_lengths(self) -> None:
-        current = self._pass
-        for place, trend in current.trends.items() if current.has_skipped and current.is_outer else ():
-            if trend.condition.may_be_stepped_past:
-                text = f"The test at {place_text(place[:2])} waits for one length, and what it measures grows by uneven"
-                self._director.channel.send(
-                    Gap(f"{text} amounts, so it may be stepped past. Test with `>=`.", "blocks")
-                )
-
-    def _doubt_unseen_steps(self, is_endless: bool) -> None:
-        current = self._pass
-        may_be_larger = current.may_show_a_larger_step or (is_endless and current.is_varied)
-        if may_be_larger and not current.is_widening and not self._items.has_shown_all:
-            text = f"The steps of the loop at {place_text(current.loop.line)} differ in size, and the largest may not"
-            self._director.channel.send(Gap(f"{text} have been traced. Try it with the longest input.", "doubt"))
+    def _tell(self, *gaps: Iterator[Gap]) -> None:
+        for gap in chain(*gaps):
+            self._director.channel.send(gap)
 
     def _note_early_exit(self) -> None:
         """Early stopping on a trial's values says nothing about the real run's."""
