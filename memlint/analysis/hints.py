@@ -21,8 +21,8 @@ MODELS = words("models nets networks")
 MODEL_CODE = MODEL | MODELS | words("modeling cnn rnn lstm mlp resnet transformer")
 LOSS = words("loss losses criterion criteria criterions crit nll lpips")
 NOT_A_MODEL = words(
-    """transform transforms augment augmentation aug preprocess processor tokenizer tokenize metric metrics acc accuracy
-    score scorer callback logger log scheduler schedule sampler fn func function hook"""
+    """transform transforms augment augmentation aug preprocess preprocessor postprocessor processor tokenizer tokenize
+    metric metrics acc accuracy score scorer callback logger log scheduler schedule sampler fn func function hook"""
 )
 AUGMENTING = words("transform transforms augment augmentation aug preprocess normalize normalizer normalization")
 _ACTIONS = words(

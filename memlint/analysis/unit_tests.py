@@ -15,6 +15,7 @@ from memlint.source.comments import COMMENT_OR_STRING
 
 TEST_FILE = re.compile(r"test[-_].+|.+_tests?|tests|conftest")
 _TEST_CLASS = re.compile(r"Test[A-Z_]\w*|\w+Tests?")
+_MADE_UP = frozenset({"rand", "randn", "randint"})
 _SET_UP = re.compile(r"(setup|teardown)_(module|function)")
 _COMMAND_LINE = re.compile(r"(argparse|absl\.(app|flags)|click|fire|hydra|typer)\b(?!\.testing)")
 
@@ -61,7 +62,7 @@ class _File:
         if function.scope.parent is not self._tree.scope or self._has_command_line:
             return False
         if function in self._self_contained and (
-            self._has_runner or self._is_collected or len(self._self_contained) > 1
+            self._has_runner or self._is_collected or len(self._self_contained) > 1 or self._tests_own_class(function)
         ):
             return True  # a suite, also where it can be run as a script
         is_script = not self._is_in_suite or "__main__" in self._text or name in self._tree.scope.names
@@ -83,6 +84,11 @@ class _File:
     def _self_contained(self) -> list[n.Function]:
         named = [each for each in self.functions if each.name.name.startswith("test_") and not _needs_arguments(each)]
         return [each for each in named if "assert" in self._text[each.start : each.end]]
+
+    def _tests_own_class(self, function: n.Function) -> bool:
+        """It stands at the foot of a library's file, and makes up its data."""
+        classes = {each.name.name for each in self._tree.body if isinstance(each, n.Class)}
+        return not classes.isdisjoint(function.scope.names) and not function.scope.attributes.isdisjoint(_MADE_UP)
 
     def _is_test_case(self, definition: n.Class) -> bool:
         bases, members = [n.last_name(each) for each in definition.bases], definition.scope.bound

@@ -422,7 +422,8 @@ def side_effect(facts: Facts, forward: Forward) -> bool:
     # As a simulator of spiking layers does.
     steps_a_part = is_models_own and isinstance(call.node, n.Call) and n.last_name(call.node) == "forward"
     steps_a_part = steps_a_part and call.receiver is not frame.receiver
-    return is_dropped and (is_given_mode or is_unexplained or steps_a_part)
+    fills_its_argument = frame.result is not None and not set(call.values).isdisjoint(list(owners(frame.result))[1:])
+    return is_dropped and (is_given_mode or is_unexplained or steps_a_part or fills_its_argument)
 
 
 @exempt.when("just-trained", "a backward pass of this step has freed a graph of the same model, which leaves room")

@@ -62,7 +62,15 @@ from memlint.rulekit.terms import Accumulation, KeptGraph, Setting
 exempt = Exemptions(graph_exemptions.of_any_kept_graph)
 
 
-@rule("MEM101", "accumulated-graph", "error, warning or note", exempt, has_fix=True, asks_callers=True)
+@rule(
+    "MEM101",
+    "accumulated-graph",
+    "error, warning or note",
+    exempt,
+    has_fix=True,
+    comes_before=("MEM102",),
+    asks_callers=True,
+)
 def check(facts: Facts) -> Verdicts:
     totals = [
         each for each in facts.kept_graphs if each.how is Accumulation.SUMMED and each.setting is not Setting.HOOK

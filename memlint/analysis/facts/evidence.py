@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from memlint.analysis import hints
 from memlint.analysis.context import Grad, Loop
 from memlint.analysis.events import Backward, Trace
-from memlint.analysis.facts.roles import Roles
+from memlint.analysis.facts.roles import Roles, is_frozen
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
     Carried,
@@ -99,7 +99,10 @@ class _Proof:
         if value.link in (Link.OPAQUE, Link.CUT):
             return ()
         if value.effect is Effect.LOSS:
-            return [each for each in value.inputs[:1] if self._may_record(each)]
+            operands = [each for each in value.inputs[:2] if self._may_record(each)]
+            if len(operands) == 2 and _is_of_a_frozen_model(operands[0]):  # either may be the target
+                return () if _is_of_a_frozen_model(operands[1]) else operands[1:]
+            return [each for each in operands if each is value.inputs[0]][:1]
         inputs = all_inputs(value)
         possible = [each for each in inputs if self._may_record(each)]
         if value.op == "div" and possible == list(inputs[1:]):
@@ -147,6 +150,11 @@ class _Proof:
         is_closed = value.link is Link.CUT or (value.link is not Link.SAME and value.context.grad is Grad.OFF)
         inputs = () if is_closed else value.inputs
         return [*inputs, value.rest] if value.rest else inputs
+
+
+def _is_of_a_frozen_model(value: Value) -> bool:
+    call = value.call if value.link is Link.APPLIED else None
+    return call is not None and call.receiver is not None and is_frozen(call.receiver)
 
 
 def _is_made_by_a_call_in(value: Value, loop: Loop) -> bool:

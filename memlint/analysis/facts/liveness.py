@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from memlint.analysis.context import Condition, Context, Loop, Site
 from memlint.analysis.facts.dataflow import Dataflow
+from memlint.analysis.facts.escapes import reach
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.ops import Op
 from memlint.analysis.path_conditions import are_same_test, contradict
@@ -42,17 +43,26 @@ def cost_of(flow: Dataflow, kept: Retention, origin: Value) -> tuple[Cost, Site 
     if not passes:
         is_out_of_view = flow.loops.trains(kept.loop) and flow.escapes.may_be_differentiated(origin)
         return Cost.NODES_ONLY if is_out_of_view else Cost.NO_BACKWARD, None
-    if retained := next((each for each in passes if each.retains_graph and each is passes[-1]), None):
-        return Cost.RETAINED, retained.site
+    if passes[-1].retains_graph and not _is_freed_later(flow, kept, origin, passes[-1].time):
+        return Cost.RETAINED, passes[-1].site
     for request in flow.trace.inside(kept.loop, flow.trace.grad_requests):
         if request.value in graph and _is_taken_with(request.context, kept.site.context):
             return Cost.INPUT_GRAD, request.site
-    tensors = _tensors_in(flow, kept.term) if kept.how is Accumulation.STORED else []
+    is_copied = kept.insert is not None and kept.insert.holder.kind is Kind.TENSOR  # into room that is there already
+    tensors = _tensors_in(flow, kept.term) if kept.how is Accumulation.STORED and not is_copied else []
     outputs = [each for each in tensors if not flow.sizes.is_loss_like(each, flow.autograd.has_graph)]
     if outputs:
         is_costly = any(flow.sizes.is_large(each) or not flow.devices.is_copied_to_host(each) for each in outputs)
         return Cost.NOT_SCALAR if is_costly else Cost.NODES_ONLY, passes[-1].site
     return Cost.SIDE_BRANCH if _has_side_branch(flow, kept) else Cost.NODES_ONLY, passes[-1].site
+
+
+def _is_freed_later(flow: Dataflow, kept: Retention, origin: Value, time: int) -> bool:
+    """As the graph of a gradient penalty is, by the step's own backward pass."""
+    last = flow.trace.inside(kept.loop, flow.trace.backwards)[-1]
+    if _is_under_opposite_flag(last.context, kept.site.context):
+        return False
+    return last.time > time and not last.retains_graph and not reach(last.objectives).isdisjoint((origin, kept.term))
 
 
 def saves_nothing(flow: Dataflow, kept: Retention) -> bool:

@@ -156,7 +156,8 @@ class Roles:
         is_loss = hints.suggests(name, hints.LOSS)
         if is_loss and any(each.link is Link.APPLIED for value in call.values for each in islice(owners(value), 2)):
             return False  # it is given the outputs
-        is_named = call.eval_call and (is_loss or hints.suggests(name, hints.RUNS_A_MODEL)) and not _may_take_text(call)
+        runs_it = is_loss or name == "act" or hints.suggests(name, hints.RUNS_A_MODEL)
+        is_named = call.eval_call and runs_it and not _may_take_text(call)
         if not (is_given_tensor or is_named):
             return False
         if name not in self._plain_methods:
@@ -182,7 +183,10 @@ class Roles:
         computing = [each for each in of_torch if any(map(_may_run_a_layer, each.calls))]
         cutting = [each for each in computing if each.mentions(*_ENDS_A_GRAPH)]
         is_switched = any(each.mentions(*torch_names.GRAD_SWITCH_WORDS, "backward") for each in cutting)
-        return 3 * len(cutting) < len(computing) and not is_switched
+        helpers = {call[len("self.") :] for each in computing for call in each.calls if call.startswith("self.")}
+        running = (each for each in sorted(helpers) if hints.suggests(each, hints.MAY_TURN_GRAD_OFF))
+        is_plain = 3 * len(cutting) < len(computing) and not is_switched
+        return is_plain and not any(map(self._index.may_turn_grad_off, running))
 
 
 def possible_forwards(call: Call) -> list[n.Function]:

@@ -100,8 +100,14 @@ class Index:
 
     def always_turns_grad_off(self, method: str) -> bool:
         """There are methods of this name, and each that calls anything is decorated so."""
-        found = [each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner and each.calls]
-        return bool(found) and all(not each.decorators.isdisjoint(("no_grad", "inference_mode")) for each in found)
+        return set(self._are_decorated_without_grad(method)) == {True}
+
+    def may_turn_grad_off(self, method: str) -> bool:
+        return any(self._are_decorated_without_grad(method))
+
+    def _are_decorated_without_grad(self, method: str) -> Iterator[bool]:
+        found = (each for _, each in islice(self.definitions(method), _MOST_NAMESAKES) if each.owner and each.calls)
+        return (not each.decorators.isdisjoint(("no_grad", "inference_mode")) for each in found)
 
     def may_call_without_grad(self, path: Path, name: str) -> bool:
         """Some function of the file calls it, and either switches grad or is a forward, which runs in any mode."""

@@ -112,7 +112,9 @@ def eval_call(module: Value) -> Site | None:
 
 
 def hand_over_mode(m: Machine, unknown: Value, methods: list[Closure]) -> None:
-    """An unknown object is taken for one of ours, which so inherits its eval mode."""
+    """An unknown object is taken for one of ours, which so inherits its eval mode, and may be frozen as it is."""
+    if any(each.is_frozen for each in owners(identity(unknown))):
+        m.context.root.callers_unknown = True
     if (site := eval_call(unknown)) is not None:
         for receiver in (each.receiver for each in methods if each.receiver is not None):
             m.write(m.slot(receiver, "training"), Constant(False, *site), site.node)
