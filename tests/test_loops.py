@@ -1122,3 +1122,75 @@ def test_entries_that_all_go_in_the_end_are_no_leak(project):
 def test_keys_on_a_grid_bound_a_cache_by_the_grid():
     keys = random.Random(0).sample(range(2000, 4001, 2), 200)
     assert capacity_of(dict.fromkeys(keys)) == pytest.approx(1001, rel=0.02)
+
+
+@pytest.mark.full
+def test_watching_a_step_keeps_none_of_its_variables_alive(project):
+    body = """
+        def validate():
+            kept = []
+            for _ in range(100):
+                large = block(100)
+                kept.append(step(x))
+                for _ in range(3):
+                    model(x.cuda())
+                large = None
+                large = block(100)
+                del large
+        validate()
+        """
+    write_job(project, BLOCK + "if True:" + body)
+    assert probe("run", "job.py").report["runtime"]["peak_allocated"] < 150 * MIB
+
+
+def test_a_claim_or_a_draw_on_values_that_were_not_computed_stops_no_trace(project):
+    write_job(
+        project, BLOCK + "kept = block(30_000)\nassert step(x).abs().sum() > 0\ntorch.multinomial(step(x)[0].abs(), 4)"
+    )
+    done = probe("estimate", "job.py")
+    assert not done.report["estimate"]["unseen"] and "real values" not in done.err
+
+
+@pytest.mark.full
+def test_a_loop_over_time_is_part_of_training(project):
+    body = """
+        for (batch,) in loader:
+            loss = 0
+            for _ in range(20):
+                loss = loss + model(batch.cuda().repeat(1000, 1)).sum()
+            loss.backward(), optimizer.step()
+        """
+    write_job(project, body)
+    assert probe("estimate", "job.py").report["estimate"]["peak_during"] == "training"
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_branch_that_an_earlier_attempt_has_traced_leaves_no_doubt(project):
+    body = """
+        flips = []
+        for _ in range(1000):
+            hidden = model[0](x.cuda().repeat(100_000, 1))
+            if hidden.sum().item() < -1:
+                flips.append(len(model(x.cuda())))
+            hidden.sum().backward(), optimizer.step()
+            del hidden
+        assert not flips
+        step(x)
+        """
+    write_job(project, BLOCK + "if True:" + body)
+    assert probe("estimate", "--gpu", "12GiB", "job.py").report["estimate"]["fits"] == "yes"
+
+
+def test_a_remainder_of_a_constant_and_an_option_named_norm_leave_a_loop_as_it_is(project):
+    body = """
+        class Options:
+            norm, width = False, 10
+        for _ in range(5000):
+            if Options.width % 2 or Options.norm:
+                block(1000)
+            step(x), print("stepped")
+        """
+    write_job(project, BLOCK + "if True:" + body)
+    done = probe("run", "job.py")
+    assert done.err.count("stepped") < 20 and done.report["runtime"]["peak_allocated"] < 100 * MIB

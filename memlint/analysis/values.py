@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from memlint.analysis.context import Condition, Context, Frame, Grad, Loop, Site
 from memlint.analysis.ops import Op
-from memlint.models.operations import EFFECTS, Effect
+from memlint.models.operations import EFFECTS_OF_RESULTS, Effect
 from memlint.models.schema import NO_MODEL, Kind
 from memlint.source import nodes as n
 
@@ -91,7 +91,7 @@ class Value:
     @property
     def effect(self) -> Effect | None:
         """Of the tensor operation that made it."""
-        return EFFECTS.get(self.op) if isinstance(self.op, str) else None
+        return EFFECTS_OF_RESULTS.get(self.op) if isinstance(self.op, str) else None
 
     @property
     def site(self) -> Site:

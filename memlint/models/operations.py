@@ -78,6 +78,10 @@ ACTIVATIONS = words(
     "avg_pool2d conv2d dropout elu gelu interpolate leaky_relu linear logsigmoid normalize silu softplus"
 )
 """Functions of `torch.nn.functional` that give one tensor."""
+EFFECTS_OF_RESULTS = EFFECTS | dict.fromkeys(
+    words("dropout elu gelu interpolate leaky_relu logsigmoid normalize pad silu softplus"), Effect.COMPUTE
+)
+"""With functions that keep a tensor's size, and whose names as methods mean other things."""
 MOVES = words("to cuda cpu")
 CASTS = words("half float double bfloat16 type")
 INTEGER_TYPES = words("bool int int8 int16 int32 int64 long short uint8 LongTensor IntTensor ByteTensor BoolTensor")

@@ -28,6 +28,8 @@ RELEASE = tuple(int(each) for each in torch.__version__.split(".")[:2])
 THREAD_ENTRY = "_bootstrap_inner"
 MODULE_CALL = "_call_impl"
 MODULE_TABLES = ("_modules", "_buffers", "_parameters")
+LIST_OF_WRAPPED_WEIGHTS = "_module_parameters"
+"""Of `DistributedDataParallel`."""
 MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
 SPAWNING, DATA_PARALLEL = (
     sys.modules[f"torch.{each}"] for each in ("multiprocessing.spawn", "nn.parallel.data_parallel")

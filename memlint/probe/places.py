@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import glob
 import inspect
@@ -80,11 +81,18 @@ def is_framework(frame: FrameType) -> bool:
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13 a function's `f_locals` is a snapshot, which would keep the last batch alive."""
     variables = frame.f_locals
     found = dict(variables)
-    if isinstance(variables, dict) and frame.f_trace is None and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-        variables.clear()  # before Python 3.13 this is a snapshot, which would keep the last batch alive
+    is_refreshed_by_each_line = sys.version_info < (3, 11) and frame.f_trace is not None
+    if isinstance(variables, dict) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not is_refreshed_by_each_line:
+        write_back(frame)  # or a tracer would, and would delete the variables with their entries
+        variables.clear()
     return found
+
+
+def write_back(frame: FrameType) -> None:
+    ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
 
 
 def variables_in_scope(frame: FrameType) -> dict[str, Any]:

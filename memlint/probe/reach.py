@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import ctypes
 import functools
 import gc
 import traceback
@@ -29,9 +28,12 @@ _LONG = 1000
 """What a collection of this length held when it was first seen is data, and is not walked."""
 _LONG_TEXT = 4096
 _BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {*internals.MODULE_TABLES, *internals.MODULE_HOOKS}
+_BOOKKEEPING |= {internals.LIST_OF_WRAPPED_WEIGHTS}
 _first_lengths: dict[int, int] = {}
 long_lists: set[int] = set()
 """Ids of those that were lengthened with repeats, and are short once the repeats are left out."""
+mixed_lists: set[int] = set()
+"""Of those, the ones whose repeats no longer stand in front."""
 iterators: list[Any] = []
 """Of the loops that are under way. A generator among them has variables too."""
 exit_handlers: list[Any] = []
@@ -61,7 +63,7 @@ class Reached(NamedTuple):
             self.owner.f_locals[self.key] = value
             if isinstance(variables := self.owner.f_locals, dict):  # before Python 3.13, a snapshot
                 variables[self.key] = value
-                ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(self.owner), ctypes.c_int(0))
+                places.write_back(self.owner)
                 places.variables_of(self.owner)
         elif isinstance(self.owner, dict):
             self.owner[self.key] = value
@@ -195,8 +197,9 @@ def _recent(collection: Any, items: Iterable[Any]) -> list[Any]:
     length = base_of(collection).__len__(collection)
     if is_ring_with_room(collection):
         return [each for each in collection[:_LONG] if each is not None]
-    if id(collection) in long_lists:
-        return list({id(each): each for each in islice(items, max(0, length - _LONG), None)}.values())
+    if id(collection) in long_lists or id(collection) in mixed_lists:
+        first = 0 if id(collection) in mixed_lists else max(0, length - _LONG)
+        return list({id(each): each for each in islice(items, first, None)}.values())
     first_length = _first_lengths.setdefault(id(collection), length) if length >= _LONG else 0
     return list(islice(items, first_length, None)) if length > first_length else []
 

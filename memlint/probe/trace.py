@@ -321,6 +321,8 @@ class Gap(Event):
     """A `doubt` matters only to a job that is close to the limit."""
     size: int | None = None
     """The most that it can add, where that is known."""
+    branch: Line | None = None
+    """Where the doubt is only what this branch needs while it runs."""
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,12 @@ class _Slot:
 
     def was_rebound(self, running: FrameType | None) -> bool:
         if isinstance(self._owner, FrameType) and self._owner is not running:
-            return False  # reading its variables would keep them alive
+            return False
         before, self._identity = self._identity, self._read()
         return before not in (None, self._identity)
 
     def _read(self) -> int:
-        owner = self._owner.f_locals if isinstance(self._owner, FrameType) else self._owner
+        owner = places.variables_of(self._owner) if isinstance(self._owner, FrameType) else self._owner
         table = owner if issubclass(type(owner), dict) else getattr(owner, "__dict__", None)
         return id(table.get(self._key) if table else None)
 

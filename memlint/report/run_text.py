@@ -21,7 +21,7 @@ _WIDEST_CHART = 32
 _MOST_CHARTS = 8
 _VERDICTS = {
     "refuted": "refuted: the line ran, and did not do this",
-    "not-reached": "not reached often enough to tell; more `--steps` may reach it",
+    "not-reached": "not reached with these options, or too seldom to tell",
     "not-measurable": "a run cannot tell",
 }
 
@@ -55,7 +55,7 @@ def _remark(checked: Checked, finding: Finding) -> str:
 
 
 def pass_title(current: Pass) -> str:
-    kind = "rounds" if current.is_outer else "training" if current.trains else "evaluation"
+    kind = "rounds" if current.is_outer else "training" if current.trains or current.is_unrolled else "evaluation"
     return printable(f"{kind} at {place_text(current.line)}")
 
 

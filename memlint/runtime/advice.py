@@ -48,7 +48,7 @@ def caveats(request: Request, assessment: Assessment, findings: Findings) -> lis
         found.append(f"The largest batch is unknown: {_OBSTACLES[search.obstacle]}.")
     if request.batch_size is not None or (search is not None and search.size is not None):
         found += _what_was_resized(trace)
-    if outlook is not None and outlook.steps_until_full is None:
+    if outlook is not None and outlook.steps_until_full is None and not outlook.growth.during.is_unrolled:
         growth = outlook.growth
         extent = (
             "and it is not known where that ends"
@@ -104,7 +104,7 @@ def sentences(assessment: Assessment, findings: Findings) -> list[str]:
         return [
             f"Tensors are kept from step to step{_where(growth)}. `memlint run` finds what holds them. Mend that first."
         ]
-    if assessment.fits == "unknown" or (assessment.fits == "yes" and assessment.needed["high"] < capacity / 2):
+    if assessment.fits == "unknown" or (assessment.fits == "yes" and assessment.needed["high"] < capacity * 3 / 4):
         return []
     found = []
     if assessment.fits == "yes":

@@ -94,7 +94,7 @@ def largest_fitting(
     low, high = 0, ceiling + 1
     for count in range(_MOST_TRACES * (1 + is_thorough) + 1):
         if (point := measure(size)) is None:
-            break
+            return low if low > 0 and high <= low + low // 4 else None  # or a much larger one may fit
         low, high = (size, high) if point.fits else (low, size)
         if point.needed is not None:
             needs[size] = point.needed

@@ -61,4 +61,4 @@ class History:
         if self.blocks[self.events[position - 1] - 1].role == "optimizer":
             return "update"
         during = self.moment_at(position).during
-        return "evaluation" if during is not None and not during.trains else "training"
+        return "evaluation" if during is not None and not (during.trains or during.is_unrolled) else "training"

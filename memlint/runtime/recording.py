@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from memlint.probe import trace as events
-from memlint.probe.trace import Ended, Gap, Outcome, decode, place_text
+from memlint.probe.trace import Ended, Gap, Line, Outcome, decode, place_text
 from memlint.runtime.traces import Trace
 
 _SUCCESSES = ("finished", "stopped")
@@ -27,6 +27,8 @@ class Recording:
     withheld: list[str] = field(default_factory=list)
     """The host of each upload that the guard kept back."""
     own_gaps: list[Gap] = field(default_factory=list)
+    branches_traced: set[Line] = field(default_factory=set)
+    """By an earlier attempt, which failed only later and needed no more than this one."""
     _positions: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -53,6 +55,7 @@ class Recording:
     @property
     def gaps(self) -> list[Gap]:
         found = [gap for each in self.traces.values() for gap in each.all(Gap)]
+        found = [each for each in found if each.branch not in self.branches_traced]
         if self.outcome == "stopped" and self.ending.has_work_left:
             text = (
                 f"The loop inside the call at {place_text(self.ending.line)} belongs to a library and cannot be cut "

@@ -35,6 +35,8 @@ class Pass:
     line: Line | None
     parent: Pass | None
     trains: bool = False
+    is_unrolled: bool = False
+    """It piles up what a backward pass later in the same step frees, as a loop over time does."""
     is_outer: bool = False
     steps: list[Stepped] = field(default_factory=list)
     levels: list[int] = field(default_factory=list)
@@ -63,6 +65,7 @@ class Trace:
         self.sites: dict[int, Site] = {}
         self.passes: dict[int, Pass] = {}
         self.trains = False
+        self._ended_in_this_step: list[Pass] = []
         self.peak = 0
         """Of the tensors in the steps that were run."""
         self._by_kind: defaultdict[type, list[Event]] = defaultdict(list)
@@ -115,14 +118,20 @@ class Trace:
             case Stepped() if (current := self.passes.get(event.number)) is not None:
                 current.steps.append(event)
                 current.levels.append(self._allocated)
+                self._ended_in_this_step = [each for each in self._ended_in_this_step if each.parent is not current]
                 for outer in current.outer_passes if event.repeats and (event.drew_batch or event.index > 16) else ():
                     outer.is_outer = True
             case Skipped() if event.number in self.passes:
                 self.passes[event.number].skips.append(event)
             case LoopEnded():
+                self._ended_in_this_step += [each for each in self._open if each.number == event.number]
                 self._open = [each for each in self._open if each.number != event.number]
             case Backward():
                 self.trains = True
                 self._drawn_to_train = self._drawn_to_train or next(reversed(self.all(LoaderUsed)), None)
                 for each in self._open:
                     each.trains = True
+                for each in self._ended_in_this_step:
+                    has_risen = each.levels[-1:] > each.levels[1:2] and not any(step.drew_batch for step in each.steps)
+                    each.is_unrolled = has_risen and each.parent in self._open[-1:]
+                self._ended_in_this_step = []

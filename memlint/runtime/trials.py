@@ -35,13 +35,18 @@ def record_patiently(
     launch: Launch, tell: Callable[[str], None], on_progress: Callable[[Recording], None] | None = None
 ) -> tuple[Launch, Recording]:
     """Also gives the launch that made the recording."""
-    recording = record(launch, on_progress)
+    recording, peaks_with_branch = record(launch, on_progress), dict[Line, int]()
     for _ in range(_MOST_RETRIES):
         if _failed_past_its_work(recording) or (gentler := _gentler(launch, recording)) is None:
             break
         launch, reason = gentler
         tell(reason)
+        trace = recording.trace
+        peaks_with_branch |= {each.line: trace.peak for each in trace.all(Forced) if each.line != _just_forced(trace)}
         recording = record(launch, on_progress)
+    recording.branches_traced = {
+        line for line, peak in peaks_with_branch.items() if peak <= 1.01 * recording.trace.peak
+    }
     if _failed_past_its_work(recording):
         ending = recording.ending
         text = f"After its loops were shortened, the script failed at {place_text(ending.line)} ({ending.cause})"

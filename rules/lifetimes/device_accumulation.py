@@ -119,12 +119,13 @@ def _diagnose(facts: Facts, outputs: Outputs) -> Diagnostic:
     kept = outputs.kept
     is_unnamed = isinstance(kept.holder_node, n.Comprehension)
     holder = "this comprehension" if is_unnamed else quoted(Place(kept.holder_node, kept.site.module))
+    what = "an output of every round" if kept.is_of_first_passes else "the output of every batch"
     needed_at = use_on_device(facts, kept)
     labels = [Label(outputs.forward.site, "it is computed here")]
     return Diagnostic(
         kept.site,
-        Severity.WARNING if facts.sizes.is_large(outputs.tensor) else Severity.NOTE,
-        f"{holder} keeps the output of every batch on the GPU",
+        Severity.WARNING if facts.sizes.is_large(outputs.tensor) and not kept.is_of_first_passes else Severity.NOTE,
+        f"{holder} keeps {what} on the GPU",
         _HELP_WHERE_NEEDED if needed_at else _HELP,
         [*labels, Label(needed_at, "this needs it on the GPU")] if needed_at else labels,
     )

@@ -37,7 +37,9 @@ _NAMES_OF_ACCELERATORS = words(
 )
 _MOVING = words("cuda to device DataParallel")
 _LEAVE_IT_THERE = words("print info debug len isinstance save")
-_HOST_FACTORIES = frozenset(f"torch.{each}" for each in words("tensor Tensor FloatTensor LongTensor from_numpy"))
+_HOST_FACTORIES = frozenset(
+    f"torch.{each}" for each in words("tensor Tensor FloatTensor LongTensor from_numpy as_tensor")
+)
 _FILES_OF_A_WHOLE_PROJECT = 5
 
 
@@ -72,7 +74,10 @@ class HostOnly:
             return False
         moves = flow.trace.named_inside(forward.context.root, "to", "cuda", "type", "type_as")
         is_moved_inside = any(each.context.forward is forward for each in moves)
-        is_in_view = forward.followed is not None or not forward.site.module.document.matches(_DEVICE_WORD)
+        may_be_there = any(each.call and each.call.name == "torch.as_tensor" for each in made)  # it moves no tensor
+        is_in_view = (forward.followed is not None and not may_be_there) or not forward.site.module.document.matches(
+            _DEVICE_WORD
+        )
         return is_in_view and not is_moved_inside and all(flow.devices.of(e) is not Device.ACCELERATOR for e in given)
 
     @cached_property

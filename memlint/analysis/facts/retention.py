@@ -62,6 +62,14 @@ class Retention:
     insert: Insert | None = None
 
     @property
+    def is_of_first_passes(self) -> bool:
+        """It stands under a test such as `if index == 0`, so only the loop around makes it grow."""
+        tests = (each.condition for each in self.site.context.branches() if each.condition and each.condition.holds)
+        limited = (test for test, _ in tests if isinstance(test, Comparison) and test.operator in ("<", "<=", "=="))
+        counted = (each for each in limited if each.inputs[0].op is Op.COUNTER)
+        return any(each.inputs[0].context.loop is self.loop and _is_few(each.inputs[-1]) for each in counted)
+
+    @property
     def holder_text(self) -> str:
         return self.site.module.text(self.holder_node)
 
@@ -183,7 +191,11 @@ def _is_bounded(insert: Insert) -> bool:
             is_own_length = count.op is Op.LEN and holder in options(count.inputs[0]) and test.operator != "=="
             is_count = count.op is Op.COUNTER and _is_only_loop(count, insert)
             bounds += test.inputs[-1:] if is_own_length or is_count else []
-    return any(isinstance(most := literal(each), int) and most <= FEW_ITEMS for each in bounds)
+    return any(map(_is_few, bounds))
+
+
+def _is_few(bound: Value | None) -> bool:
+    return isinstance(most := literal(bound), int) and most <= FEW_ITEMS
 
 
 def _is_only_loop(count: Value, insert: Insert) -> bool:

@@ -57,17 +57,37 @@ def _have_no_weights(methods: list[tuple[Module, n.Function]], library: Library,
     own = {f"self.{method.name.name}" for _, method in methods} | _BUILD_NO_LAYER
     for home, method in sorted(methods, key=lambda each: each[1].name.name != "__init__"):
         calls = [each for scope in method.scope.walk() for each in scope.calls]
-        callees = [n.dotted_name(each.callee) or "" for each in calls]
         if method.name.name == "__init__":
-            if not all(each in _BUILD_NO_LAYER or _builds_no_weights(each, home, library, depth) for each in callees):
-                return False
-            built = (each for each in method.body if isinstance(each, n.Assign) and isinstance(each.value, n.Call))
+            built = (each for each in method.body if isinstance(each, n.Assign) and _is_built_here(each.value))
             own |= {n.dotted_name(each.targets[0]) or "" for each in built}
-        if any((each.startswith("self.") and each not in own) or each in method.scope.bound for each in callees):
-            return False
-        if any(isinstance(each.callee, n.Subscript) for each in calls):
+            calls = [each for each in calls if not _adds_what_it_builds(each, own)]
+            names = (n.dotted_name(each.callee) or "" for each in calls)
+            if not all(each in _BUILD_NO_LAYER or _builds_no_weights(each, home, library, depth) for each in names):
+                return False
+        if any(_may_call_a_layer(each, own, method) for each in calls):
             return False
     return any(method.name.name in ("__init__", "forward") for _, method in methods)
+
+
+def _is_built_here(value: n.Expression | None) -> bool:
+    return isinstance(value, n.Call) or (isinstance(value, n.Display) and all(map(_is_built_here, value.elements)))
+
+
+def _adds_what_it_builds(call: n.Call, own: set[str]) -> bool:
+    holder, _, method = (n.dotted_name(call.callee) or "").rpartition(".")
+    return method == "append" and holder in own and all(_is_built_here(each.value) for each in call.arguments)
+
+
+def _may_call_a_layer(call: n.Call, own: set[str], method: n.Function) -> bool:
+    """Other than one that the constructor has built."""
+    if isinstance(call.callee, n.Subscript):
+        return not (holder := n.dotted_name(call.callee.base)) or holder not in own
+    callee = n.dotted_name(call.callee) or ""
+    if callee in method.scope.bound:
+        assignments = (each for each in n.descendants(method) if isinstance(each, n.Assign))
+        given = [each.value for each in assignments if each.value and n.dotted_name(each.targets[0]) == callee]
+        return not given or not all((n.dotted_name(each) or "").startswith(("F.", "torch.")) for each in given)
+    return callee.startswith("self.") and callee not in own
 
 
 def _builds_no_weights(callee: str, home: Module, library: Library, depth: int) -> bool:

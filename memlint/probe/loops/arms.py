@@ -36,7 +36,7 @@ _SHAPES = frozenset(
 _DRAWS = frozenset({"random", "rand"})
 _ACCIDENTS = re.compile(r"is(nan|inf|finite|_?file|_?dir|_set)|exists|r?glob|listdir|getsize|getmtime|poll|get_scale")
 _VALUES = re.compile(
-    r"item|\.(any|all|sum|mean|norm|std)|allclose|isclose|rand\w*|uniform|choices?|bernoulli|binomial|poisson|"
+    r"item|\.(any|all|sum|mean|norm|std)\(\)|allclose|isclose|rand\w*|uniform|choices?|bernoulli|binomial|poisson|"
     r"get_last_lr|param_groups|num_bad_epochs|callback_metrics|memory_(allocated|reserved)|"
     r"\.(year|month|day|hour|minute|(iso)?weekday|isocalendar|dayofweek|strftime)"
 )
@@ -190,6 +190,8 @@ def _read_by(node: ast.AST) -> Iterator[str]:
     name = last_name(node.func if isinstance(node, ast.Call) else node)
     if name in _SHAPES or (isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot)):
         return
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        yield f".{name}()"  # `self.norm` alone is an option
     yield from (name, f".{name}") if isinstance(node, ast.Attribute) else filter(None, [name])
     for each in ast.iter_child_nodes(node):
         yield from _read_by(each)

@@ -119,7 +119,7 @@ class Chance:
         advice = "Try data or options that lead there"
         if way in self.storing and not self.arm(way).leaves:
             return Gap(f"{text}, and may keep tensors each time. {advice}, or keep only numbers and text.", "blocks")
-        return Gap(f"{text}, and may use the GPU. {advice}.", "doubt") if way in self.working else None
+        return Gap(f"{text}, and may use the GPU. {advice}.", "doubt", None, self.line) if way in self.working else None
 
     def _gap_of_keeping(self, subject: str) -> Gap | None:
         most = None if self.most_times is None else self.kept * self.most_times

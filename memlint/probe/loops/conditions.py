@@ -140,6 +140,12 @@ class Trend:
         return bool(self.condition.modulus) or len(self.turns) > 1
 
     @property
+    def is_of_a_constant(self) -> bool:
+        """As `if width % 2:` is, which has the form of a periodic branch."""
+        is_still = len(self.points) == 3 and len({value for _, value in self.points}) == 1
+        return is_still and bool(self.condition.modulus) and not (self.is_nested or self.condition.is_counter)
+
+    @property
     def has_just_gone_past(self) -> bool:
         """It has turned and moved on in the same line, so that turn does not come again."""
         if len(self.points) < 3 or self.condition.modulus or self.is_nested or not (slope := self.slope):

@@ -118,7 +118,7 @@ class Director:
         self.end_those_inside(current)
         self._share_peak()
         step, tracker = current.step, self.tracker
-        rare = (each for each in step.visited if each.condition.modulus != 1)
+        rare = (each for each in step.visited if each.condition.modulus != 1 and not each.is_of_a_constant)
         step.visited = [each for each in rare if each.period > 1 or not each.is_nested]
         if step.forced and step.periods:  # it says nothing about the periodic branches that led there
             step.visited = []

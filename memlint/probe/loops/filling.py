@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from torch.optim.lr_scheduler import LRScheduler
 
 from ..holders import Holding
-from ..reach import MemoizedFunction, base_of, long_lists, note_repeats
+from ..reach import MemoizedFunction, base_of, long_lists, mixed_lists, note_repeats
 from ..tracker import Tracker
 
 _MOST_ITEMS, _MOST_TENSORS, _MOST_HOST_BYTES = 2_000_000, 20_000, 2**30
@@ -60,6 +60,7 @@ def fill(collection: Any, rate: int, steps: int, tracker: Tracker, *, may_be_lon
 
 
 def restore_heap(heap: list[Any]) -> None:
+    mixed_lists.add(id(heap))
     with suppress(TypeError, RuntimeError):  # entries that tie may hold what cannot be compared
         heapq.heapify(heap)
 

@@ -145,6 +145,10 @@ class ListeningHooks(Hooks):
             return TESTS[test](value % modulus, wanted)
         return self._decide(self._period_of(place, modulus), test, value - wanted, modulus, None)
 
+    def asserted(self, claim: Any) -> Any:
+        """A claim about values says nothing where they were not computed."""
+        return self._director.tracker.skips_arithmetic or claim
+
     def attempt(self, place: Place, has_failed: bool) -> None:
         """At the start of a `try`, and of its handler."""
         if self._is_heard(place) and SOURCES.tests[place].has_acting_arm:

@@ -64,6 +64,9 @@ class Hooks:
     def truth(self, place: Place, value: Any) -> Any:
         return value
 
+    def asserted(self, claim: Any) -> Any:
+        return claim
+
     def attempt(self, place: Place, has_failed: bool) -> None:
         pass
 

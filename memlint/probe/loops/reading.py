@@ -17,6 +17,7 @@ _ADDS_TO_A_JOB = re.compile(r"sample|image|eval|logit|add_(module|param_group|ad
 _ADD_OR_TAKE = ("append", "pop", "popleft", "popitem", "clear", "heappush", "heappop")
 _CONVERTING = ("int", "float", "str", "len")
 _SELECTING = frozenset({"nonzero", "flatnonzero", "where", "argwhere"})
+_READ_VALUES = frozenset({"all", "any", "sum", "max", "min", "mean", "norm", "item", "allclose", "equal", "isfinite"})
 _CLOCKS = {"time", "monotonic", "perf_counter", "now"}
 STORES = "<stores>"
 """Among what a function mentions, where it stores under a key."""
@@ -146,6 +147,12 @@ def gives_lengths(loop: ast.For) -> bool:
     inner = (each.iter for each in walk(loop.body) if isinstance(each, ast.For))
     ranges = (each for each in inner if isinstance(each, ast.Call) and last_name(each.func) == "range")
     return not isinstance(loop.iter, ast.Call) and any(names_in(loop.target) & names_in(each) for each in ranges)
+
+
+def reads_values(test: ast.expr) -> bool:
+    """Of a tensor, as opposed to its shape."""
+    calls = (each.func for each in ast.walk(test) if isinstance(each, ast.Call))
+    return any(isinstance(each, ast.Attribute) and each.attr in _READ_VALUES for each in calls)
 
 
 def reads_a_clock(test: ast.expr) -> bool:

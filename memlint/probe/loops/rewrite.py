@@ -34,6 +34,7 @@ from .reading import (
     names_in,
     names_of,
     reads_a_clock,
+    reads_values,
     selects,
     stores_item,
     trims,
@@ -133,7 +134,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> ast.AST:
         return self.visit_FunctionDef(node)
 
-    def visit_Assert(self, node: ast.AST) -> ast.AST:
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        node.test = _hook("asserted", None, node.test) if reads_values(node.test) else node.test
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:

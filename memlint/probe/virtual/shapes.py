@@ -78,7 +78,12 @@ class ShapesOnly:
             self._channel.note(NeededValues(name))
             if name == "nonzero" and inputs[0].numel() >= _LARGE_WHOLE_NUMBERS:  # it would read gigabytes of zeros
                 return torch.ops.aten.zeros([0, inputs[0].dim()], dtype=torch.int64)
-        return _marked(func(*args, **kwargs), is_blank=_any_blank(inputs))
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError:  # such as a draw from probabilities that were never computed
+            if not _any_blank(inputs) or (result := self._skip(func, args, kwargs, inputs)) is NotImplemented:
+                raise
+        return _marked(result, is_blank=_any_blank(inputs))
 
     def _is_worth_computing(self, name: str, inputs: list[torch.Tensor], result: Any) -> bool:
         """What is worked out before a model first runs, such as a grid's time step, often decides lengths."""
