@@ -380,6 +380,10 @@ PEAKS = {
 
 
 SLOW = {
+    "a day of the calendar",
+    "a loop that a property ends",
+    "new keys from a counter, among keys that come round",
+    "a heap whose old entries never reach the top",
     "a queue that gains one in forty steps, in a loop without a model",
     "a cache that fills only once its keys spread",
     "a table that a rare branch fills past the length at which it evicts",
@@ -1170,7 +1174,7 @@ def test_a_branch_that_an_earlier_attempt_has_traced_leaves_no_doubt(project):
     body = """
         flips = []
         for _ in range(1000):
-            hidden = model[0](x.cuda().repeat(100_000, 1))
+            hidden = model[0](torch.empty(4 * 2**20, 16, device="cuda"))
             if hidden.sum().item() < -1:
                 flips.append(len(model(x.cuda())))
             hidden.sum().backward(), optimizer.step()
