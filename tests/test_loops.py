@@ -375,11 +375,39 @@ PEAKS = {
                 cache[key] = block(2)
             step(x)
         """,
+    "a list of a loader's outputs, whose last batch is short": """
+        rows = DataLoader(TensorDataset(torch.randn(1000 * 8 + 1, 16)), 8)
+        step(x)
+        with torch.no_grad():
+            outputs = torch.cat([model(batch.cuda()) for (batch,) in rows])
+        block(len(outputs) // 8)
+        """,
+    "a loop that a residual would end": """
+        def solve():
+            basis = []
+            while True:
+                residual = step(x).norm().item()
+                basis.append(block(1))
+                if residual < 1e-6 or len(basis) == 1000:
+                    return
+        solve()
+        """,
+    "a rare kind among a few": """
+        sizes = {"title": 1, "summary": 2, "article": 1000}
+        def orders():
+            for number in range(300):
+                yield "article" if sum(map(int, str(number))) == 19 else ["title", "summary"][len(bin(number)) % 2]
+        for kind in orders():
+            step(x), block(sizes[kind])
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
 
 SLOW = {
+    "a rare kind among a few",
+    "a few tenants, each with ever more entries",
+    "a cache that begins to miss late, in a short loop without a model",
     "a day of the calendar",
     "a loop that a property ends",
     "new keys from a counter, among keys that come round",
@@ -651,6 +679,19 @@ for _ in range(20_000):
 
 
 RARE_LEAKS = {
+    "a cache that begins to miss late, in a short loop without a model": """
+        cache = {}
+        for number in range(6000):
+            key = max(number, 3500)
+            cache[key] = cache[key] if key in cache else torch.ones(2**14, device="cuda")  # here
+        """,
+    "a few tenants, each with ever more entries": """
+        import random
+        spilled = collections.defaultdict(dict)
+        for number in range(9000):
+            tenant = random.randrange(3)
+            spilled[tenant][number] = step(x)  # here
+        """,
     "a queue that gains one in forty steps, in a loop without a model": """
         blocks, phase = collections.deque(), 0
         for _ in range(100_000):
@@ -1021,7 +1062,7 @@ for _ in range(10**6):
 
 @pytest.mark.full
 @pytest.mark.long
-def test_an_exact_length_that_other_code_can_step_past_gets_no_answer(project):
+def test_an_exact_length_that_other_code_steps_past_is_no_bound(project):
     body = """
 pending = []
 for epoch in range(20):
@@ -1033,7 +1074,8 @@ for epoch in range(20):
 """
     write_job(project, BLOCK + body)
     done = probe("run", "job.py")
-    assert done.returncode == 2 and "may be stepped past" in done.report["runtime"]["unseen"][0]
+    assert [each["runtime"]["holder"] for each in confirmed(done.report)] == ["pending"]
+    assert "may be stepped past" in done.report["runtime"]["unseen"][0]
 
 
 @pytest.mark.full

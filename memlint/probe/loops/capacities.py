@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from ..reach import MemoizedFunction
@@ -44,10 +44,16 @@ def capacity_of(collection: Any, tested_limit: int | None = None) -> int | None:
     keys, latest = whole_keys(collection), _latest_keys(collection)
     capacity = min(filter(None, (capacity, tested_limit, _grid_points(latest), _combinations(latest))), default=None)
     is_range_widening = bool(keys) and max(keys) > 2 * early_ranges.get(id(collection), max(keys)) + 1
-    if keys not in (sorted(keys), sorted(keys)[::-1]) and not (is_range_widening and capacity):
+    if not _mostly_run_one_way(keys) and not (is_range_widening and capacity):
         drawn = _whole_numbers_among(keys) if max(keys) < _LARGEST_DRAWN else None  # or ids, or hashes
         return min(filter(None, (capacity, drawn)), default=None)
     return capacity
+
+
+def _mostly_run_one_way(keys: list[int]) -> bool:
+    """As numbers that are handed out do, also with a few favourites among them."""
+    records = len(set(accumulate(keys, max)))
+    return keys in (sorted(keys), sorted(keys)[::-1]) or (len(keys) >= _FEWEST_KEYS and records > 0.7 * len(keys))
 
 
 def _whole_numbers_among(keys: list[int]) -> int:

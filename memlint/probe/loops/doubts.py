@@ -17,6 +17,16 @@ def of_widening_branches(current: Pass) -> Iterator[Gap]:
             yield Gap(f"{text}, and not all were traced. {_START_LARGE}", "blocks")
 
 
+def of_branches_in_later_passes(current: Pass, steps_in_all: int) -> Iterator[Gap]:
+    """For a pass whose counters are not moved on, and so never get there."""
+    for place, trend in current.trends.items():
+        source, step = trend.condition.source, trend.next_change(current.index)
+        is_later = step is not None and current.length is not None and current.length <= step < steps_in_all
+        if is_later and source.guards_work and not source.ends_loop:
+            text = f"The branch at {place_text(place[:2])} was not reached: it turns in a later epoch."
+            yield Gap(f"{text} Set the script's options so that it turns sooner.", "blocks")
+
+
 def of_missed_landings(current: Pass) -> Iterator[Gap]:
     for place, forecast in current.forecasts.items():
         if forecast.has_missed_a_landing:

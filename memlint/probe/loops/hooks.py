@@ -36,7 +36,7 @@ from .user_loops import MOST_STAGES, UserLoop
 from .windows import Front
 
 _MOST_MARKS, _MOST_TRIES, _MOST_REPEATS = 100, 4, 100_000
-_MOST_VALUES_KNOWN = 16
+_MOST_VALUES_KNOWN, _MOST_EXITS = 16, 2000
 _NUMBERS = (int, float)
 _SECOND = timedelta(seconds=1)
 _UNKNOWN = TestSource()
@@ -52,6 +52,8 @@ class ListeningHooks(Hooks):
         wrap(torch.Tensor, "item", self._item)
         self._unusable: Counter[Place] = Counter()
         """How often each formula could not be worked out again."""
+        self._latest_blank: object = _UNKNOWN
+        self._exits_refused: Counter[Place] = Counter()
         self._tables: dict[Place, Table] = {}
         self._task: object = None
 
@@ -97,12 +99,18 @@ class ListeningHooks(Hooks):
     def gathered(self, place: Place, items: Any) -> Any:
         run, skipped = self._skipped.pop(place, (0, 0))
         if skipped and len(items) >= run:
-            fill(items, len(items) // run, skipped, self._director.tracker)
+            rate = len(items) // run
+            last = items[-rate:] if run > 1 else []  # a loader's last batch may be a short one
+            del items[len(items) - len(last) :]
+            fill(items, rate, skipped, self._director.tracker)
+            items += last
         return items
 
     def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
         if not self._director.thread.stack:
             return TESTS[test](left, right)
+        if (stays := self._outcome_that_stays(place, left, right)) is not None:
+            return stays
         if test in ("In", "NotIn"):
             source = SOURCES.tests.get(place, _UNKNOWN)
             if isinstance(right, dict) and source.arms[test == "In"].only_takes_away:
@@ -201,7 +209,19 @@ class ListeningHooks(Hooks):
     def _item(self, original: Function, tensor: torch.Tensor) -> Any:
         if type(value := original(tensor)) is float and self._director.tracker.block_of(tensor) is not None:
             self._read_off.append(value)
+            self._latest_blank = value if is_blank(tensor) else self._latest_blank
         return value
+
+    def _outcome_that_stays(self, place: Place, left: Any, right: Any) -> bool | None:
+        """A residual that was never computed reads as 0, and must not end its loop."""
+        source, director = SOURCES.tests.get(place, _UNKNOWN), self._director
+        if not (source.ends_loop and source.arms[True].leaves and director.request.estimate and director.is_listening):
+            return None
+        is_unknown = left is self._latest_blank or (_is_scalar(left) and type(left) is torch.Tensor and is_blank(left))
+        if not (is_unknown and type(right) is float and abs(right) < 1) or self._exits_refused[place] >= _MOST_EXITS:
+            return None
+        self._exits_refused[place] += 1
+        return False
 
     def _is_heard(self, place: Place) -> bool:
         thread = self._director.thread

@@ -111,7 +111,9 @@ class Progress:
                 elif most is not None or is_cache(each.value) or id(each.value) in lags:
                     bounded.append((each.name, most, self._per_item(each.value), course))
                 else:
-                    unbounded.update(self._per_item(each.value))
+                    unbounded.update(per_item := self._per_item(each.value))
+                    if per_item and each.is_item:  # however few keys the table around it has
+                        self._channel.send(Outgrown(each.name))
         for name, most, per_item, course in bounded:
             own = Counter({site: size for site, size in per_item.items() if site not in unbounded})
             self._tell(name, most, own, course)

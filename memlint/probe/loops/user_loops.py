@@ -32,7 +32,7 @@ _MOST_STEPS_TO_UPDATE = 260
 _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_000
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
-_LONGEST_SETUP, _RISES_TO_SEE = 1000, 9
+_LONGEST_SETUP, _RISES_TO_SEE, _STEPS_AT_REST = 1000, 9, 100
 MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
@@ -44,6 +44,7 @@ class UserLoop:
     def __init__(self, director: Director, loaders: Loaders, current: Pass, source: LoopSource, items: Items) -> None:
         self._director, self._loaders, self._pass, self._source, self._items = director, loaders, current, source, items
         self._walk_until = 0
+        self._tensors_at_rest = 0
         self._halfway = 0, 0
         """The step and the live tensors, in the middle of the first stretch of a loop that calls no model."""
         self._stop_after: int | None = None
@@ -99,7 +100,12 @@ class UserLoop:
         operations, tensors = director.tracker.operations - current.step.operations_before, len(director.tracker.blocks)
         if operations < _WALK_TO_END // 2:
             self._halfway = current.index, tensors
-        if operations < _WALK_TO_END or not self._items.is_uniform:
+        if current.index == _STEPS_AT_REST:
+            self._tensors_at_rest = tensors if tensors <= self._tensors_at_rest + _RISES_TO_SEE else sys.maxsize
+        self._tensors_at_rest = tensors if current.index == 1 else self._tensors_at_rest
+        # A loop that loads data keeps tensors from its first step on.
+        has_begun_to_keep = current.index > _STEPS_AT_REST and tensors > self._tensors_at_rest + _STEPS_AT_REST
+        if not (operations >= _WALK_TO_END or has_begun_to_keep) or not self._items.is_uniform:
             return False
         length = self._items.length(current.index + 1)
         if not director.tracker.allocated or (length is not None and length < _LONGEST_SETUP):
@@ -110,7 +116,9 @@ class UserLoop:
         director.announce()
         current.repeats = current.has_work = True
         steps, gained = current.index - self._halfway[0], tensors - self._halfway[1]
-        if _RISES_TO_SEE <= gained < steps / 2:  # too seldom for the next few steps to show it
+        if (
+            operations >= _WALK_TO_END and _RISES_TO_SEE <= gained < steps / 2
+        ):  # too seldom for the next few steps to show it
             self._walk_until = current.index + _RISES_TO_SEE * steps // gained
             director.look_closely(current, self._walk_until - current.index)
         return True
@@ -373,6 +381,8 @@ class UserLoop:
             if condition.source.guards_work:
                 text = f"The branch at {place_text(condition.place[:2])} was not reached: it turns at step {step:,}."
                 director.channel.send(Gap(f"{text} Set the script's options so that it turns sooner.", "blocks"))
+        lengths = (each.length or each.measure() for each in director.thread.stack if each.number)
+        self._tell(doubts.of_branches_in_later_passes(current, math.prod(filter(None, lengths))))
         count = None if end is None else end - current.index - 1
         self.skipped += count or 0
         director.skip(current, count, is_certain=end is not None and not ahead)
