@@ -400,6 +400,13 @@ PEAKS = {
         for kind in orders():
             step(x), block(sizes[kind])
         """,
+    "the longest of several sequences, each of which starts a cache anew": """
+        for length in (100, 1000, 100):
+            cache = torch.empty(0, device="cuda")
+            for _ in range(length):
+                last = cache = torch.cat([cache, torch.empty(2**17, device="cuda")])
+                step(x)
+        """,
 }
 """Each peaks at 1,000 MiB."""
 
@@ -1240,3 +1247,17 @@ def test_a_remainder_of_a_constant_and_an_option_named_norm_leave_a_loop_as_it_i
     write_job(project, BLOCK + "if True:" + body)
     done = probe("run", "job.py")
     assert done.err.count("stepped") < 20 and done.report["runtime"]["peak_allocated"] < 100 * MIB
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_pile_that_no_watched_loop_made_gets_no_answer(project):
+    body = """
+        kept = []
+        for episode in range(20):
+            for _ in range(60):
+                kept.append(torch.ones(2**15, device="cuda"))
+        """
+    write_job(project, body)
+    done = probe("run", "job.py")
+    assert done.returncode == 2 and "1,200 tensors" in done.report["runtime"]["unseen"][0]

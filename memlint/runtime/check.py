@@ -25,7 +25,7 @@ from memlint.runtime.places import place_of
 from memlint.runtime.projection import project
 from memlint.runtime.recording import Recording
 from memlint.runtime.slopes import Slope, slopes
-from memlint.runtime.stairs import unexplained_stairs
+from memlint.runtime.stairs import pile_without_a_loop, unexplained_stairs
 from memlint.runtime.traces import Trace
 from memlint.runtime.trials import record_patiently
 from memlint.runtime.weighing import Weighed, weigh
@@ -101,7 +101,7 @@ def run_and_pair(
     for trace in recording.traces.values():
         growing = slopes(trace, project(trace).growths)
         found += [weigh(each, used.spare) for each in growing]
-        recording.own_gaps += unexplained_stairs(trace, growing)
+        recording.own_gaps += [*unexplained_stairs(trace, growing), *pile_without_a_loop(trace)]
     found.sort(key=lambda each: (each.severity is not None, each.slope.per_step), reverse=True)
     leaks: dict[Line, Weighed] = {}
     for each in _unexplained(found, static):

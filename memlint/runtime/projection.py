@@ -272,7 +272,8 @@ class _Projector:
                 enlarged.ceiling = None
                 if step.largest[site] < enlarged.floor:  # it has started over
                     del self._enlarged[site]
-                    current.emptied.setdefault(site, len(current.steps) - 1)
+                    if enlarged.owner in self._stack or len(current.steps) > 2:  # or else a new pass has begun anew
+                        current.emptied.setdefault(site, len(current.steps) - 1)
 
     def _skip(self, current: _Open, skip: events.Skipped) -> None:
         during, steps = current.during, current.steps[1:]

@@ -11,7 +11,7 @@ from memlint.runtime.slopes import Slope
 from memlint.runtime.traces import Pass, Trace
 from memlint.sizes import size_text
 
-_FEWEST_STAIRS = 4
+_FEWEST_STAIRS, _MANY_TENSORS, _HEAVY_PILE = 4, 1000, 2**26
 
 
 def unexplained_stairs(trace: Trace, slopes: list[Slope]) -> Iterator[Gap]:
@@ -26,6 +26,22 @@ def unexplained_stairs(trace: Trace, slopes: list[Slope]) -> Iterator[Gap]:
                 f"in all, and how often the loop at {place_text(during.line)} does that is not known."
             )
             yield Gap(f"{text} Look for what still holds it.", "blocks")
+
+
+def pile_without_a_loop(trace: Trace) -> Iterator[Gap]:
+    """Short loops that call no model run unwatched."""
+    if any(each.repeats for each in trace.passes.values()):
+        return
+    freed = {each.block for each in trace.events if isinstance(each, Freed)}
+    sizes: defaultdict[int, list[int]] = defaultdict(list)
+    for each in (each for each in trace.events if isinstance(each, Allocated) and each.block not in freed):
+        sizes[each.site].append(each.size)
+    for site, kept in sizes.items():
+        if len(kept) >= _MANY_TENSORS and sum(kept) >= _HEAVY_PILE:
+            text = (
+                f"{len(kept):,} tensors that {place_text(trace.sites[site].line)} made, {size_text(sum(kept))} in all,"
+            )
+            yield Gap(f"{text} were still held at the end. Look for what holds them.", "blocks")
 
 
 def _rises(trace: Trace) -> dict[tuple[Pass, int], list[int]]:
