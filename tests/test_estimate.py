@@ -299,3 +299,7 @@ def test_the_search_finds_the_largest_batch_however_memory_grows_with_it(exponen
         return Point(20 + size**exponent, 20 + size**exponent <= 1000)
 
     assert 0.9 * answer <= largest_fitting(measure, 4, 4 ** (exponent - 1), 1000, 10**6) <= answer
+
+
+def test_a_search_whose_trace_fails_early_names_no_largest_size():
+    assert largest_fitting(lambda size: Point(size, True) if size == 2 else None, 2, 1, 1000, 10**6) is None
