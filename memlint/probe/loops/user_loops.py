@@ -17,6 +17,7 @@ from .chances import Chances
 from .conditions import Trend
 from .director import Director
 from .items import Items
+from .lead_in import LeadIn
 from .loaders import Loaders
 from .passes import Pass
 from .ragged import longest_rows
@@ -32,7 +33,7 @@ _MOST_STEPS_TO_UPDATE = 260
 _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_000
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
-_LONGEST_SETUP, _RISES_TO_SEE, _STEPS_AT_REST = 1000, 9, 100
+_LONGEST_SETUP = 1000
 MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
@@ -44,9 +45,7 @@ class UserLoop:
     def __init__(self, director: Director, loaders: Loaders, current: Pass, source: LoopSource, items: Items) -> None:
         self._director, self._loaders, self._pass, self._source, self._items = director, loaders, current, source, items
         self._walk_until = 0
-        self._tensors_at_rest = 0
-        self._halfway = 0, 0
-        """The step and the live tensors, in the middle of the first stretch of a loop that calls no model."""
+        self._lead_in = LeadIn()
         self._stop_after: int | None = None
         """A count of steps run."""
         self._has_sought_worst = False
@@ -97,15 +96,9 @@ class UserLoop:
 
     def _is_long_without_a_model(self) -> bool:
         current, director = self._pass, self._director
-        operations, tensors = director.tracker.operations - current.step.operations_before, len(director.tracker.blocks)
-        if operations < _WALK_TO_END // 2:
-            self._halfway = current.index, tensors
-        if current.index == _STEPS_AT_REST:
-            self._tensors_at_rest = tensors if tensors <= self._tensors_at_rest + _RISES_TO_SEE else sys.maxsize
-        self._tensors_at_rest = tensors if current.index == 1 else self._tensors_at_rest
-        # A loop that loads data keeps tensors from its first step on.
-        has_begun_to_keep = current.index > _STEPS_AT_REST and tensors > self._tensors_at_rest + _STEPS_AT_REST
-        if not (operations >= _WALK_TO_END or has_begun_to_keep) or not self._items.is_uniform:
+        operations = director.tracker.operations - current.step.operations_before
+        self._lead_in.note(current.index, len(director.tracker.blocks), is_first_half=operations < _WALK_TO_END // 2)
+        if not (operations >= _WALK_TO_END or self._lead_in.has_begun_to_keep) or not self._items.is_uniform:
             return False
         length = self._items.length(current.index + 1)
         if not director.tracker.allocated or (length is not None and length < _LONGEST_SETUP):
@@ -115,12 +108,8 @@ class UserLoop:
             return False
         director.announce()
         current.repeats = current.has_work = True
-        steps, gained = current.index - self._halfway[0], tensors - self._halfway[1]
-        if (
-            operations >= _WALK_TO_END and _RISES_TO_SEE <= gained < steps / 2
-        ):  # too seldom for the next few steps to show it
-            self._walk_until = current.index + _RISES_TO_SEE * steps // gained
-            director.look_closely(current, self._walk_until - current.index)
+        self._walk_until = current.index + self._lead_in.steps_to_see_growth
+        director.look_closely(current, self._lead_in.steps_to_see_growth)
         return True
 
     def _plan(self) -> bool:
