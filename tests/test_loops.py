@@ -1261,3 +1261,16 @@ def test_a_pile_that_no_watched_loop_made_gets_no_answer(project):
     write_job(project, body)
     done = probe("run", "job.py")
     assert done.returncode == 2 and "1,200 tensors" in done.report["runtime"]["unseen"][0]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_watching_an_entry_does_not_keep_its_batch_alive(project):
+    body = """
+        for number in range(100):
+            batch = None
+            batch = {"x": block(100 + number % 3)}
+            step(x)
+        """
+    write_job(project, BLOCK + "if True:" + body)
+    assert probe("run", "job.py").report["runtime"]["peak_allocated"] < 150 * MIB

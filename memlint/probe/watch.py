@@ -16,8 +16,8 @@ from .tracker import Tracker
 class _Slot:
     """A variable, an attribute or an entry."""
 
-    def __init__(self, name: str, owner: Any, key: Any) -> None:
-        self.name, self._owner, self._key = name, owner, key
+    def __init__(self, owner: Any, key: Any) -> None:
+        self._owner, self._key = owner, key
         self._identity = None if isinstance(owner, FrameType) else self._read()
 
     def was_rebound(self, running: FrameType | None) -> bool:
@@ -45,7 +45,7 @@ class Watch:
         self.collections = [(name, each) for name, holding in holdings.items() for each in holding.collections[:8]]
         self.rebinders: dict[str, set[Stack]] = {}
         """A tuple, a graph or a chain of objects grows by being replaced with one that holds it."""
-        self.slots = [_Slot(name, *slot) for name, holding in holdings.items() for slot in holding.slots]
+        self.paths = {name: [_Slot(*slot) for slot in holding.slots] for name, holding in holdings.items()}
         self._lengths = [len(each) for _, each in self.collections]
 
     def compare(self, stack: Stack, frame: FrameType | None) -> None:
@@ -54,9 +54,12 @@ class Watch:
             if len(collection) > self._lengths[index] and stack:
                 self.growers.setdefault(name, set()).add(stack)
             self._lengths[index] = len(collection)
-        for slot in self.slots:
-            if slot.was_rebound(frame) and stack:
-                self.rebinders.setdefault(slot.name, set()).add(stack)
+        for name, path in self.paths.items():
+            for depth, slot in enumerate(path):
+                if slot.was_rebound(frame):
+                    if stack:
+                        self.rebinders.setdefault(name, set()).add(stack)
+                    del path[depth + 1 :]  # they would keep the old value alive
 
 
 class Tracer:
@@ -80,7 +83,7 @@ class Tracer:
 
     def stop(self, watch: Watch) -> Watch:
         watch.compare(self._stack, None)
-        watch.collections, watch.slots, watch.writers = [], [], self._tracker.writers or {}
+        watch.collections, watch.paths, watch.writers = [], {}, self._tracker.writers or {}
         self._watches.remove(watch)
         if not self._watches:
             self._tracker.writers = None
@@ -113,7 +116,7 @@ class Tracer:
         needs_stack = False
         for watch in self._watches:
             watch.compare(self._stack, frame)
-            needs_stack |= bool(watch.collections or watch.slots)
+            needs_stack |= bool(watch.collections or watch.paths)
             if event == "line" and line in self._lines:
                 watch.lines.add(line)
         if needs_stack:
