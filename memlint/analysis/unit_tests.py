@@ -62,7 +62,7 @@ class _File:
         if function.scope.parent is not self._tree.scope or self._has_command_line:
             return False
         if function in self._self_contained and (
-            self._has_runner or self._is_collected or len(self._self_contained) > 1 or self._tests_own_class(function)
+            self._has_runner or self._is_collected or len(self._self_contained) > 1 or _makes_up_data(function)
         ):
             return True  # a suite, also where it can be run as a script
         is_script = not self._is_in_suite or "__main__" in self._text or name in self._tree.scope.names
@@ -85,11 +85,6 @@ class _File:
         named = [each for each in self.functions if each.name.name.startswith("test_") and not _needs_arguments(each)]
         return [each for each in named if "assert" in self._text[each.start : each.end]]
 
-    def _tests_own_class(self, function: n.Function) -> bool:
-        """It stands at the foot of a library's file, and makes up its data."""
-        classes = {each.name.name for each in self._tree.body if isinstance(each, n.Class)}
-        return not classes.isdisjoint(function.scope.names) and not function.scope.attributes.isdisjoint(_MADE_UP)
-
     def _is_test_case(self, definition: n.Class) -> bool:
         bases, members = [n.last_name(each) for each in definition.bases], definition.scope.bound
         if any(each.endswith("TestCase") or each in self._test_cases for each in bases):
@@ -99,6 +94,10 @@ class _File:
         is_named = any(map(_TEST_CLASS.fullmatch, (definition.name.name, *bases)))
         is_collected = (self._is_collected or self._has_runner) and definition.name.name not in self._mentioned
         return (is_named and is_collected) or "self.assert" in self._text[definition.start : definition.end]
+
+
+def _makes_up_data(function: n.Function) -> bool:
+    return not function.scope.attributes.isdisjoint(_MADE_UP)
 
 
 def _needs_arguments(function: n.Function) -> bool:
