@@ -127,23 +127,27 @@ def _put_down_to_a_holder(slope: Slope, trace: Trace, growth: Growth) -> Slope:
 
 def _of_entries_left_behind(left: LeftBehind, during: Pass) -> Slope:
     series = [each for step in during.steps for each in step.holders or () if each.name == left.holder]
-    lengths = [each.length for each in (during, *during.outer_passes)]
     return Slope(
         left.holder.partition(":")[2],
         Weight(left.per_step),
-        _retainers(series) if series else (),
+        _retainers(series),
         during,
-        None if None in lengths else math.prod(filter(None, lengths)),
+        _steps_in([during, *during.outer_passes]),
         is_collection=True,
         tensor_size=left.entry_size,
         share_left=left.share,
     )
 
 
+def _steps_in(nested: list[Pass]) -> int | None:
+    lengths = [each.length for each in nested]
+    return None if None in lengths else math.prod(filter(None, lengths))
+
+
 def _retainers(series: list[Held]) -> tuple[Stack, ...]:
     """Of a keeper only the latest, as the line that feeds it shows before the one that is to blame."""
     seen = [each.retainers for each in series if each.retainers]
-    counts = Counter(stack for each in (seen[-1:] if series[-1].keeper else seen) for stack in each)
+    counts = Counter(stack for each in (seen[-1:] if seen and series[-1].keeper else seen) for stack in each)
     return tuple(stack for stack, _ in counts.most_common())
 
 
@@ -195,13 +199,12 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
             if (rates := _rates(series) or _rates_across_jumps(series)) is None:
                 continue
             period = _period_of_emptying(series, rates[0])
-            lengths = [each.length for each in (during, *(during.outer_passes if any(kept) else ()))]
             yield Slope(
                 name.partition(":")[2],
                 Weight(*(max(0, each.per_step if period is None else each.base) for each in rates[1:])),
                 _retainers([each.held for each in series]),
                 during,
-                period or (None if None in lengths else math.prod(filter(None, lengths))),
+                period or _steps_in([during, *(during.outer_passes if any(kept) else ())]),
                 survives_epoch=any(kept) and period is None,
                 is_emptied=period is not None or (bool(kept) and not any(kept)),
                 most_items=bounds[name].items if name in bounds else None,
