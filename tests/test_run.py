@@ -339,6 +339,22 @@ def test_without_a_leak_the_lines_and_holders_of_the_peak_are_shown(script, line
     ]
 
 
+def test_variables_of_one_name_are_told_apart_by_their_functions(project):
+    body = """
+    def inner():
+        table = torch.ones(2**19, device="cuda")
+        return table.sum()
+    def outer():
+        table = torch.ones(2**20, device="cuda")
+        return inner() + table.sum()
+    for (x,) in loader:
+        step(x), outer()
+    """
+    write_job(project, body)
+    holders = probe("run", "job.py").report["runtime"]["holders"]
+    assert [each["name"] for each in holders[:3]] == ["table in outer()", "table in inner()", "model"]
+
+
 def test_a_script_that_catches_its_error_has_still_run_out(project):
     write_job(project, "try:\n    torch.empty(2**30, device='cuda')\nexcept RuntimeError:\n    pass\n")
     done = run_cli("run", "--device", "virtual", "--gpu", "2GiB", "job.py")

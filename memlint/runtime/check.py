@@ -13,7 +13,7 @@ from memlint.engine.imports import files_reached_from
 from memlint.engine.session import Session
 from memlint.findings import Finding, Report
 from memlint.probe.protocol import Request, launcher_number
-from memlint.probe.trace import CardTotals, Line, PeakHolders, path_and_cell
+from memlint.probe.trace import CardTotals, Held, Line, PeakHolders, path_and_cell
 from memlint.rulekit import Severity
 from memlint.runtime import pairing
 from memlint.runtime.allocator import Replay
@@ -199,7 +199,12 @@ def _totals(recording: Recording, used: _Card, found: list[Weighed], hidden_leak
             {**place_of(line), "bytes": size}
             for line, size in (used.peak.largest("line", _MOST_NAMED) if used.peak else ())
         ],
-        holders=[
-            {"name": each.name.partition(":")[2], "bytes": each.device_bytes} for held in holders for each in held
-        ],
+        holders=[{"name": _name_among(each, held), "bytes": each.device_bytes} for held in holders for each in held],
     )
+
+
+def _name_among(holder: Held, others: Sequence[Held]) -> str:
+    """With its function, where another has a variable of the same name."""
+    function, _, name = holder.name.partition(":")
+    is_ambiguous = sum(each.name.partition(":")[2] == name for each in others) > 1
+    return f"{name} in {function}()" if is_ambiguous and function else name
