@@ -13,6 +13,9 @@ from support import CASES, CLEAN, LEAKY, MARKER, files_of, write
 from topic_programs import PROGRAMS
 
 import memlint
+from memlint.analysis import workspace
+from memlint.server import analyst
+from memlint.server.buffers import Buffer, Part
 
 EVALUATE = (
     "import torch\n\n\ndef evaluate(model, loader):\n    model.eval()\n    for x in loader:\n        "
@@ -279,3 +282,22 @@ async def test_a_file_has_the_same_findings_in_the_editor_alone_and_through_its_
                 ]
                 assert shown == [(each.code, each.line, each.column) for each in alone]
                 editor.close(path.as_uri())
+
+
+def test_files_that_no_editor_reports_are_read_again_only_once_they_change(project, monkeypatch):
+    write(project, {"scoring.py": EVALUATE, "main.py": CALLER, "pyproject.toml": ""})
+    reads, read_source = [], workspace.read_source
+    monkeypatch.setattr(workspace, "read_source", lambda path: reads.append(path) or read_source(path))
+    monkeypatch.setattr(analyst, "_SECONDS_DISK_IS_TRUSTED", -1)
+    server = analyst.Analyst()
+
+    def codes_after_an_edit():
+        (result,) = server.update([Buffer(project / "scoring.py", {None: Part("u", EVALUATE, 1)})], everything=False)
+        return [each.code for each in result.findings]
+
+    assert codes_after_an_edit() == codes_after_an_edit() == ["MEM201"]
+    assert reads == [project / "main.py"]
+    write(project, {"main.py": CALLER.replace("def main", "@torch.no_grad()\ndef main")})
+    assert codes_after_an_edit() == []
+    write(project, {"other.py": CALLER})
+    assert codes_after_an_edit() == ["MEM201"]

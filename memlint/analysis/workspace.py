@@ -24,6 +24,7 @@ _MAX_LISTED_FOLDERS = 20_000
 _MAX_LISTED_FILES = 20_000
 _MAX_KEPT_CHARACTERS = 12_000_000
 """Of parsed source: about 400 MiB of trees."""
+Stamp = tuple[int, int, int, int] | None
 
 
 @dataclass
@@ -68,6 +69,8 @@ class Workspace:
         self._listings: dict[Path, Listing] = {}
         self._concordances: dict[Path, Concordance] = {}
         self._records: dict[Path, tuple[str, FileRecord]] = {}
+        self._stamps: dict[Path, Stamp] = {}
+        """Of each file and folder, from just before it was read."""
         self.store: Store | None = None
         self.shared: dict[object, Any] = {}
         """Answers about the whole project that its files have in common. Any change empties it."""
@@ -77,6 +80,7 @@ class Workspace:
         if path in self.buffers:
             return self.buffers[path]
         if path not in self._documents:
+            self._stamps[path] = _stamp_of(path)
             try:
                 self._documents[path] = document_of(path, text_of(path, read_source(path)))
             except SourceError as error:
@@ -162,6 +166,7 @@ class Workspace:
     def entries(self, folder: Path) -> frozenset[str]:
         """The names in a folder, with `/` after those of folders."""
         if folder not in self._entries:
+            self._stamps[folder] = _stamp_of(folder)
             try:
                 with os.scandir(folder) as found:
                     self._entries[folder] = frozenset(each.name + "/" * _is_folder(each) for each in found)
@@ -169,9 +174,13 @@ class Workspace:
                 self._entries[folder] = frozenset()
         return self._entries[folder]
 
+    def has_disk_changed(self) -> bool:
+        return any(_stamp_of(path) != stamp for path, stamp in self._stamps.items())
+
     def forget_disk(self) -> None:
         """Read everything again when it is next needed. Trees stay, for as long as their text is the same."""
         for known in (
+            self._stamps,
             self._documents,
             self._digests,
             self._entries,
@@ -247,6 +256,14 @@ class Workspace:
 
 def is_environment(names: frozenset[str]) -> bool:
     return "pyvenv.cfg" in names or "conda-meta/" in names
+
+
+def _stamp_of(path: Path) -> Stamp:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -39,17 +39,18 @@ class Analyst:
         """About configuration, each once."""
         self._last_good: dict[Path, Result] = {}
         self._told: set[str] = set()
-        self.forget_disk()
+        self._read_settings()
 
-    def forget_disk(self) -> None:
-        self.workspace.forget_disk()
+    def _read_settings(self) -> None:
         self._configuration = Configuration(Overrides())
         self._read_at = time.monotonic()
 
     def update(self, buffers: list[Buffer], *, everything: bool) -> list[Result]:
         """The results for these buffers, and for each other open one that they bear on."""
         if everything or time.monotonic() - self._read_at > _SECONDS_DISK_IS_TRUSTED:
-            self.forget_disk()
+            if everything or self.workspace.has_disk_changed():
+                self.workspace.forget_disk()
+            self._read_settings()
             everything = True
         errors = {each.path: self._offer(each) for each in buffers}
         fresh = [self._check(each, errors[each.path]) for each in buffers]
