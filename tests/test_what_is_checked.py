@@ -149,3 +149,30 @@ def test_a_star_import_can_bring_torch():
 def test_a_program_may_use_the_names_of_the_analysis_own_operations():
     source = "import torch\nfor x in rows.enumerate():\n    model([x][slice(0, 1)], list(zip)).backward()\n"
     assert not memlint.check_source(source).errors
+
+
+@pytest.mark.parametrize(("flag", "codes"), [(False, []), (True, ["MEM102", "MEM201"])])
+def test_a_module_that_freezes_itself_is_frozen_where_a_limit_keeps_its_constructor_unread(project, flag, codes):
+    filler = "    print(model)\n" * 400
+    library = f"""\
+import torch
+def set_up(model):
+{filler}
+class Perceptual(torch.nn.Module):
+    def __init__(self):
+        self.net = torch.nn.Conv2d(3, 64, 3)
+        for weight in self.parameters():
+            weight.requires_grad = {flag}
+    def forward(self, x):
+        return self.net(x)
+"""
+    script = """\
+from library import Perceptual, set_up
+import torch
+set_up(torch.nn.Linear(4, 4))
+distance, kept = Perceptual().cuda(), []
+for x in torch.utils.data.DataLoader(range(9)):
+    kept.append(distance(x.cuda()).mean())
+"""
+    write(project, {"library.py": library, "job.py": script})
+    assert [each.code for each in memlint.check("job.py").findings] == codes

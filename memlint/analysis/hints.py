@@ -63,6 +63,8 @@ NEEDS_GRAD = DIFFERENTIATING | words(
 )
 _SCORES_ACTIONS = re.compile(r"eval(uate)?(?=_actions?(_|$))")
 """A policy's `evaluate_actions` gives the log-probabilities that it is trained on."""
+_OF_A_DIRECTION = re.compile(r"(^|_)(flows?|warp(ing)?|consistency)(_|$)")
+"""`backward_warp` takes no gradient."""
 _FREEZES_ALL = words("freeze all model net network params parameters weights")
 LABELS = words("label labels target targets y ids index indices idx class classes mask weights weight mean std")
 
@@ -70,6 +72,7 @@ LABELS = words("label labels target targets y ids index indices idx class classe
 @lru_cache(maxsize=16384)
 def words_in(name: str) -> frozenset[str]:
     name = _SCORES_ACTIONS.sub("forward", name)
+    name = name.replace("backward", "") if _OF_A_DIRECTION.search(name) else name
     return frozenset(word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))
 
 

@@ -65,7 +65,7 @@ def check(facts: Facts) -> Verdicts:
         if isinstance(statement, n.Evaluate) and statement.values == [call] and statement.start == call.start:
             rest = module.statements_after(statement) or [statement]
             is_needed = facts.grad_needs.lie_in(n.Node(statement.start, rest[-1].end))
-            yield Diagnostic(
+            yield exempt(facts, call, place) or Diagnostic(
                 place,
                 Severity.ERROR,
                 f"{quoted(place)} on a line of its own does nothing: grad stays on",
@@ -96,6 +96,11 @@ def already_off(facts: Facts, call: n.Call) -> bool:
     earlier = [each for each in switches if each.end < call.start and isinstance(module.statement_at(each), n.Evaluate)]
     last = max(earlier, key=lambda each: each.start, default=None)
     return last is not None and bool(last.arguments) and is_literal(last.arguments[0].value, False)
+
+
+@exempt.when("cpu-only", "the project trains models of its own, and names no GPU at all")
+def cpu_only(facts: Facts, call: n.Call) -> bool:
+    return facts.host_only.is_project_without_accelerator
 
 
 def _assignments(facts: Facts) -> Verdicts:

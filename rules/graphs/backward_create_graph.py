@@ -39,7 +39,7 @@ from memlint.rulekit import (
     Verdicts,
     rule,
 )
-from memlint.rulekit.terms import Backward, is_literal, literal, written_loops
+from memlint.rulekit.terms import Backward, is_literal, literal, retention, written_loops
 from memlint.rulekit.terms import nodes as n
 
 exempt = Exemptions[Backward]()
@@ -57,9 +57,9 @@ def check(facts: Facts) -> Verdicts:
             )
 
 
-@exempt.when("not-repeated", "no loop in view repeats the call")
+@exempt.when("not-repeated", "no loop in view repeats the call, or only its first passes do")
 def not_repeated(facts: Facts, backward: Backward) -> bool:
-    return next(written_loops(backward.context), None) is None
+    return all(retention.is_in_first_passes(backward.context, each) for each in written_loops(backward.context))
 
 
 @exempt.when(

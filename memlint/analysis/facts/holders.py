@@ -81,6 +81,8 @@ def _held(value: Value) -> Sequence[Value]:
         return all_inputs(value)
     if value.op is Op.WEIGHTS:
         return [value.owner] if value.owner is not None else ()
+    if value.call is not None and value.call.name == "copy.deepcopy":
+        return ()
     if isinstance(value, Instance):
         if value.kind is Kind.MODULE or value.of.outside_bases:  # its constructor may not have been followed
             return value.call.values if value.call else ()

@@ -56,7 +56,7 @@ class HostOnly:
         if objects and all(map(_is_built_in_view, objects)) and not self._may_be_placed(models, forwards):
             return True
         signs = self._is_never_moved, self._is_moved_to_the_cpu, self._is_read_by_numpy, self._is_fed_from_the_host
-        return all(any(sign(each) for sign in signs) for each in forwards) or self._is_project_without_accelerator
+        return all(any(sign(each) for sign in signs) for each in forwards) or self.is_project_without_accelerator
 
     def _is_read_by_numpy(self, forward: Call) -> bool:
         """With no `.cpu()` on the way, which would raise on a GPU."""
@@ -165,7 +165,7 @@ class HostOnly:
         return {each.module for each in trace.roots} | {each[0].module for each in trace.frames.values()}
 
     @cached_property
-    def _is_project_without_accelerator(self) -> bool:
+    def is_project_without_accelerator(self) -> bool:
         """It trains models of its own, and nowhere names a GPU or takes a device."""
         project, index = self._flow.project, self._flow.index
         if project.home.mentions(*_NAMES_OF_ACCELERATORS):

@@ -63,15 +63,20 @@ class Retention:
 
     @property
     def is_of_first_passes(self) -> bool:
-        """It stands under a test such as `if index == 0`, so only the loop around makes it grow."""
-        tests = (each.condition for each in self.site.context.branches() if each.condition and each.condition.holds)
-        limited = (test for test, _ in tests if isinstance(test, Comparison) and test.operator in ("<", "<=", "=="))
-        counted = (each for each in limited if each.inputs[0].op is Op.COUNTER)
-        return any(each.inputs[0].context.loop is self.loop and _is_few(each.inputs[-1]) for each in counted)
+        """Only the loop around then makes it grow."""
+        return is_in_first_passes(self.site.context, self.loop)
 
     @property
     def holder_text(self) -> str:
         return self.site.module.text(self.holder_node)
+
+
+def is_in_first_passes(context: Context, loop: Loop) -> bool:
+    """It stands under a test such as `if index == 0`."""
+    tests = (each.condition for each in context.branches() if each.condition and each.condition.holds)
+    limited = (test for test, _ in tests if isinstance(test, Comparison) and test.operator in ("<", "<=", "=="))
+    counted = (each for each in limited if each.inputs[0].op is Op.COUNTER)
+    return any(each.inputs[0].context.loop is loop and _is_few(each.inputs[-1]) for each in counted)
 
 
 def through_variables(trace: Trace, parents: Parents, is_wanted: Callable[[Carried], bool]) -> Iterator[Retention]:

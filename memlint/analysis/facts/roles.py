@@ -7,8 +7,8 @@ from pathlib import Path
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
-from memlint.analysis.facts.freezing import may_freeze_itself, switches_grad
 from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
+from memlint.analysis.freezing import may_freeze_itself, switches_grad
 from memlint.analysis.index.queries import Index
 from memlint.analysis.index.records import ScopeRecord
 from memlint.analysis.ops import Op

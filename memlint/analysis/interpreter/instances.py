@@ -9,6 +9,7 @@ from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Branch, Root
 from memlint.analysis.events import Call
+from memlint.analysis.freezing import freezes_all_of_itself
 from memlint.analysis.interpreter import attributes, expressions, functions
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
@@ -49,7 +50,8 @@ def construct(m: Machine, of: ClassValue, call: Call) -> Value:
         # Building a model builds all its layers, which few findings need.
         def catch_up() -> None:
             with m.back_in(call.context):
-                functions.follow(m, initializer, replace(call))
+                functions.follow(m, initializer, building := replace(call))
+            instance.is_frozen |= building.followed is None and freezes_all_of_itself(of)
 
         instance.construction = catch_up
     else:

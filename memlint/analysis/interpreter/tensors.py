@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import islice, takewhile
+
 from memlint.analysis import hints
+from memlint.analysis.context import Branch
 from memlint.analysis.events import Backward, Call, Insertion
 from memlint.analysis.interpreter import conditions, items
 from memlint.analysis.interpreter.machine import Machine
@@ -156,8 +159,15 @@ def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
 
 def _leaves_layers_to_train(m: Machine, weights: Value, *, freezes: bool) -> bool:
     """A test of the weight's name picks what is frozen, and more than a head trains: prompts or adapters, say."""
-    branch = m.context.branch
-    if branch is None or branch is weights.context.branch or not isinstance(branch.node, n.If) or not branch.condition:
+    if m.context.branch is weights.context.branch:
+        return False
+    inside = takewhile(lambda each: each is not weights.context.branch, m.context.branches())
+    around = (each for each in islice(inside, 1, None) if each.node.start > weights.node.start)
+    return any(_picks_by_name(each, freezes=freezes) for each in (m.context.branch, *around) if each)
+
+
+def _picks_by_name(branch: Branch, *, freezes: bool) -> bool:
+    if not isinstance(branch.node, n.If) or not branch.condition:
         return False
     value, holds = branch.condition
     test = list(n.descendants(value.node))

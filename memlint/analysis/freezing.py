@@ -32,6 +32,12 @@ def may_freeze_itself(of: ClassValue) -> bool:
     return sure >= max(1, sum(each not in _SAVE_ONLY_THEIR_INPUT for each in layers))
 
 
+def freezes_all_of_itself(of: ClassValue) -> bool:
+    return any(
+        _is_of_whole_module(around) and not any(isinstance(each, n.If) for each in around) for around in _freezes(of)
+    )
+
+
 def switches_grad(method: n.Function) -> bool:
     decorators = set(map(n.last_name, method.decorators))
     return any(word in decorators or method.scope.mentions(word) for word in torch_names.GRAD_SWITCH_WORDS)
