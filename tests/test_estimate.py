@@ -66,12 +66,6 @@ def test_where_one_sample_does_not_fit_it_says_why():
     assert result["max_batch_size"] == 0 and result["advice"][0].startswith("Even a batch of one does not fit: weights")
 
 
-def test_shapes_that_depend_on_values_fall_back_to_real_ones(project):
-    write_job(project, "for (x,) in loader:\n    hidden = step(x)\n    positive = hidden[hidden > 0].repeat(4096)\n")
-    done = probe("estimate", "job.py")
-    assert "needs real values" in done.err and done.report["estimate"]["peak_allocated"] > 64 * MIB
-
-
 def test_evaluation_can_set_the_peak(project):
     write_job(
         project,

@@ -119,7 +119,11 @@ def _render(options: ScriptOptions, result: Estimate, comparison: Comparison | N
     if options.output_format == "full":
         return estimate_text.render(result, comparison)
     if options.output_format == "json":
-        fields = {name: each for name, each in vars(result).items() if name not in ("step", "is_interrupted")}
+        fields = {
+            name: each
+            for name, each in vars(result).items()
+            if name not in ("step", "is_interrupted", "kinds_of_layer")
+        }
         return _as_json(estimate=fields, comparison=comparison and asdict(comparison))
     writer = estimate_html if options.output_format == "html" else estimate_markdown
     return str(writer.render(options.title, result, comparison))

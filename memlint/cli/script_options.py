@@ -124,7 +124,7 @@ def script_options(default_steps: int, formats: tuple[str, ...] = ("full", "json
             "--timeout",
             type=click.FloatRange(min=0, min_open=True),
             metavar="SECONDS",
-            help="End the script after this long.",
+            help="End the script after this long, each time that it is started.",
         ),
         click.option("--no-write-guard", is_flag=True, help="Let the script write, delete and upload for real."),
         click.option("--output-format", type=click.Choice(formats), default="full", help="Default: full."),

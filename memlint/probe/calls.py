@@ -12,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from . import internals, places
 from .holders import Holding
+from .internals import weights_of
 from .loops.director import Director
 from .patching import Function, wrap
 from .trace import Bound, GraphRecorded, GraphUsed, Input, Layer, Stack, Updated
@@ -70,25 +71,26 @@ class Calls:
 
     def _meet(self, module: torch.nn.Module) -> bool:
         """False for a loss, a transform or any other module without weights."""
-        if module not in self._models and next(module.parameters(), None) is not None:
+        if module not in self._models and next(weights_of(module), None) is not None:
             self._models.add(module)
             for name, each in module.named_modules():
                 label = self._names.setdefault(each, (_WRAPPERS.sub("", name) or None, type(each).__name__))
-                self._tracker.label([*each.parameters(recurse=False), *each.buffers(recurse=False)], "weights", label)
+                self._tracker.label(_own_tensors(each), "weights", label)
         return module in self._models
 
     def _label_new_weights(self, model: torch.nn.Module) -> None:
         """Those that were converted or loaded since it was met. It shows in the first one."""
-        first = next(model.parameters(), None)
+        first = next(weights_of(model), None)
         block = None if first is None else self._tracker.block_of(first)
         for each in model.modules() if block is not None and block.role != "weights" else ():
-            own = [*each.parameters(recurse=False), *each.buffers(recurse=False)]
-            self._tracker.label(own, "weights", self._names.get(each))
+            self._tracker.label(_own_tensors(each), "weights", self._names.get(each))
 
     def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         given_tensors = [each for each in tensors_in([args[:1] or kwargs]) if each.dim() and not each.is_nested]
         first = max(given_tensors[:4], key=lambda each: each.dim() > 1, default=None)  # labels may come first
-        if first is not None and (given := Input(tuple(first.shape))) != self._last_input:
+        arrays = (each for each in args if type(each).__name__ == "ndarray" and each.ndim > 1)
+        first = next(arrays, None) if first is None else first
+        if (given := Input(() if first is None else tuple(first.shape))) != self._last_input:
             self._channel.note(given)
             self._last_input = given
 
@@ -106,7 +108,7 @@ class Calls:
             return original(*args, **kwargs)
         result = self._differentiate(original, *args, **kwargs)
         for each in (each for model in self._models for each in model.modules()):
-            weights, layer = list(each.parameters(recurse=False)), self._names.get(each)
+            weights, layer = list(weights_of(each, recurse=False)), self._names.get(each)
             self._tracker.label(weights, "weights", layer)  # a lazy layer had none when it was met
             self._tracker.label([weight.grad for weight in weights], "gradients", layer)
         self._director.on_backward()
@@ -159,3 +161,10 @@ class Calls:
             block = tracker.reserve(tracker.card_of(first), missing * pair, "L-BFGS history", "other")
             weakref.finalize(optimizer, tracker.release, block).atexit = False
             self._channel.note(Bound(None, group["history_size"], ((block.site.number, group["history_size"] * pair),)))
+
+
+def _own_tensors(module: torch.nn.Module) -> list[torch.Tensor]:
+    return [
+        *weights_of(module, recurse=False),
+        *(each for _, each in torch.nn.Module.named_buffers(module, recurse=False)),
+    ]

@@ -114,7 +114,7 @@ def holdings(
     wholes: dict[int, str] = {}
     counted: set[int] | None = set() if counts_once else None
     optimizers: set[int] = set()
-    in_optimizers: list[tuple[str, Reached]] = []
+    borrowed: list[tuple[str, Reached]] = []
     paths: dict[int, list[tuple[Any, Any]]] = {}
 
     def add(name: str, reached: Reached) -> None:
@@ -129,12 +129,16 @@ def holdings(
             if isinstance(each.value, torch.optim.Optimizer) or id(each.owner) in optimizers:
                 optimizers.add(id(each.value))
                 wholes[id(each.value)] = whole
-                in_optimizers.append((whole, each))
+                borrowed.append((whole, each))
                 continue
             if isinstance(each.value, torch.nn.Module):
                 wholes[id(each.value)] = whole
-            add(whole if isinstance(each.value, torch.nn.Parameter) else each.name, each)
-        for name, each in in_optimizers:  # last, so that weights count as their model's while there is one
+            is_weight = isinstance(each.value, torch.nn.Parameter)
+            if is_weight and counts_once and id(each.owner) not in wholes:
+                borrowed.append((each.name, each))
+                continue
+            add(whole if is_weight else each.name, each)
+        for name, each in borrowed:  # last, so that weights count as their model's while there is one
             add(name, each)
     return found
 

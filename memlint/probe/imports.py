@@ -7,6 +7,8 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from . import places
+
 Adapter = Callable[[Any], None]
 _IMPORTING_TORCH = frozenset(
     [
@@ -49,6 +51,8 @@ class _Finder:
             spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         finally:
             _finding.remove(name)
+        if spec is not None and _is_the_users_namesake(spec):
+            return spec
         if spec is not None and (execute := getattr(spec.loader, "exec_module", None)) is not None:
 
             def execute_and_adapt(module: Any) -> None:
@@ -62,3 +66,9 @@ class _Finder:
 
             setattr(spec.loader, "exec_module", execute_and_adapt)  # noqa: B010
         return spec
+
+
+def _is_the_users_namesake(spec: ModuleSpec) -> bool:
+    """Such as a `lightning.py` beside the script. The libraries themselves are packages."""
+    is_one_file = "." not in spec.name and spec.submodule_search_locations is None and spec.has_location
+    return is_one_file and places.is_users(spec.origin or "")

@@ -312,3 +312,8 @@ def pick_cuda_as_accelerator() -> None:
 
 def wrap_unpickling(wrapper: Function) -> None:
     wrap(torch._utils, "_rebuild_tensor", wrapper)
+
+
+def weights_of(module: torch.nn.Module, *, recurse: bool = True) -> Iterator[torch.nn.Parameter]:
+    """A class may give `parameters` and `named_parameters` another meaning, as those for meta-learning do."""
+    return (each for _, each in torch.nn.Module.named_parameters(module, recurse=recurse))

@@ -42,6 +42,10 @@ class Request:
     estimate: bool = False
     """The peak is sought, not leaks: the card sets no limit, and the worst batch is traced."""
     shapes_only: bool = False
+    computes_data: bool = False
+    """Even so, what no weight has a part in is computed: masks of labels, distances between points."""
+    selects_all: bool = False
+    """A mask whose values were not computed selects everything."""
     needs_values: bool = False
     """The arithmetic is never skipped, however large the job."""
     batch_size: int | None = None

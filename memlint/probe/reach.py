@@ -149,8 +149,25 @@ def _is_in_a_record(counter: Reached) -> bool:
     return type(counter.owner) is dict and isinstance(counter.key, str)
 
 
-def _is_atom(value: object) -> bool:
-    return issubclass(type(value), _ATOMS) and not (type(value) in (bytes, str) and len(value) >= _LONG_TEXT)  # type: ignore[arg-type]
+def _is_atom(value: Any) -> bool:
+    kind: Any = type(value)
+    return _is_atomic(kind) and not (kind in (bytes, str) and len(value) >= _LONG_TEXT)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_atomic(kind: Any) -> bool:
+    return issubclass(kind, _ATOMS) or any(
+        each.__name__ == "generic" for each in kind.__mro__ if each.__module__ == "numpy"
+    )
+
+
+def _as_items(values: list[Any]) -> list[Part]:
+    """Most collections hold only numbers or words, which is found out without a step of Python's for each."""
+    kinds: set[Any] = set(map(type, values))
+    are_words = kinds == {str} and max(map(len, values)) < _LONG_TEXT
+    if are_words or (kinds.isdisjoint((str, bytes)) and all(map(_is_atomic, kinds))):
+        return []
+    return [(None, each, None) for each in values]
 
 
 @functools.cache
@@ -167,10 +184,10 @@ def _parts(value: Any) -> Iterable[Part]:
             isinstance(key, str) and not any(map(str.isdigit, key)) for key, _ in entries
         ):
             return [(f"[{key!r}]", each, key) for key, each in entries]
-        keys = [each for each in _recent(value, dict.keys(value)) if not issubclass(type(each), _ATOMS)]
-        return [(None, each, None) for each in (*_recent(value, dict.values(value)), *keys)]
+        keys = [each for each in _as_items(_recent(value, dict.keys(value))) if type(each[1]) not in (str, bytes)]
+        return _as_items(_recent(value, dict.values(value))) + keys
     if issubclass(type(value), _COLLECTIONS):
-        return [(None, each, None) for each in _recent(value, base_of(value).__iter__(value))]
+        return _as_items(_recent(value, base_of(value).__iter__(value)))
     if isinstance(value, FunctionType):
         return _captured_by(value) if places.is_users(value.__code__.co_filename) else ()
     if type(value) is GeneratorType:

@@ -261,7 +261,7 @@ class Scanned(Event):
 
 @dataclass(frozen=True)
 class Input(Event):
-    """The first tensor that a model is called with."""
+    """The first tensor or array that a model is called with. The shape is empty if there is none."""
 
     shape: tuple[int, ...]
 
@@ -310,6 +310,11 @@ class NeededValues(Event):
     """A shape hung on values that were never computed."""
 
     operation: str
+    line: Line | None
+    is_of_data: bool
+    """No weight has had a part in them."""
+    is_selection: bool
+    """Its result is largest where everything is selected."""
 
 
 @dataclass(frozen=True)

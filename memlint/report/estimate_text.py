@@ -41,6 +41,8 @@ class Change(NamedTuple):
 def headline(estimate: Estimate) -> str:
     batch = "" if estimate.batch_size is None else f" with a batch of {estimate.batch_size:,}"
     sizes = estimate.input_shape or []
+    if estimate.peak_during == "evaluation" and sizes and estimate.batch_size not in sizes[:2]:
+        batch = ""  # that is the training loader's
     is_last = bool(estimate.growth_per_step and sizes) and sizes[0] < (estimate.batch_size or 0)
     shape = f" ({'last ' * is_last}input {' x '.join(map(str, sizes))})" if sizes else ""
     title = "Peak so far" if estimate.unseen else "Peak"
@@ -74,7 +76,7 @@ def tables(estimate: Estimate) -> dict[str, list[Entry]]:
         "Lines that hold most": [
             Entry(place(each), each["bytes"], each["source"]) for each in estimate.lines[:MOST_SHOWN]
         ],
-        "Layers that hold most": [Entry(_layer(each), each["bytes"]) for each in estimate.layers[:MOST_SHOWN]],
+        "Layers that hold most": [Entry(_layer(each), each["bytes"]) for each in estimate.kinds_of_layer[:MOST_SHOWN]],
     }
 
 

@@ -46,6 +46,10 @@ def caveats(request: Request, assessment: Assessment, findings: Findings) -> lis
         found.append("No optimizer stepped, so no optimizer state is counted.")
     if search is not None and search.obstacle is not None and assessment.fits != "unknown":
         found.append(f"The largest batch is unknown: {_OBSTACLES[search.obstacle]}.")
+    if search is not None and search.is_at_its_ceiling:
+        found.append(
+            f"A batch of more than {search.size:,} may fit too: the search ends at the data set's size, or at 65,536."
+        )
     if request.batch_size is not None or (search is not None and search.size is not None):
         found += _what_was_resized(trace)
     if outlook is not None and outlook.steps_until_full is None and not outlook.growth.during.is_unrolled:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from memlint.probe.protocol import LARGEST_REAL_RUN
+from memlint.runtime.blanks import record_with_data
 from memlint.runtime.cards import CONTEXT_HIGH
-from memlint.runtime.launch import Launch, record
+from memlint.runtime.launch import Launch
 from memlint.runtime.profile import highs_of
 from memlint.runtime.verdict import Assessment
 
@@ -26,6 +27,7 @@ class Search:
     """Why there is no size."""
     smallest: Assessment | None = None
     """Of a batch of one, where that does not fit."""
+    is_at_its_ceiling: bool = False
 
 
 class Point(NamedTuple):
@@ -47,7 +49,7 @@ def search_batches(launch: Launch, first: Assessment, tell: Callable[[str], None
     def measure(size: int) -> Point | None:
         if size not in known:
             tell(f"Tracing a batch of {size}")
-            other = record(launch.but(batch_size=size))
+            other = record_with_data(launch.but(batch_size=size))[1]
             if other.outcome == "interrupted":
                 raise KeyboardInterrupt
             loader = other.trace.training_loader
@@ -65,7 +67,7 @@ def search_batches(launch: Launch, first: Assessment, tell: Callable[[str], None
         if _is_filled_by_growth(known[1]):
             return Search(None, "growth")
         return Search(0, smallest=known[1]) if known[1].fits == "no" else Search(None, "borderline")
-    return Search(size)
+    return Search(size, is_at_its_ceiling=size + size // 50 >= ceiling)
 
 
 def slope_of(assessment: Assessment, size: int) -> float:
@@ -106,7 +108,8 @@ def largest_fitting(
         guess = low + max(1, low // 50) if is_near else guess
         if low and not low < guess < high and (count > 2 or point.needed is None):
             guess = (low + high) // 2
-        size = max(low + 1, min(guess, high - max(1, high // 100), _LONGEST_STRIDE * size))
+        most = ceiling if high > ceiling else high - max(1, high // 100)
+        size = max(low + 1, min(guess, most, _LONGEST_STRIDE * size))
     return low or None
 
 

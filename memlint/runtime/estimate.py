@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from memlint.masking import masked
-from memlint.probe.trace import Advised, BlobBytes, FrameworkEntered, Gap, Input, Offered, Resized, Scanned
+from memlint.probe.trace import Advised, BlobBytes, FrameworkEntered, Gap, Input, Layer, Offered, Resized, Scanned
 from memlint.runtime import advice
 from memlint.runtime.cards import CONTEXT_LOW, Card, smallest_with_room
 from memlint.runtime.frameworks import names_tensorflow
@@ -36,7 +36,7 @@ class NoEstimate(Exception):
 
 @dataclass(frozen=True)
 class Estimate:
-    """Its fields are those of the JSON output, but for the last two."""
+    """Its fields are those of the JSON output, but for the last three."""
 
     peak_allocated: int
     peak_reserved: int
@@ -63,6 +63,7 @@ class Estimate:
     step: list[Load]
     """The one that holds the peak."""
     is_interrupted: bool
+    kinds_of_layer: list[Row]
 
 
 def estimate(launch: Launch, card: Card | None, remedies: When, tell: Tell) -> Estimate:
@@ -137,8 +138,7 @@ def _assess(recording: Recording, card: Card | None) -> Assessment:
 
 def _described(launch: Launch, assessment: Assessment, findings: Findings) -> Estimate:
     trace, peak, outlook, card = assessment.recording.trace, assessment.peak, assessment.outlook, assessment.card
-    shape = peak.moment.shape or next((each.shape for each in trace.all(Input)), None)
-    is_training = trace.trains if peak.moment.during is None else peak.moment.during.trains
+    shape = next((each.shape for each in trace.all(Input)), None) if peak.moment.shape is None else peak.moment.shape
     whole_jobs = {each.line for each in trace.all(FrameworkEntered)}
     lines = [each for each in peak.largest("line", _MOST_NAMED) if each[0] not in whole_jobs]
     hide = partial(masked, arguments=launch.request.arguments)
@@ -159,11 +159,9 @@ def _described(launch: Launch, assessment: Assessment, findings: Findings) -> Es
         growth_per_step=outlook.growth.per_step if outlook else None,
         steps_until_oom=outlook.steps_until_full if outlook else None,
         caveats=list(map(hide, advice.caveats(launch.request, assessment, findings))),
-        peak_during="training" if is_training else "evaluation",
+        peak_during="evaluation" if peak.phase == "evaluation" else "training",
         lines=[{**place_of(line), "bytes": size} for line, size in lines],
-        layers=[
-            {"name": name, "type": kind, "bytes": size} for (name, kind), size in peak.largest("layer", _MOST_NAMED)
-        ],
+        layers=_layer_rows(peak.largest("layer", _MOST_NAMED)),
         advice=[*dict.fromkeys(each.text for each in trace.all(Advised)), *advice.sentences(assessment, findings)],
         blob_bytes=next((asdict(each) for each in trace.all(BlobBytes)), None),
         remedies=[{**_step(each.offers[0], each), **_figures(each)} for each in findings.worthwhile(assessment)],
@@ -171,7 +169,12 @@ def _described(launch: Launch, assessment: Assessment, findings: Findings) -> Es
         larger_card=larger.name if larger else None,
         step=step_around(assessment.history, peak.position),
         is_interrupted=findings.is_interrupted,
+        kinds_of_layer=_layer_rows(peak.largest_kinds_of_layer(_MOST_NAMED)),
     )
+
+
+def _layer_rows(layers: list[tuple[Layer, int]]) -> list[Row]:
+    return [{"name": name, "type": kind, "bytes": size} for (name, kind), size in layers]
 
 
 def _step(offer: Offered, attempt: Attempt) -> Row:

@@ -20,6 +20,13 @@ class Block:
     stream: int = 0
 
 
+@dataclass(eq=False)
+class Stretch:
+    """What lies between two loops, or two steps of one."""
+
+    trains: bool = False
+
+
 class Moment(NamedTuple):
     """What the script was doing."""
 
@@ -27,6 +34,14 @@ class Moment(NamedTuple):
     shape: tuple[int, ...] | None = None
     """Of the model's latest input."""
     loader: LoaderUsed | None = None
+    stretch: Stretch | None = None
+
+    @property
+    def is_training(self) -> bool:
+        """An epoch trains, but not all that it runs beside its loops does."""
+        if self.during is None or (self.during.is_outer and self.during.trains):
+            return self.stretch is None or self.stretch.trains
+        return self.during.trains or self.during.is_unrolled
 
 
 @dataclass
@@ -60,5 +75,4 @@ class History:
         """Of the allocation at this position, from 1."""
         if self.blocks[self.events[position - 1] - 1].role == "optimizer":
             return "update"
-        during = self.moment_at(position).during
-        return "evaluation" if during is not None and not (during.trains or during.is_unrolled) else "training"
+        return "training" if self.moment_at(position).is_training else "evaluation"

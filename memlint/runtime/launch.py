@@ -79,6 +79,10 @@ def side_by_side(launch: Launch) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
+class Futile(Exception):
+    """Raised by `on_progress` to end the script at once."""
+
+
 def record(launch: Launch, on_progress: Callable[[Recording], None] | None = None) -> Recording:
     if readers.reader_for(launch.request.target):
         return _read(launch)
@@ -197,12 +201,14 @@ def _supervise(script: _Script, recording: Recording, timeout: float | None, loo
         if wait(timeout):
             return None
         ended = Ended("timeout", f"it was still running after {timeout:g} s")
+    except Futile:
+        return Ended("stopped")
     except KeyboardInterrupt:
         ended = Ended("interrupted", "it was interrupted")
     if not recording.traces:  # there is nothing to wind up, and a traceback would show only the probe
         return replace(ended, cause=f"{ended.cause}, before it had begun to use its framework")
     script.signal("SIGINT")
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt, Futile):
         if not wait(_SECONDS_TO_WIND_UP):
             script.signal("SIGUSR1")  # it prints where it is
             wait(0.5)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from memlint.probe.trace import Phase, Role
+from memlint.probe.trace import Layer, Phase, Role
 from memlint.runtime.allocator import allocator_for
 from memlint.runtime.history import Block, History, Moment
+
+_INDEX, _FEWEST_REPEATS = re.compile(r"\b\d+(?=\.\D)"), 4
 
 
 @dataclass(frozen=True)
@@ -50,4 +53,13 @@ class Peak:
         for block in self.blocks:
             if key := getattr(block, field):
                 totals[key] += block.size
+        return totals.most_common(count)
+
+    def largest_kinds_of_layer(self, count: int) -> list[tuple[Layer, int]]:
+        """The same part of each of a model's repeated blocks counts as one: `blocks.*.mlp`."""
+        layers = self.largest("layer", len(self.blocks))
+        patterns = [(name and _INDEX.sub("*", name), kind) for (name, kind), _ in layers]
+        members, totals = Counter(patterns), Counter[Layer]()
+        for pattern, (layer, size) in zip(patterns, layers, strict=True):
+            totals[pattern if members[pattern] >= _FEWEST_REPEATS else layer] += size
         return totals.most_common(count)

@@ -13,7 +13,7 @@ from itertools import pairwise
 from memlint.probe import trace as events
 from memlint.probe.trace import IRREGULAR, Site
 from memlint.runtime.allocator import EMPTY_CACHE, Settings, rounded
-from memlint.runtime.history import Block, History, Moment
+from memlint.runtime.history import Block, History, Moment, Stretch
 from memlint.runtime.rates import Change, Rate, rate_of
 from memlint.runtime.traces import Pass, Trace
 
@@ -135,7 +135,7 @@ class _Projector:
         self._total = 0
         self._piles: dict[int, list[_Pile]] = {}
         self._enlarged: dict[int, _Enlargement] = {}
-        self._moment = Moment()
+        self._moment = Moment(stretch=Stretch())
         self._is_guessing = False
         """The rest of this step is left out, as the real run may never take its branch."""
 
@@ -157,6 +157,8 @@ class _Projector:
                     history.events.append(EMPTY_CACHE)
             case events.Input():
                 self._moment = self._moment._replace(shape=event.shape)
+            case events.Backward() if self._moment.stretch is not None:
+                self._moment.stretch.trains = True
             case events.LoaderUsed():
                 self._moment = self._moment._replace(loader=event)
             case events.LoopBegan():
@@ -201,7 +203,8 @@ class _Projector:
 
     def _enter_innermost(self) -> None:
         repeating = [each.during for each in self._stack if each.during and each.during.repeats]
-        self._moment = self._moment._replace(during=repeating[-1] if repeating else None)
+        if (during := repeating[-1] if repeating else None) is not self._moment.during:
+            self._moment = self._moment._replace(during=during, stretch=Stretch())
 
     def _allocate(self, event: events.Allocated) -> None:
         site, size, step = self._trace.sites[event.site], event.size, self._stack[-1].step

@@ -29,6 +29,8 @@ class Recording:
     own_gaps: list[Gap] = field(default_factory=list)
     branches_traced: set[Line] = field(default_factory=set)
     """By an earlier attempt, which failed only later and needed no more than this one."""
+    with_less_selected: Recording | None = None
+    """Where this one takes a mask to select everything, and so needs much more."""
     _positions: dict[str, int] = field(default_factory=dict)
 
     @property

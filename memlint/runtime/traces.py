@@ -118,7 +118,8 @@ class Trace:
             case Stepped() if (current := self.passes.get(event.number)) is not None:
                 current.steps.append(event)
                 current.levels.append(self._allocated)
-                self._ended_in_this_step = [each for each in self._ended_in_this_step if each.parent is not current]
+                if event.repeats:
+                    self._ended_in_this_step = [e for e in self._ended_in_this_step if current not in e.outer_passes]
                 for outer in current.outer_passes if event.repeats and (event.drew_batch or event.index > 16) else ():
                     outer.is_outer = True
             case Skipped() if event.number in self.passes:
@@ -133,5 +134,6 @@ class Trace:
                     each.trains = True
                 for each in self._ended_in_this_step:
                     has_risen = each.levels[-1:] > each.levels[1:2] and not any(step.drew_batch for step in each.steps)
-                    each.is_unrolled = has_risen and each.parent in self._open[-1:]
+                    around = next((one for one in each.outer_passes if one.repeats or one in self._open), None)
+                    each.is_unrolled = has_risen and around in self._open[-1:]
                 self._ended_in_this_step = []

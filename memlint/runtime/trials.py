@@ -6,9 +6,9 @@ import errno
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
-from memlint.probe.protocol import LARGEST_REAL_RUN
 from memlint.probe.trace import (
     Advanced,
     Allocated,
@@ -22,7 +22,8 @@ from memlint.probe.trace import (
     Stepped,
     place_text,
 )
-from memlint.runtime.launch import Launch, record
+from memlint.runtime import blanks
+from memlint.runtime.launch import Launch
 from memlint.runtime.recording import Recording
 from memlint.runtime.traces import Trace
 from memlint.sizes import GIB
@@ -35,35 +36,47 @@ def record_patiently(
     launch: Launch, tell: Callable[[str], None], on_progress: Callable[[Recording], None] | None = None
 ) -> tuple[Launch, Recording]:
     """Also gives the launch that made the recording."""
-    recording, peaks_with_branch = record(launch, on_progress), dict[Line, int]()
+    again = partial(_record_gently, tell=tell, on_progress=on_progress)
+    launch, recording = again(launch)
+    if launch.request.estimate:
+        launch, recording = blanks.settle(launch, recording, again, tell)
+    if needed := blanks.unmet_needs(launch, recording):
+        weight: Literal["blocks", "caveat"] = "blocks" if launch.request.estimate else "caveat"
+        text = f"The result of `{needed[0].operation}` at {place_text(needed[0].line)} depends on values"
+        text += ", and the job is too large to run with them. Try it with a small batch."
+        recording.own_gaps.append(Gap(text, weight))
+    return launch, recording
+
+
+def _record_gently(
+    launch: Launch, tell: Callable[[str], None], on_progress: Callable[[Recording], None] | None
+) -> tuple[Launch, Recording]:
+    (launch, recording), peaks_with_branch = blanks.record_with_data(launch, on_progress), dict[Line, int]()
     for _ in range(_MOST_RETRIES):
-        if _failed_past_its_work(recording) or (gentler := _gentler(launch, recording)) is None:
+        if _failed_past_its_work(launch, recording) or (gentler := _gentler(launch, recording)) is None:
             break
         launch, reason = gentler
         tell(reason)
         trace = recording.trace
         peaks_with_branch |= {each.line: trace.peak for each in trace.all(Forced) if each.line != _just_forced(trace)}
-        recording = record(launch, on_progress)
+        launch, recording = blanks.record_with_data(launch, on_progress)
     recording.branches_traced = {
         line for line, peak in peaks_with_branch.items() if peak <= 1.01 * recording.trace.peak
     }
-    if _failed_past_its_work(recording):
+    if _failed_past_its_work(launch, recording):
         ending = recording.ending
         text = f"After its loops were shortened, the script failed at {place_text(ending.line)} ({ending.cause})"
         recording.own_gaps.append(Gap(f"{text}. Nothing from there on uses the GPU.", "caveat"))
         recording.ending = replace(ending, outcome="stopped", cause="")
         recording.output = ""
-    if needed := recording.trace.all(NeededValues):
-        weight: Literal["blocks", "caveat"] = "blocks" if launch.request.estimate else "caveat"
-        text = f"The result of `{needed[0].operation}` depends on values, and the job is too large to run with them."
-        recording.own_gaps.append(Gap(f"{text} Try it with a small batch.", weight))
     return launch, recording
 
 
-def _failed_past_its_work(recording: Recording) -> bool:
+def _failed_past_its_work(launch: Launch, recording: Recording) -> bool:
     trace = recording.trace
     has_no_work_left = recording.outcome == "failed" and not recording.ending.has_work_left
-    return has_no_work_left and bool(trace.all(Skipped)) and not trace.all(NeededValues) and _blames_values(recording)
+    is_shortened = bool(trace.all(Skipped)) and not blanks.unmet_needs(launch, recording)
+    return has_no_work_left and is_shortened and _blames_values(recording)
 
 
 def _blames_values(recording: Recording) -> bool:
@@ -85,27 +98,20 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         reason = f"A long loop lies in {os.path.basename(met[0])}; running again to shorten that too"
         return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
     has_failed &= bool(recording.ending.line) and _blames_values(recording)
-    needed = trace.all(NeededValues)
-    if has_failed and (line := _just_forced(trace)) is not None:
+    if not has_failed:
+        return None
+    needed, cause = trace.all(NeededValues), recording.ending.cause
+    if (line := _just_forced(trace)) is not None:
         reason = f"It failed when made to take the branch at {place_text(line)}; running again without that"
         return launch.but(unforced_branches=[*request.unforced_branches, list(line)]), reason
-    if (
-        has_failed
-        and not (needed and request.estimate)
-        and (gentler := _with_a_loop_left_alone(launch, trace)) is not None
-    ):
+    if blanks.lacks_data(launch, recording):
+        return launch.but(computes_data=True), "It failed on data that was not computed; running again with that"
+    if needed and request.estimate:
+        return None
+    if (gentler := _with_a_loop_left_alone(launch, trace, cause)) is not None:
         return gentler
-    was_blank = not request.needs_values and (request.shapes_only or bool(needed) or trace.peak > GIB // 2)
-    if (
-        (has_failed or (needed and request.estimate))
-        and was_blank
-        and trace.device == "virtual"
-        and 0 < trace.peak <= LARGEST_REAL_RUN
-    ):
-        purpose = f" for `{needed[0].operation}`" if needed else ""
-        return launch.but(shapes_only=False, needs_values=True), (
-            f"It needs real values{purpose}; running it again with them, which is slower"
-        )
+    if (request.shapes_only or needed or trace.peak > GIB // 2) and blanks.can_have_values(launch, recording):
+        return blanks.with_values(launch), f"It failed ({cause}); trying again with real values, which is slower"
     return None
 
 
@@ -124,7 +130,7 @@ def _just_forced(trace: Trace) -> Line | None:
     return next((each.line for each in reversed(latest) if isinstance(each, Forced)), None)
 
 
-def _with_a_loop_left_alone(launch: Launch, trace: Trace) -> tuple[Launch, str] | None:
+def _with_a_loop_left_alone(launch: Launch, trace: Trace, cause: str) -> tuple[Launch, str] | None:
     request = launch.request
     advanced = [each.line for each in trace.all(Advanced) if each.line]
     suspects = [each for each in _under_way_at_the_end(trace) if each in advanced]
@@ -135,7 +141,7 @@ def _with_a_loop_left_alone(launch: Launch, trace: Trace) -> tuple[Launch, str] 
     if not (suspects := suspects or advanced[-1:]):
         return None
     changes["unadvanced_loops"] = [*request.unadvanced_loops, *map(list, suspects)]
-    reason = f"It failed after the loop at {place_text(suspects[0])} was shortened; running more of that loop"
+    reason = f"It failed after the loop at {place_text(suspects[0])} was shortened ({cause}); running more of that loop"
     return launch.but(**changes), reason
 
 

@@ -20,6 +20,10 @@ from memlint.sizes import size_text
 Fits = Literal["yes", "borderline", "no", "unknown"]
 _DOUBT = 3
 """A larger input that may have been missed is allowed this many times the activations, on top."""
+_OF_A_FULL_SELECTION = (
+    "It does not fit if its masks select everything, and the job is too large to find out what they select. Try it "
+    "with a small batch."
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,9 @@ class Assessment:
             uncertain = [each for each in self._projection.growths if not each.is_certain]
             guesses = [each for each in self.recording.trace.all(Forced) if each.is_a_guess]
             certain = self._project(with_uncertain=False).cards[self.fullest] if uncertain or guesses else None
-            if certain is None or not _replay(certain).fits(self.room(CONTEXT_LOW)):
+            if self._may_select_less():
+                self.unseen.append(_OF_A_FULL_SELECTION)
+            elif certain is None or not _replay(certain).fits(self.room(CONTEXT_LOW)):
                 return "no"
             endless += sorted(uncertain, key=lambda each: each.carried)[-1:]
             self.unseen += [_of_a_guess(each) for each in guesses[-1:]]
@@ -90,6 +96,10 @@ class Assessment:
         if self.unseen:
             return "unknown"
         return "yes" if self.replay.fits(self.room(CONTEXT_HIGH) - self.allowance) else "borderline"
+
+    def _may_select_less(self) -> bool:
+        less = self.recording.with_less_selected
+        return less is not None and (not less.trace.peak or Assessment(less, self.card).fits != "no")
 
     def _outlook(self) -> Outlook | None:
         room = None if self.card is None else self.room(CONTEXT_LOW)

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import FrameType
+from typing import Any
 
 from .. import places
 from ..trace import Gap, Line, place_text
 from .arms import Arm
 from .conditions import Condition, Trend
 from .passes import Loop
-from .reading import KNOWN
+from .reading import KNOWN, last_name, walk
 from .remainder import is_work
 
 TIMES_TO_MEASURE = 3
 """The first may set something up, and the next two show what each one keeps."""
 _WORTH_A_WORD = 2**24
+_MOST_ITEMS_SEEN = 1000
+_STARTING_AGAIN = frozenset({"iter", "__iter__", "next", "__next__", "set_epoch", "enumerate", "print"})
 _LIGHT = (int, float, str, type(None), PurePath)
 
 
@@ -84,7 +88,9 @@ class Chance:
             if any(name not in variables or not _is_light(variables[name]) for name in arm.handed_on(KNOWN))
         }
         self.working = {
-            outcome for outcome, arm in arms.items() if any(is_work(each, variables) for each in arm.statements)
+            outcome
+            for outcome, arm in arms.items()
+            if any(is_work(each, variables) for each in arm.statements) and not _only_starts_its_loader_again(arm)
         }
 
     def unexplored_way(self) -> bool | None:
@@ -136,5 +142,13 @@ def _size_text(size: int) -> str:
     return f"{size / 2**20:,.0f} MiB" if size >= 2**20 else f"{size / 2**10:,.0f} KiB"
 
 
-def _is_light(value: object) -> bool:
+def _is_light(value: Any) -> bool:
+    """An empty list may yet be given tensors."""
+    if type(value) in (list, tuple) and 0 < len(value) <= _MOST_ITEMS_SEEN:
+        return all(issubclass(type(each), _LIGHT) and each is not None for each in value)
     return issubclass(type(value), _LIGHT)
+
+
+def _only_starts_its_loader_again(arm: Arm) -> bool:
+    called = {last_name(each.func) for each in walk(arm.statements) if isinstance(each, ast.Call)}
+    return not called.isdisjoint({"iter", "__iter__"}) and called <= _STARTING_AGAIN

@@ -36,7 +36,7 @@ from .user_loops import MOST_STAGES, UserLoop
 from .windows import Front
 
 _MOST_MARKS, _MOST_TRIES, _MOST_REPEATS = 100, 4, 100_000
-_MOST_VALUES_KNOWN, _MOST_EXITS = 16, 2000
+_MOST_VALUES_KNOWN, _MOST_EXITS, _IDLE_PASSES = 16, 2000, 100
 _NUMBERS = (int, float)
 _SECOND = timedelta(seconds=1)
 _UNKNOWN = TestSource()
@@ -56,9 +56,10 @@ class ListeningHooks(Hooks):
         self._exits_refused: Counter[Place] = Counter()
         self._tables: dict[Place, Table] = {}
         self._task: object = None
+        self._idle_passes: dict[Place, float] = {}
 
     def over(self, place: Place, iterable: Any) -> Any:
-        if not self._director.is_listening or place not in SOURCES.loops or type(iterable) is str:
+        if not self._is_to_be_driven(place) or type(iterable) is str:
             return iterable
         if SOURCES.loops[place].awaits:
             return self._drive_in_a_task(place, iterable)
@@ -92,7 +93,7 @@ class ListeningHooks(Hooks):
         return range(bool(outcome) + owed * _changes_only_numbers(condition.source))
 
     def rounds(self, place: Place) -> Iterator[None]:
-        if not self._director.is_listening or place not in SOURCES.loops:
+        if not self._is_to_be_driven(place):
             return repeat(None)
         return self._drive(place, repeat(None), is_while=True)
 
@@ -107,7 +108,9 @@ class ListeningHooks(Hooks):
         return items
 
     def compare(self, place: Place, test: str, left: Any, right: Any) -> Any:
-        if not self._director.thread.stack:
+        thread = self._director.thread
+        is_in_a_sample = thread.is_loading and not thread.is_streaming and test not in ("In", "NotIn")
+        if not thread.stack or thread.stack[-1].is_on_the_host or is_in_a_sample:
             return TESTS[test](left, right)
         if (stays := self._outcome_that_stays(place, left, right)) is not None:
             return stays
@@ -167,8 +170,10 @@ class ListeningHooks(Hooks):
 
     def formula(self, place: Place, value: Any) -> Any:
         director = self._director
+        if not director.thread.stack or director.thread.stack[-1].is_on_the_host:
+            return value
         is_in_stream = bool(sys._getframe(1).f_code.co_flags & inspect.CO_GENERATOR)
-        is_heard = director.thread.stack and (is_in_stream or not director.thread.is_loading)
+        is_heard = is_in_stream or not director.thread.is_loading
         formula, inputs = SOURCES.formulas.get(place), None
         if not (is_heard and formula and is_usable(value, formula)) or director.tracker.context.is_skimming:
             return value
@@ -223,9 +228,17 @@ class ListeningHooks(Hooks):
         self._exits_refused[place] += 1
         return False
 
+    def _is_to_be_driven(self, place: Place) -> bool:
+        """One that has never done any work is not, inside a loop that does none, such as a search for negatives."""
+        stack = self._director.thread.stack
+        is_idle = bool(stack) and not stack[-1].number and self._idle_passes.get(place, 0) >= _IDLE_PASSES
+        return not is_idle and self._director.is_listening and place in SOURCES.loops
+
     def _is_heard(self, place: Place) -> bool:
         thread = self._director.thread
         if not (thread.stack and thread.stack[0].is_heard and place in SOURCES.tests):
+            return False
+        if thread.stack[-1].is_on_the_host:
             return False
         return not thread.is_loading or (thread.is_streaming and SOURCES.tests[place].names_counter)
 
@@ -302,8 +315,13 @@ class ListeningHooks(Hooks):
             raise
         del iterable
         driver = UserLoop(director, self._loaders, current, source, items)
-        with items.in_reach():
-            yield from driver.steps()
+        allocations = director.tracker.allocations
+        try:
+            with items.in_reach():
+                yield from driver.steps()
+        finally:
+            is_idle = not current.number and director.tracker.allocations == allocations
+            self._idle_passes[place] = self._idle_passes.get(place, 0) + 1 if is_idle else -math.inf
         if driver.skipped:
             self._skipped[place] = current.steps_run, driver.skipped
 

@@ -29,6 +29,10 @@ class Hooks:
 
     ignored: object = None
 
+    def __reduce__(self) -> tuple[type[Hooks], tuple[()]]:
+        """dill pickles what a function refers to, and from the listening hooks it would get to every tensor."""
+        return Hooks, ()
+
     def over(self, place: Place, iterable: Any) -> Any:
         return iterable
 

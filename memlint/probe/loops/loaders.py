@@ -23,6 +23,7 @@ from .worst_batch import WorstBatches
 
 _COSTLY_BATCH = 2**22
 """Elements."""
+_MOST_WORKERS = 2
 _OWN_SIZE = "_memlint_own_batch_size"
 """Kept on the batch sampler, which several loaders may share."""
 
@@ -99,7 +100,7 @@ class Loaders:
     def _iterate(self, original: Function, loader: Any) -> Any:
         self._resize(loader)
         self.iterations += 1
-        with self._loading():
+        with self._loading(), _with_few_workers(loader):
             iterator = original(loader)
         if isinstance(iterator, internals.LoaderIterator):  # persistent workers reuse theirs
             self._feeds[iterator] = Feed(loader, _length_of(loader))
@@ -200,6 +201,18 @@ class Loaders:
             yield
         finally:
             thread.is_loading, thread.is_streaming = before
+
+
+@contextmanager
+def _with_few_workers(loader: Any) -> Iterator[None]:
+    """Each takes time to start and loads ahead, for a pass that draws a few batches. A stream is split among them."""
+    workers = loader.num_workers
+    if not isinstance(loader.dataset, IterableDataset):
+        loader.num_workers = min(workers, _MOST_WORKERS)
+    try:
+        yield
+    finally:
+        loader.num_workers = workers
 
 
 def _is_drawn_by_library() -> bool:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _STEPS_TO_SEE_GROWTH, _EPOCHS_TO_SEE_GROWTH = 7, 4
 _STEPS_TO_SEE_VARIETY = 30
 _MOST_VISITS = 3
+_STEPS_ON_THE_HOST = 200
 _LEAST_SURPRISE = 2048
 _MOST_STEPS_SEARCHED = 10_000
 _OPERATIONS_FOR_VISITS = 50_000
@@ -120,6 +121,7 @@ class Pass:
     _costs: list[int] = field(default_factory=list)
     _level: int = 0
     _height: int = 0
+    _ordinary_level: int = 0
     _branches_in_a_row: int = 0
     """Steps that took a periodic branch or followed one. With a period of 2, no step is ordinary."""
     _took_branch: bool = False
@@ -172,11 +174,14 @@ class Pass:
                 # The equal rises of a ramp are ever smaller beside the peak.
                 is_ramp = trend.has_kept and trend.has_widened
                 least_peak = (1.001 if is_ramp else 1.05) * trend.before_visit[1] + usual
-                trend.has_kept = level > trend.before_visit[0] + usual or self.step.peak > least_peak
+                # The visit may have come right after another branch, which had freed something for a step.
+                before_visit = max(trend.before_visit[0], self._ordinary_level)
+                trend.has_kept = level > before_visit + usual or self.step.peak > least_peak
                 span = self.step.peak - self.step.allocated_before
                 trend.has_widened = len(self.spans) > 1 and span > (1.001 if is_ramp else 1.01) * max(self.spans[1:])
+                trend.has_widened &= self.step.peak > trend.before_visit[1]
                 trend.condition.is_quiet = not (trend.has_kept or self.is_rising) and trend.visits > 1
-            self._unjudged, self._height = [], self.step.peak
+            self._unjudged, self._height, self._ordinary_level = [], self.step.peak, level
 
     def _is_a_surprise(self, rise: int, span: int) -> bool:
         was_steady = bool(self.spans) and not (self.is_rising or self.is_widening or self.is_varied)
@@ -186,6 +191,11 @@ class Pass:
     def is_heard(self) -> bool:
         """Comparisons count until a loop has shown that it only works on the host."""
         return bool(self.number) or self.steps_run < 2
+
+    @property
+    def is_on_the_host(self) -> bool:
+        """For so long that not even the loops around it listen any more, which would slow it many times over."""
+        return not self.number and self.steps_run > _STEPS_ON_THE_HOST
 
     def start_over(self) -> None:
         """The loop has changed its ways, so what its steps showed no longer holds."""

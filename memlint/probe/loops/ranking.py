@@ -40,7 +40,7 @@ def leads(of_ranked: list[int], of_drawn: list[int]) -> bool:
 
 
 def _raw_sizes(dataset: Any) -> Iterator[list[int]]:
-    arrow_dataset = getattr(sys.modules.get("datasets"), "Dataset", ())
+    arrow_dataset = getattr(sys.modules.get("datasets.arrow_dataset"), "Dataset", ())
     for part in (dataset, *getattr(dataset, "__dict__", {}).values()):
         if isinstance(part, arrow_dataset) and len(part) == len(dataset):
             yield from _arrow_sizes(part)

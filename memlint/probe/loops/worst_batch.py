@@ -26,12 +26,14 @@ _SMALLEST_IMAGE = 28 * 28
 _SPOT_CHECKS, _FEWEST_SAMPLES = 500, 64
 _FEWEST_AT_A_CAP = 5
 """So many samples of the largest size show that longer ones are truncated to it."""
+_ALSO_IN_PART = "Other data sets were measured in part too."
 
 
 class WorstBatches:
     def __init__(self, request: Request, tracker: Tracker, channel: Channel) -> None:
         self._request, self._tracker, self._channel = request, tracker, channel
         self._largest: dict[str, dict[int, Any]] = {}
+        self._has_measured_a_part = False
 
     def of(self, loader: Any, line: Line | None) -> list[Any]:
         """None where all samples have one size."""
@@ -94,7 +96,13 @@ class WorstBatches:
         if not is_ranked and len(sizes) < len(indices):
             text = f"{len(sizes):,} of the {len(indices):,} samples of the loop at {place_text(line)} were measured"
             if is_even or _is_capped(sizes):
-                self._channel.send(Gap(f"{text}, and none of the rest is taken to be larger.", "caveat"))
+                text = (
+                    _ALSO_IN_PART
+                    if self._has_measured_a_part
+                    else f"{text}, and none of the rest is taken to be larger."
+                )
+                self._has_measured_a_part = True
+                self._channel.send(Gap(text, "caveat"))
             else:
                 self._channel.send(Gap(f"{text}, and they differ in size. Try it on the largest ones alone.", "doubt"))
         return largest

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .. import places
+from ..internals import weights_of
 from ..patching import Function, wrap
 from ..trace import Line, Offered
 from .remedy import Remedy
@@ -45,7 +46,7 @@ class Autocast(Remedy):
 
     def _watch_call(self, call: Function, model: torch.nn.Module) -> Any:
         if (trains := torch.is_grad_enabled()) not in self._lines and not torch.is_autocast_enabled("cpu"):
-            weights = list(model.parameters())
+            weights = list(weights_of(model))
             if 2 * sum(each.dtype == torch.float32 for each in weights) > len(weights):
                 self._lines[trains] = places.user_line()
         return call()

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 from torch import nn
 
+from ..internals import weights_of
+
 _CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict)
 _MANY = 3
 
@@ -58,4 +60,4 @@ def _starts_in_place(module: nn.Module) -> bool:
 
 def _is_composite(module: nn.Module) -> bool:
     is_called = not isinstance(module, nn.ModuleList | nn.ModuleDict)
-    return is_called and next(module.children(), None) is not None and next(module.parameters(), None) is not None
+    return is_called and next(module.children(), None) is not None and next(weights_of(module), None) is not None

@@ -12,6 +12,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 
 from .. import internals, places
+from ..internals import weights_of
 from ..patching import Function, replace, wrap
 from ..trace import Offered
 from .blocks import blocks_of, selection_of, unwrapped, works_in_place
@@ -73,7 +74,7 @@ def _turn_on(model: nn.Module) -> None:
 
 def _way_for(model: nn.Module) -> _Way | None:
     model = unwrapped(model)
-    if not any(each.requires_grad for each in model.parameters()):
+    if not any(each.requires_grad for each in weights_of(model)):
         return None
     for part in model.modules():
         is_able = getattr(

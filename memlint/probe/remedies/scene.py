@@ -113,7 +113,7 @@ class Scene:
 
     def _call_module(self, original: Function, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         is_outermost = self.tracker.context.layer is None and self.tracker.is_active and not internals.is_in_backward()
-        if not is_outermost or next(module.parameters(), None) is None:
+        if not is_outermost or next(internals.weights_of(module), None) is None:
             return original(module, *args, **kwargs)
         whole = module if self._whole is None else self._whole
         if torch.is_grad_enabled() and whole not in self._met:

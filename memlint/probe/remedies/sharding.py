@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from .. import places
+from ..internals import weights_of
 from ..patching import Function, replace, wrap
 from ..trace import Offered
 from .blocks import blocks_of, selection_of, unwrapped
@@ -74,14 +75,14 @@ class Sharding(Remedy):
 
 def _units_of(model: nn.Module) -> dict[str, nn.Module]:
     """Its blocks, or else its layers."""
-    layers = (each for each in model.named_modules() if next(each[1].parameters(recurse=False), None) is not None)
+    layers = (each for each in model.named_modules() if next(weights_of(each[1], recurse=False), None) is not None)
     return blocks_of(model) or {name: each for name, each in layers if name}
 
 
 def _shard(model: nn.Module, optimizers: list[torch.optim.Optimizer]) -> None:
     from torch.distributed.fsdp import fully_shard
 
-    names = {id(each): name for name, each in model.named_parameters()}
+    names = {id(each): name for name, each in torch.nn.Module.named_parameters(model)}
     groups = [group for each in optimizers for group in each.param_groups]
     for group in groups:  # so that the whole weights are freed as they are sharded
         group["params"] = [names.get(id(each), each) for each in group["params"]]

@@ -31,7 +31,7 @@ _ONLY_SHAPES = Gap("The job is large for a CPU, so only its shapes were traced. 
 class Kernels:
     def __init__(self, tracker: Tracker, request: Request, channel: Channel) -> None:
         self.tracker, self.capability = tracker, tracker.capability
-        self._shapes = ShapesOnly(tracker, channel)
+        self._shapes = ShapesOnly(tracker, request, channel)
         tracker.skips_arithmetic = request.shapes_only
         wants_values = request.estimate or request.needs_values
         self._most_computed = (

@@ -5,14 +5,17 @@ from __future__ import annotations
 import mmap
 import sys
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
 
 from .. import internals, places
 from ..channel import Channel
+from ..protocol import LARGEST_REAL_RUN, Request
 from ..trace import NeededValues
 from ..tracker import Tracker, tensors_in
+from . import selections
 
 _LARGE = 2**13
 """Elements. Smaller tensors are computed, so that losses, counters and masks keep their meaning."""
@@ -20,7 +23,8 @@ _LARGE_WHOLE_NUMBERS = 2**25
 """Tokens, indices and masks decide shapes more often, so more of them are computed."""
 _MOST_AT_ONCE, _MOST_IN_ALL, _MOST_OPERANDS = 2**24, 2**27, 100
 """For what is computed while the script sets up."""
-_NOT_FOR_SETTING_UP = ("empty", "zeros", "mm", "bmm", "addmm", "conv", "linalg", "_linalg")
+_MOST_OF_DATA, _MOST_OF_DATA_IN_A_LARGE_JOB = 2**26, 2**20
+_PRODUCTS = ("mm", "bmm", "addmm", "conv", "linalg", "_linalg")
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
 _SHAPE_FROM_VALUES = frozenset(
@@ -29,6 +33,12 @@ _SHAPE_FROM_VALUES = frozenset(
 _ALWAYS_RUN = frozenset(
     {"_local_scalar_dense", "set_", "resize_", "equal", "lift_fresh", "_pack_padded_sequence", "_unsafe_view"}
 )
+
+
+class _Blank(IntEnum):
+    """What it would have taken to compute a storage's values."""
+
+    NO, DATA, MODEL = range(3)
 
 
 class _Layout(NamedTuple):
@@ -46,8 +56,9 @@ class _View(NamedTuple):
 
 
 class ShapesOnly:
-    def __init__(self, tracker: Tracker, channel: Channel) -> None:
-        self._tracker, self._channel = tracker, channel
+    def __init__(self, tracker: Tracker, request: Request, channel: Channel) -> None:
+        self._tracker, self._request, self._channel = tracker, request, channel
+        self._told: set[NeededValues] = set()
         self._known: dict[object, Any] = {}
         self._elements_left = _MOST_IN_ALL
 
@@ -59,41 +70,69 @@ class ShapesOnly:
         name = internals.name_of(func)
         is_large = any(map(_is_large, inputs)) or len(inputs) >= _LARGE
         if is_large and name in _INITIALIZERS and isinstance(args[0], torch.nn.Parameter):
-            return _marked(args[0], is_blank=True)
+            return _marked(args[0], _Blank.MODEL)
         if is_large and func.namespace == "c10d":
             return _with_nothing_to_send(func, args, kwargs)
         if name == "resize_" and not args[0].untyped_storage().resizable():
             return args[0].set_(_zeros(torch.Size(args[1]).numel(), args[0].dtype).view(args[1]))
         is_copy_to_host = name == "_to_copy" and is_large and self._tracker.block_of(inputs[0]) is not None
-        is_copy_of_blank = is_large and not on_device and _any_blank([each for each in inputs if _is_large(each)])
+        is_copy_of_blank = is_large and not on_device and any(is_blank(each) for each in inputs if _is_large(each))
         if func.is_view or name in _ALWAYS_RUN or not (on_device or is_copy_to_host or is_copy_of_blank):
             return func(*args, **kwargs)
         is_large = is_large or (not inputs and _is_large_factory(args, kwargs))
+        is_large = is_large or (name == "repeat" and args[0].numel() * torch.Size(args[1]).numel() > _MOST_AT_ONCE)
         result = self._skip(func, args, kwargs, inputs) if is_large else NotImplemented
-        if result is not NotImplemented and not self._is_worth_computing(name, inputs, result):
-            return _marked(result, is_blank=True)
-        is_tainted = _any_blank(inputs[1:] if name == "index" else inputs)
-        has_mask = name != "index" or any(each.dtype == torch.bool for each in inputs[1:])
-        if is_tainted and name in _SHAPE_FROM_VALUES and has_mask and not _only_counts_classes(name):
-            self._channel.note(NeededValues(name))
-            if name == "nonzero" and inputs[0].numel() >= _LARGE_WHOLE_NUMBERS:  # it would read gigabytes of zeros
-                return torch.ops.aten.zeros([0, inputs[0].dim()], dtype=torch.int64)
+        blankness = _blankness(inputs)
+        if result is not NotImplemented:
+            self._elements_left *= self._tracker.role == "other"
+            is_of_model = blankness is _Blank.MODEL or self._applies_weights(name, inputs)
+            if blankness or not self._is_worth_computing(name, inputs, result, is_of_model=is_of_model):
+                return _marked(result, _Blank.MODEL if is_of_model else _Blank.DATA)
+        if blankness and name in _SHAPE_FROM_VALUES:
+            result = self._with_unknown_shape(func, args, kwargs, inputs)
+            if result is not NotImplemented:
+                return _marked(result, blankness)
         try:
             result = func(*args, **kwargs)
-        except RuntimeError:  # such as a draw from probabilities that were never computed
-            if not _any_blank(inputs) or (result := self._skip(func, args, kwargs, inputs)) is NotImplemented:
+        except (RuntimeError, IndexError):  # such as a draw from probabilities that were never computed
+            if not blankness or (result := self._skip(func, args, kwargs, inputs)) is NotImplemented:
                 raise
-        return _marked(result, is_blank=_any_blank(inputs))
+        return _marked(result, blankness)
 
-    def _is_worth_computing(self, name: str, inputs: list[torch.Tensor], result: Any) -> bool:
+    def _with_unknown_shape(
+        self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[torch.Tensor]
+    ) -> Any:
+        """Tells the trace. NotImplemented leaves the operation to run on the blanks."""
+        name = internals.name_of(func)
+        deciding = selections.deciding(name, args, inputs)
+        if not (blankness := _blankness(deciding)) or _only_counts_classes(name):
+            return NotImplemented
+        is_selection = name in selections.OPERATIONS and "out" not in kwargs
+        need = NeededValues(name, places.user_line(), blankness is _Blank.DATA, is_selection)
+        if need not in self._told:
+            self._told.add(need)
+            self._channel.send(need)
+        if is_selection and self._request.selects_all:
+            return selections.of_everything(func, args, [each for each in deciding if is_blank(each)], self._skip)
+        if name == "nonzero" and inputs[0].numel() >= _LARGE_WHOLE_NUMBERS:  # it would read gigabytes of zeros
+            return torch.ops.aten.zeros([0, inputs[0].dim()], dtype=torch.int64)
+        return NotImplemented
+
+    def _applies_weights(self, name: str, inputs: list[torch.Tensor]) -> bool:
+        if any(each.requires_grad or isinstance(each, torch.nn.Parameter) for each in inputs):
+            return True
+        blocks = map(self._tracker.block_of, inputs) if name.startswith(_PRODUCTS) else ()
+        return any(each is not None and each.role == "weights" for each in blocks)
+
+    def _is_worth_computing(self, name: str, inputs: list[torch.Tensor], result: Any, *, is_of_model: bool) -> bool:
         """What is worked out before a model first runs, such as a grid's time step, often decides lengths."""
-        if self._tracker.role != "other":
-            self._elements_left = 0
-        if self._elements_left <= 0 or name.startswith(_NOT_FOR_SETTING_UP) or _any_blank(inputs):
+        if is_of_model or len(inputs) > _MOST_OPERANDS or not (self._elements_left > 0 or self._request.computes_data):
             return False
-        tensors = [*inputs, *tensors_in([result])]
-        elements = max((each.numel() for each in tensors), default=0)
-        if elements > _MOST_AT_ONCE or len(inputs) > _MOST_OPERANDS or any(each.requires_grad for each in tensors):
+        elements = max((each.numel() for each in (*inputs, *tensors_in([result]))), default=0)
+        if self._request.computes_data:
+            is_large_job = self._tracker.allocated > LARGEST_REAL_RUN
+            return elements <= (_MOST_OF_DATA_IN_A_LARGE_JOB if is_large_job else _MOST_OF_DATA)
+        if elements > _MOST_AT_ONCE or name.startswith(("empty", "zeros", *_PRODUCTS)):
             return False
         self._elements_left -= elements
         return True
@@ -121,21 +160,21 @@ class ShapesOnly:
 
 def is_blank(tensor: torch.Tensor) -> bool:
     """Its values were never computed."""
-    return getattr(internals.storage_of(tensor), "is_blank", False)
+    return bool(_blankness([tensor]))
 
 
 def blank(size: Sequence[int], dtype: torch.dtype) -> Any:
-    return _marked(_zeros(torch.Size(size).numel(), dtype).view(size).detach(), is_blank=True)
+    return _marked(_zeros(torch.Size(size).numel(), dtype).view(size).detach(), _Blank.MODEL)
 
 
-def _any_blank(tensors: list[torch.Tensor]) -> bool:
-    return any(map(is_blank, tensors))
+def _blankness(tensors: list[torch.Tensor]) -> _Blank:
+    return max((getattr(internals.storage_of(each), "blankness", _Blank.NO) for each in tensors), default=_Blank.NO)
 
 
-def _marked(result: Any, *, is_blank: bool) -> Any:
+def _marked(result: Any, blankness: _Blank) -> Any:
     for storage in map(internals.storage_of, tensors_in([result])):
         if storage is not None:
-            storage.is_blank = is_blank
+            storage.blankness = blankness
     return result
 
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memlint.probe.trace import NeededValues, Offered
-from memlint.runtime.launch import Launch, record
+from memlint.probe.trace import Offered
+from memlint.runtime.blanks import record_with_data, unmet_needs
+from memlint.runtime.launch import Launch
 from memlint.runtime.remedies import expandable_segments
 from memlint.runtime.verdict import Assessment
 from memlint.sizes import size_text
@@ -70,7 +71,8 @@ class Attempts:
         title = ", ".join(f"`{each}`" for each in remedies) + (f" at a batch of {batch.size}" if batch else "")
         self._tell(f"Trying {title}")
         size = batch.size if batch else self._launch.request.batch_size
-        recording, first = record(self._launch.but(remedies=remedies, batch_size=size)), self.first.recording
+        launch, recording = record_with_data(self._launch.but(remedies=remedies, batch_size=size))
+        first = self.first.recording
         if recording.outcome == "interrupted":
             raise KeyboardInterrupt
         trace = recording.trace
@@ -78,7 +80,7 @@ class Attempts:
         is_whole = recording.outcome in ("finished", "stopped") or not recording.ending.has_work_left
         if not (is_whole and is_resized and trace.peak and trace.trains == first.trace.trains):
             return None
-        if trace.all(NeededValues) and not first.trace.all(NeededValues):
+        if unmet_needs(launch, recording) and not unmet_needs(launch, first):
             return None
         recording.own_gaps += first.own_gaps
         assessment = Assessment(recording, self.first.card)

@@ -1,0 +1,161 @@
+"""What public training scripts do, and a trial must take in its stride."""
+
+import pytest
+from support import run_cli, write
+from training import probe, write_job
+
+MIB = 2**20
+
+
+def estimate(*options):
+    return probe("estimate", *options, "job.py").report["estimate"]
+
+
+def test_own_files_may_bear_the_names_of_libraries(project):
+    own = """\
+import torch
+from torch.utils.data import Dataset
+class Rows(Dataset):
+    def __len__(self):
+        return 200
+    def __getitem__(self, index):
+        return torch.ones(2**16 if index == 77 else 8, 16)
+"""
+    write(project, {"datasets.py": own, "wandb.py": "def init():\n    pass\n", "lightning.py": ""})
+    write_job(project, "import datasets, lightning, wandb\nwandb.init()\nfor x in DataLoader(datasets.Rows()): step(x)")
+    result = estimate()
+    assert result["input_shape"] == [1, 2**16, 16] and not result["unseen"]
+
+
+@pytest.mark.full
+def test_a_model_may_give_parameters_another_meaning_and_take_arrays(project):
+    body = """
+    class Learner(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.vars = nn.ParameterList([nn.Parameter(torch.ones(16, 2**14))])
+        def parameters(self):
+            return self.vars
+        def forward(self, x):
+            return torch.as_tensor(x).cuda() @ self.vars[0]
+    learner = Learner().cuda()
+    model(torch.ones(1, 16).cuda())
+    for _ in range(100):
+        learner(torch.ones(128, 16).numpy()).sum().backward()
+    """
+    write_job(project, body)
+    result = estimate()
+    assert result["input_shape"] == [128, 16] and result["parts"]["weights"] == pytest.approx(MIB, rel=0.1)
+
+
+@pytest.mark.full
+def test_a_mapped_function_is_pickled_without_the_probe(project):
+    body = """
+    import dill
+    def clip(row):
+        return {"y": row["x"] if row["x"] < 5 else 5}
+    large = nn.Linear(2048, 2048).cuda()
+    assert len(dill.dumps(clip, recurse=True)) < 2**20 or sys.exit("it holds the model")
+    step(torch.ones(4, 16))
+    """
+    write_job(project, body)
+    assert probe("estimate", "job.py").returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_step_after_a_branch_that_frees_a_graph_is_no_ramp(project):
+    body = """
+    x = torch.ones(4096, 16).cuda()
+    for index in range(200_000):
+        fake = model(x)
+        for _ in range(40):
+            x.sum()
+        if (index + 1) % 5 == 0:
+            fake.sum().backward()
+            optimizer.step()
+        if (index + 1) % 100 == 0:
+            torch.save(model.state_dict(), "latest.pt")
+        if (index + 1) % 150 == 0:
+            with torch.no_grad():
+                model(x[:4])
+    """
+    write_job(project, body)
+    assert estimate("--gpu", "12GiB")["fits"] == "yes"
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_loader_that_is_started_again_and_lists_of_numbers_raise_no_doubt(project):
+    body = """
+    batches, spans = iter(loader), []
+    for index in range(100):
+        try:
+            (x,) = next(batches)
+        except StopIteration:
+            batches = iter(loader)
+            (x,) = next(batches)
+        span = [index, index + 1]
+        if step(x).isnan().any():
+            time.sleep(0)
+            spans.append(span)
+    """
+    write_job(project, body)
+    done = run_cli("run", "--device", "virtual", "job.py")
+    assert done.returncode == 0 and "not reached" not in done.out
+
+
+@pytest.mark.full
+def test_one_batch_of_validation_beside_the_training_loop_is_evaluation(project):
+    body = """
+    for epoch in range(10):
+        for (x,) in loader:
+            step(x)
+        with torch.no_grad():
+            model(loader.dataset.tensors[0].cuda())
+    """
+    write_job(project, body)
+    assert ", during evaluation (input 6400 x 16)" in run_cli("estimate", "job.py").out
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_chunks_inside_chunks_are_part_of_training(project):
+    body = """
+    def render(rays):
+        return torch.cat([model(each) for each in rays.split(1024)])
+    for index in range(100):
+        colours = [render(each) for each in torch.ones(4096, 16).cuda().split(4096)]
+        torch.cat(colours).sum().backward()
+    """
+    write_job(project, body)
+    assert estimate()["peak_during"] == "training"
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_largest_batch_that_is_the_whole_data_set_says_so(project):
+    write_job(project, "for (x,) in loader:\n    step(x)\n")
+    result = estimate("--gpu", "12GiB")
+    assert result["max_batch_size"] == 6400 and any("more than 6,400 may fit" in each for each in result["caveats"])
+
+
+@pytest.mark.full
+def test_the_same_layer_of_repeated_blocks_is_shown_once(project):
+    body = """
+    def block():
+        return nn.Sequential(collections.OrderedDict(up=nn.Linear(16, 4096), down=nn.Linear(4096, 16)))
+    deep = nn.Sequential(collections.OrderedDict(blocks=nn.Sequential(*[block() for _ in range(8)]))).cuda()
+    deep(torch.ones(512, 16).cuda()).sum().backward()
+    """
+    write_job(project, body)
+    shown = run_cli("estimate", "job.py").out
+    assert "blocks.*.up (Linear)" in shown and "blocks.0" not in shown
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_weights_go_by_their_models_name_beside_a_loop_over_param_groups(project):
+    write_job(project, "for (x,) in loader:\n    for group in optimizer.param_groups:\n        step(x)\n")
+    names = [each["name"] for each in probe("run", "job.py").report["runtime"]["holders"]]
+    assert "model" in names and not any("group" in each for each in names)
