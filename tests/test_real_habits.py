@@ -4,6 +4,10 @@ import pytest
 from support import run_cli, write
 from training import probe, write_job
 
+from memlint.probe.loops import sources
+from memlint.probe.loops.conditions import Condition, Trend
+from memlint.probe.loops.passes import Loop, Pass, Step
+
 MIB = 2**20
 
 
@@ -62,26 +66,23 @@ def test_a_mapped_function_is_pickled_without_the_probe(project):
     assert probe("estimate", "job.py").returncode == 0
 
 
-@pytest.mark.full
-@pytest.mark.long
-def test_a_step_after_a_branch_that_frees_a_graph_is_no_ramp(project):
-    body = """
-    x = torch.ones(4096, 16).cuda()
-    for index in range(200_000):
-        fake = model(x)
-        for _ in range(40):
-            x.sum()
-        if (index + 1) % 5 == 0:
-            fake.sum().backward()
-            optimizer.step()
-        if (index + 1) % 100 == 0:
-            torch.save(model.state_dict(), "latest.pt")
-        if (index + 1) % 150 == 0:
-            with torch.no_grad():
-                model(x[:4])
-    """
-    write_job(project, body)
-    assert estimate("--gpu", "12GiB")["fits"] == "yes"
+def test_a_branch_that_a_jump_lands_on_is_judged_by_the_step_after_it():
+    """In StarGAN every branch falls on a step of the generator, and each looked like a ramp beside the one before."""
+    current = Pass(Loop(1, None, may_advance=True, may_cut=True), Step(0, 0))
+    branch = Trend(Condition(("job.py", 1, 1), sources.TestSource(), "Eq", modulus=5))
+
+    def run(level, peak, *, lands):
+        current.has_just_skipped = lands
+        current.step = Step(0, 0, peak, periods=[5] * lands, visited=[branch] * lands)
+        current.record(level, 0)
+
+    for _ in range(4):
+        run(1600, 2000, lands=False)
+    for _ in range(10):
+        run(800, 2600, lands=True)
+    assert not current.is_settled(3)
+    run(1600, 2000, lands=False)
+    assert current.is_settled(3) and not (branch.has_kept or branch.has_widened)
 
 
 @pytest.mark.full
@@ -159,3 +160,39 @@ def test_weights_go_by_their_models_name_beside_a_loop_over_param_groups(project
     write_job(project, "for (x,) in loader:\n    for group in optimizer.param_groups:\n        step(x)\n")
     names = [each["name"] for each in probe("run", "job.py").report["runtime"]["holders"]]
     assert "model" in names and not any("group" in each for each in names)
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_the_position_in_a_batch_is_never_left_to_chance(project):
+    body = """
+    def predict():
+        columns = [[], []]
+        for (x,) in DataLoader(loader.dataset, 3200):
+            for position, part in enumerate([x, x[:, 0]]):
+                if position == 0:
+                    part = model(part.cuda()).detach()
+                columns[position].append(part.cpu())
+        return [torch.cat(each) for each in columns]
+    for epoch in range(60):
+        late = torch.empty(2**20 * (epoch > 0), device="cuda")
+        for (x,) in loader:
+            step(x)
+        predict()
+    """
+    write_job(project, body)
+    assert "failed" not in probe("estimate", "job.py").err
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_count_never_reaches_an_infinite_limit(project):
+    body = """
+    most_steps, has_ended = float("inf"), False
+    for index, (x,) in enumerate(loader):
+        step(x)
+        if index >= most_steps:
+            has_ended = torch.empty(2**30, device="cuda")
+    """
+    write_job(project, body)
+    assert estimate()["peak_allocated"] < 100 * MIB

@@ -88,6 +88,8 @@ class Calls:
     def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         given_tensors = [each for each in tensors_in([args[:1] or kwargs]) if each.dim() and not each.is_nested]
         first = max(given_tensors[:4], key=lambda each: each.dim() > 1, default=None)  # labels may come first
+        if first is not None and first.grad_fn is not None and self._last_input is not None:
+            return  # a head or a loss with weights is given the model's output
         arrays = (each for each in args if type(each).__name__ == "ndarray" and each.ndim > 1)
         first = next(arrays, None) if first is None else first
         if (given := Input(() if first is None else tuple(first.shape))) != self._last_input:

@@ -52,8 +52,8 @@ def caveats(request: Request, assessment: Assessment, findings: Findings) -> lis
         )
     if request.batch_size is not None or (search is not None and search.size is not None):
         found += _what_was_resized(trace)
-    if outlook is not None and outlook.steps_until_full is None and not outlook.growth.during.is_unrolled:
-        growth = outlook.growth
+    growth = outlook.growth if outlook is not None and outlook.steps_until_full is None else None
+    if growth is not None and not growth.during.is_unrolled and (growth.is_endless or growth.carried):
         extent = (
             "and it is not known where that ends"
             if growth.is_endless

@@ -98,6 +98,8 @@ class Chance:
         condition = self.condition
         if not condition.is_by_chance or condition.is_counter or self.is_settled:
             return None
+        if condition.source.is_of_a_position and self.outcomes[True] and self.outcomes[False]:
+            return None
         for way in (True, False):
             times, others = self.outcomes[way], self.outcomes[not way]
             is_unexplored = not times or (way in self.storing | self.suspects and times < 4 * others)

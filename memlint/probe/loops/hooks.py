@@ -134,7 +134,8 @@ class ListeningHooks(Hooks):
         if _is_threshold(test, left, right) and left.numel() > 1 and self._is_heard(place):
             will_get_values = self._director.request.estimate and is_blank(left)  # in another trace, if they matter
             return outcome if will_get_values else self._select(place, test, outcome)
-        is_by_chance = _is_scalar(outcome) or (type(outcome) is bool and float in (type(left), type(right)))
+        kinds = {type(left), type(right)}  # a count against an infinite limit is left alone
+        is_by_chance = _is_scalar(outcome) or (type(outcome) is bool and float in kinds and int not in kinds)
         return self._by_chance(place, test, outcome) if is_by_chance else outcome
 
     def truth(self, place: Place, value: Any) -> Any:

@@ -125,6 +125,7 @@ class Pass:
     _branches_in_a_row: int = 0
     """Steps that took a periodic branch or followed one. With a period of 2, no step is ordinary."""
     _took_branch: bool = False
+    _has_just_landed: bool = False
     _unjudged: list[Trend] = field(default_factory=list)
 
     def record(self, level: int, operations: int) -> None:
@@ -154,7 +155,7 @@ class Pass:
         if not (step.periods or puts_back) or not self.levels:
             self.levels.append((self.levels[-1] if self.levels else 0) + level - before)
             self.spans.append(span)
-        self.has_just_skipped = False
+        self._has_just_landed, self.has_just_skipped = self.has_just_skipped, False
         self.steps_run += 1
         self._branches_in_a_row = self._branches_in_a_row + 1 if step.periods or puts_back else 0
         self.index += 1
@@ -240,6 +241,8 @@ class Pass:
             needed = 2 if self.is_outer else 4
         else:
             needed = 2 if self.is_outer or self.loop.is_flat else max(3, least_steps)
+        if self._unjudged and self._has_just_landed:
+            return False  # from one branch to the next, no step would show what each has left
         is_open = self._unjudged or any(each.is_starting_over(self.index) for each in self.trends.values())
         return (len(self.levels) >= needed and not is_open) or self._branches_in_a_row > 2 * needed
 

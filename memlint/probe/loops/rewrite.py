@@ -104,6 +104,7 @@ class _Rewriter(ast.NodeTransformer):
         self._assigned: dict[str, list[ast.expr]] = {}
         """In the outermost loop of this function, or else in the function."""
         self._is_in_loop = False
+        self._positions: frozenset[str] = frozenset()
         self._formulas = formulas_in(tree)
         # Arms are read once they are met, when the tree itself has its hooks.
         plain = copy.deepcopy(tree)
@@ -145,7 +146,9 @@ class _Rewriter(ast.NodeTransformer):
             if yields(node)
             else self._loop(node, LoopSource(self._line(node), names_in(node), awaits=awaits(node)))
         )
+        outer, self._positions = self._positions, self._positions | _position_of(node)
         self._visit_loop(node)
+        self._positions = outer
         if selects(plain := self._plain[node]):
             self._watch_entry(node, plain)
         if place is not None:
@@ -269,6 +272,8 @@ class _Rewriter(ast.NodeTransformer):
         is_scaled = any(last_name(each) in self._names.scaled for each in (node.left, *node.comparators))
         is_clock, division = reads_a_clock(node), self._division_behind(node.left)
         source = dataclasses.replace(self._source_of(node), measures_length=not _LENGTHS.isdisjoint(names_in(node)))
+        if getattr(node.left, "id", None) in self._positions and isinstance(node.comparators[0], ast.Constant):
+            source = dataclasses.replace(source, is_of_a_position=True)
         if answers := self._answers.get(node):
             source = dataclasses.replace(source, answers=answers, ends_loop=answers in KNOWN.loop_tests)
         self.generic_visit(node)
@@ -389,3 +394,13 @@ def _ignored() -> ast.expr:
 def _compiles(function: ast.expr) -> bool:
     function = function.func if isinstance(function, ast.Call) else function
     return bool(_COMPILERS.search(getattr(function, "id", None) or getattr(function, "attr", "")))
+
+
+def _position_of(loop: ast.For) -> frozenset[str]:
+    match loop.target, loop.iter:
+        case (ast.Name(name), ast.Call(ast.Name("range"))) | (
+            ast.Tuple([ast.Name(name), _]),
+            ast.Call(ast.Name("enumerate")),
+        ):
+            return frozenset([name])
+    return frozenset()

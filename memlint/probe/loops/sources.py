@@ -58,6 +58,8 @@ class TestSource:
     """Its branch only calculates, and so can be run for the skipped steps too."""
     decides: bool = False
     """Only its truth is used."""
+    is_of_a_position: bool = False
+    """It compares the index of a loop around it with a constant."""
     is_computed: bool = False
     """It names a variable that is worked out anew in each step."""
 
