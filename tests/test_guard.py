@@ -285,3 +285,19 @@ def test_links_in_caches_and_temporary_folders_do_not_lead_into_the_project(proj
     done = probe("run", "job.py", env={"TORCH_HOME": str(cache)})
     assert contents(project) == before and "all held" in done.err and "kept 4 changes" in done.err, done.err
     assert not (cache / "features.pt").exists()
+
+
+@pytest.mark.full
+@under_each_guard
+def test_a_database_of_samples_is_read_after_a_write(project):
+    import lmdb
+
+    with lmdb.open(str(project / "samples")) as database, database.begin(write=True) as change:
+        change.put(b"count", b"7")
+    body = """
+    import lmdb
+    open("log.txt", "w").close()
+    step(torch.ones(int(lmdb.open("samples", readonly=True).begin().get(b"count")), 16))
+    """
+    write_job(project, body)
+    assert probe("estimate", "job.py").report["estimate"]["input_shape"] == [7, 16]

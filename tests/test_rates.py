@@ -35,3 +35,9 @@ def test_memory_that_rises_in_stairs_at_no_known_rate_is_not_called_clean():
 
     assert gaps({0, 1}) == []
     assert "job.py:7 makes was kept 4 times" in gaps({1, 4, 5, 9})[0]
+
+
+def test_what_is_put_back_after_each_validation_is_no_growth():
+    signs = [((), 1), ((), 0), ((), 0), ((0,), 0), ((0,), -1), ((), 1), ((2000,), -1), ((), 1)]
+    changes = [Change(periods, sign, sign * 2**20, follows=sign >= 0) for periods, sign in signs]
+    assert rate_of(changes).over(300_000) == 0

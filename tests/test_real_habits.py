@@ -196,3 +196,75 @@ def test_a_count_never_reaches_an_infinite_limit(project):
     """
     write_job(project, body)
     assert estimate()["peak_allocated"] < 100 * MIB
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_window_of_frames_that_starts_full_stays_bounded(project):
+    body = """
+    import random
+    frames, is_done = collections.deque(maxlen=4), True
+    for index in range(50_000_000):
+        if is_done:
+            frames.extend(torch.zeros(2**10, 16, device="cuda") for _ in range(4))
+        step(torch.cat(list(frames)))
+        frames.append(torch.ones(2**10, 16, device="cuda"))
+        is_done = random.random() < 0.005
+    """
+    write_job(project, body)
+    assert estimate()["peak_allocated"] < 64 * MIB
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_sampler_that_waits_for_what_the_skipped_steps_would_have_stored_ends_no_trial(project):
+    body = """
+    import numpy as np
+    stored = np.zeros(10**5)
+    def sample():
+        while True:
+            if stored[np.random.randint(3000, 4000)]:
+                return torch.ones(4096, 16)
+    for index in range(100_000):
+        stored[index] = 1
+        model[0](torch.ones(16, device="cuda").detach())
+        if index >= 4000:
+            step(sample())
+    """
+    write_job(project, body)
+    result = estimate("--timeout", "200")
+    assert result["input_shape"] == [4096, 16] and not result["unseen"]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_teachers_passes_in_every_step_are_training_and_a_labelling_pass_is_not_its_loader(project):
+    body = """
+    for index, (x,) in enumerate(loader):
+        with torch.no_grad():
+            for (whole,) in DataLoader(loader.dataset, 96) if index == 0 else ():
+                model(whole.cuda())
+            for _ in range(4):
+                model(x.cuda().repeat(64, 1))
+        step(x)
+    """
+    write_job(project, body)
+    result = estimate()
+    assert (result["peak_during"], result["batch_size"]) == ("training", 32)
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_check_of_a_files_header_is_not_forced(project):
+    body = """
+    import numpy as np
+    def read(header):
+        if header[0] != 202021.25:
+            print("this is no flow")
+            return None
+        return np.ones((32, 16), np.float32)
+    for index in range(1000):
+        step(torch.from_numpy(read(np.array([202021.25, index]))))
+    """
+    write_job(project, body)
+    assert "failed" not in probe("estimate", "job.py").err

@@ -41,7 +41,7 @@ class Moment(NamedTuple):
         """An epoch trains, but not all that it runs beside its loops does."""
         if self.during is None or (self.during.is_outer and self.during.trains):
             return self.stretch is None or self.stretch.trains
-        return self.during.trains or self.during.is_unrolled
+        return self.during.trains or self.during.is_unrolled or self.during.is_part_of_each_step
 
 
 @dataclass

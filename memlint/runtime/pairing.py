@@ -75,7 +75,7 @@ def _unused_graph(lines: set[Line], recording: Recording) -> Measurement:
     unused = [size for stack, size in graphs.items() if size is not None and stack not in used]
     if unused and not recording.has_failed:
         return Measurement("confirmed", wasted_bytes=max(unused))
-    return Measurement("refuted" if graphs and not unused else "not-reached")
+    return Measurement("not-measurable" if unused else "refuted" if graphs else "not-reached")
 
 
 def _moved_at(lines: set[Line], trace: Trace) -> int:

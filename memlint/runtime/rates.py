@@ -63,7 +63,10 @@ def rate_of(changes: Sequence[Change]) -> Rate:
     pairs = pairwise([Change((), 0, 0), *changes])
     ordinary = [each.sign for before, each in pairs if each.follows and not before.periods + each.periods]
     plain = max(ordinary[-_WINDOW:], default=inf)  # an earlier one may have taken a branch before its period was known
-    for each in changes:
+    is_flat = len(ordinary) > 1 and max(ordinary[-2:]) <= 0
+    for before, each in pairwise([Change((), 0, 0), *changes]):
+        if is_flat and before.periods and each.follows and 0 < each.sign <= -before.sign:
+            each = each._replace(sign=0, amount=0)  # it puts back what the branch has let go of
         if not each.follows and each.sign > 2 * usual > 0:  # a generator went on adding while steps were skipped
             each = each._replace(sign=usual, amount=each.amount * usual / each.sign)
         earlier = regular[-1].periods if regular else ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -24,6 +24,8 @@ from memlint.probe.trace import (
 )
 
 Kind = TypeVar("Kind", bound=Event)
+_BACKWARDS_TO_PICK_A_LOADER = 5
+"""The first step may label the data through another loader, between its own draw and its backward pass."""
 
 
 @dataclass(eq=False)
@@ -42,6 +44,14 @@ class Pass:
     levels: list[int] = field(default_factory=list)
     """Bytes on the device after each step."""
     skips: list[Skipped] = field(default_factory=list)
+    loops_before_backward: Counter[int] = field(default_factory=Counter)
+    """How often each ran in one of its steps, without a loader."""
+
+    @property
+    def is_part_of_each_step(self) -> bool:
+        """As a teacher's passes over a batch are."""
+        around = self.parent
+        return around is not None and around.loops_before_backward[self.loop] >= max(2, len(around.steps))
 
     @property
     def repeats(self) -> bool:
@@ -72,7 +82,7 @@ class Trace:
         self._open: list[Pass] = []
         self._sizes: dict[int, int] = {}
         self._allocated = 0
-        self._drawn_to_train: LoaderUsed | None = None
+        self._drawn_to_train: list[LoaderUsed] = []
 
     def bounds(self) -> list[Bound]:
         outgrown = {each.holder for each in self.all(Outgrown)}
@@ -83,8 +93,9 @@ class Trace:
 
     @property
     def training_loader(self) -> LoaderUsed | None:
-        """The one last drawn from before the first backward pass. None if its batch size is not known."""
-        found = self._drawn_to_train or next(iter(self.all(LoaderUsed)), None)
+        """The one last drawn from before most of the first backward passes. None if its batch size is not known."""
+        drawn = self._drawn_to_train
+        found = max(drawn, key=drawn.count) if drawn else next(iter(self.all(LoaderUsed)), None)
         return found if found is not None and found.batch_size is not None else None
 
     @property
@@ -129,11 +140,14 @@ class Trace:
                 self._open = [each for each in self._open if each.number != event.number]
             case Backward():
                 self.trains = True
-                self._drawn_to_train = self._drawn_to_train or next(reversed(self.all(LoaderUsed)), None)
+                if len(self._drawn_to_train) < _BACKWARDS_TO_PICK_A_LOADER:
+                    self._drawn_to_train += self.all(LoaderUsed)[-1:]
                 for each in self._open:
                     each.trains = True
                 for each in self._ended_in_this_step:
                     has_risen = each.levels[-1:] > each.levels[1:2] and not any(step.drew_batch for step in each.steps)
                     around = next((one for one in each.outer_passes if one.repeats or one in self._open), None)
+                    if around is not None and not any(step.drew_batch for step in each.steps):
+                        around.loops_before_backward[each.loop] += 1
                     each.is_unrolled = has_risen and around in self._open[-1:]
                 self._ended_in_this_step = []

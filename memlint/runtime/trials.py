@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -30,6 +31,10 @@ from memlint.sizes import GIB
 
 _MOST_RETRIES = 5
 _REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")
+_OWN_TROUBLE = re.compile(
+    r"\[Errno |^it exited|^(Module|Import)|^AttributeError: module|unexpected keyword argument|positional argument"
+)
+"""A missing file, a refused write or a changed library, whatever was skipped."""
 
 
 def record_patiently(
@@ -80,8 +85,7 @@ def _failed_past_its_work(launch: Launch, recording: Recording) -> bool:
 
 
 def _blames_values(recording: Recording) -> bool:
-    """A missing file or a refused write is the script's own trouble, whatever was skipped."""
-    return "[Errno " not in recording.ending.cause and not recording.ending.cause.startswith(("it exited", "Module"))
+    return not _OWN_TROUBLE.search(recording.ending.cause)
 
 
 def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:

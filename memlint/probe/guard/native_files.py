@@ -60,7 +60,7 @@ def install(guard: FileGuard, scratch: str) -> None:
         is_read = kwargs.get("readonly", False)
         if os.path.isdir(path) and not is_read:
             redirected(os.path.join(path, "data.mdb"), _UPDATES)
-        is_new = os.path.exists(os.path.join(guard.overlay.shadow(os.path.abspath(path)), "data.mdb"))
+        is_new = redirected(data := os.path.join(path, "data.mdb"), _READS) != data
         target = redirected(path, _READS if is_read and not is_new else _UPDATES)
         return original(target, *args, **{**kwargs, **({"lock": False} if is_read else {})})
 

@@ -34,6 +34,7 @@ _SHAPES = frozenset(
     {"isinstance", "hasattr", "getattr", "type", "len", "dim", "ndim", "shape", "size", "numel", "dtype", "device"}
 )
 _DRAWS = frozenset({"random", "rand"})
+ANY_DRAWS = _DRAWS | {"randint", "randrange", "uniform", "choice", "sample"}
 _ACCIDENTS = re.compile(r"is(nan|inf|finite|_?file|_?dir|_set)|exists|r?glob|listdir|getsize|getmtime|poll|get_scale")
 _VALUES = re.compile(
     r"item|\.(any|all|sum|mean|norm|std)\(\)|allclose|isclose|rand\w*|uniform|choices?|bernoulli|binomial|poisson|"
@@ -168,6 +169,10 @@ class Origins:
     def are_accidents(self, known: Names) -> bool:
         """Such as a NaN or a file's existence, which the real run may never meet."""
         return any(map(_ACCIDENTS.fullmatch, known.reached_from(self.names)))
+
+    @property
+    def are_drawn(self) -> bool:
+        return not self.names.isdisjoint(ANY_DRAWS)
 
     @property
     def are_a_uniform_draw(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import io
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -14,14 +15,13 @@ from ..trace import Gap, Line, place_text
 from .arms import Arm
 from .conditions import Condition, Trend
 from .passes import Loop
-from .reading import KNOWN, last_name, walk
+from .reading import KNOWN, last_name
 from .remainder import is_work
 
 TIMES_TO_MEASURE = 3
 """The first may set something up, and the next two show what each one keeps."""
 _WORTH_A_WORD = 2**24
 _MOST_ITEMS_SEEN = 1000
-_STARTING_AGAIN = frozenset({"iter", "__iter__", "next", "__next__", "set_epoch", "enumerate", "print"})
 _LIGHT = (int, float, str, type(None), PurePath)
 
 
@@ -88,10 +88,12 @@ class Chance:
             if any(name not in variables or not _is_light(variables[name]) for name in arm.handed_on(KNOWN))
         }
         self.working = {
-            outcome
-            for outcome, arm in arms.items()
-            if any(is_work(each, variables) for each in arm.statements) and not _only_starts_its_loader_again(arm)
+            outcome for outcome, arm in arms.items() if any(is_work(each, variables) for each in arm.statements)
         }
+        if self.is_handler and _starts_a_loader_again(self.arm(True)):
+            self.storing, self.working = set(), set()
+        may_matter = self.working or self.storing or self.condition.source.origins.are_drawn
+        self.is_settled |= not may_matter and _only_works_on_arrays(frame)
 
     def unexplored_way(self) -> bool | None:
         """An outcome whose arm has never run, or that may keep something and runs too seldom to show as growth."""
@@ -151,6 +153,14 @@ def _is_light(value: Any) -> bool:
     return issubclass(type(value), _LIGHT)
 
 
-def _only_starts_its_loader_again(arm: Arm) -> bool:
-    called = {last_name(each.func) for each in walk(arm.statements) if isinstance(each, ast.Call)}
-    return not called.isdisjoint({"iter", "__iter__"}) and called <= _STARTING_AGAIN
+def _starts_a_loader_again(arm: Arm) -> bool:
+    """And then does what the `try` would have done."""
+    assigned = (each.value for each in arm.statements if isinstance(each, ast.Assign))
+    return any(isinstance(each, ast.Call) and last_name(each.func) in ("iter", "__iter__") for each in assigned)
+
+
+def _only_works_on_arrays(frame: FrameType) -> bool:
+    """As a function does that reads a file or scores predictions."""
+    kinds = set(map(type, places.variables_of(frame).values())) if frame.f_code.co_name != "<module>" else set()
+    is_plain = all(issubclass(each, (*_LIGHT, list, tuple, io.IOBase)) or each.__module__ == "numpy" for each in kinds)
+    return is_plain and any(each.__name__ == "ndarray" for each in kinds) and "torch" not in frame.f_code.co_names

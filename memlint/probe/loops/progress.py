@@ -94,6 +94,10 @@ class Progress:
                 continue
             if is_ring_with_room(each.value) and not any(course.rises):
                 bounded.append((each.name, course.latest, self._per_item(each.value[:2]), course))
+            elif isinstance(each.value, deque) and each.value.maxlen == course.latest > 0 and not course.has_grown:
+                # It was filled with placeholders. As they leave, the tensors of another line rise for a while.
+                newest = self._per_item(latest_items(each.value, 1))
+                bounded += [(each.name, course.latest, newest, course)] * bool(newest)
             elif type(each.value) is list and course.sites_told and not any(course.rises[-3:]):
                 # It is full. What overwrites its repeats frees nothing here, and takes no more room in the real run.
                 self._tell(each.name, course.latest, Counter(dict.fromkeys(self._per_item(each.value[:2]), 0)), course)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..trace import Line
-from .arms import Arm, Origins
+from .arms import ANY_DRAWS, Arm, Origins
 from .formulas import Formula
 from .reading import (
     KNOWN,
@@ -22,6 +22,10 @@ class LoopSource:
     """Every variable and attribute that it mentions."""
     never_ends: bool = False
     awaits: bool = False
+
+    @property
+    def draws(self) -> bool:
+        return not self.names.isdisjoint(ANY_DRAWS)
 
 
 @dataclass(frozen=True)

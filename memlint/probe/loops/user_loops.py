@@ -33,7 +33,7 @@ _MOST_STEPS_TO_UPDATE = 260
 _CHEAP_WALK, _WALK_TO_END, _LONG_WALK, _WHOLE = 5_000, 50_000, 150_000, 1_000_000
 """Budgets, in tensor operations. They stand in for time, so that a busy machine gives the same answer."""
 _HOST_STEPS, _HOST_ELEMENTS = 5_000, 2**24
-_LONGEST_SETUP = 1000
+_LONGEST_SETUP, _DRAWS_IN_VAIN = 1000, 20_000
 MOST_STAGES, _STEPS_OF_A_NEW_STAGE = 8, 5
 _STEPS_FOR_NEW_KEYS = 8
 """A cache that seemed full may meet other keys later on."""
@@ -81,6 +81,8 @@ class UserLoop:
                         break
                 else:
                     current.steps_run = current.index = current.index + 1
+                    if current.index == _DRAWS_IN_VAIN and items.is_while and self._source.draws:
+                        self._give_up_after_a_jump()
             has_left_early = False
         finally:
             self._undo.close()
@@ -93,6 +95,11 @@ class UserLoop:
             director.end(current, is_early=has_left_early)
             # In a cycle, a loader's iterator would keep its workers, and take five seconds for each when collected.
             current.measure = lambda: None
+
+    def _give_up_after_a_jump(self) -> None:
+        """A replay buffer that the skipped steps would have filled may have no valid sample to draw."""
+        if any(each.has_skipped and each.loop.may_advance for each in self._director.thread.stack):
+            raise RuntimeError(f"the loop at {place_text(self._pass.loop.line)} draws and draws without ending")
 
     def _is_long_without_a_model(self) -> bool:
         current, director = self._pass, self._director
