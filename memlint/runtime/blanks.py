@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from memlint.probe.protocol import LARGEST_REAL_RUN
 from memlint.probe.trace import Gap, NeededValues, place_text
@@ -13,6 +14,8 @@ from memlint.runtime.verdict import Assessment
 Recorder = Callable[[Launch], tuple[Launch, Recording]]
 _LEAST_SHARE, _MOST_SHARE = 0.99, 1.05
 """Between these, the peak with everything selected stands for the one with blanks."""
+_TOO_LARGE = "the job is too large to run with them. Try it with a small batch."
+_TOO_SLOW = "finding out how much that matters took too long. Raise `--timeout`."
 
 
 def record_with_data(
@@ -38,9 +41,8 @@ def lacks_data(launch: Launch, recording: Recording) -> bool:
 
 
 def unmet_needs(launch: Launch, recording: Recording) -> list[NeededValues]:
-    return [
-        each for each in recording.trace.all(NeededValues) if not (each.is_selection and launch.request.selects_all)
-    ]
+    are_selections_met = launch.request.selects_all or launch.are_selections_harmless
+    return [each for each in recording.trace.all(NeededValues) if not (each.is_selection and are_selections_met)]
 
 
 def can_have_values(launch: Launch, recording: Recording) -> bool:
@@ -53,32 +55,42 @@ def with_values(launch: Launch) -> Launch:
 
 
 def settle(launch: Launch, blank: Recording, again: Recorder, tell: Callable[[str], None]) -> tuple[Launch, Recording]:
-    """For an estimate. Real values come last, since the whole model then runs on the CPU."""
+    """Real values come last, since the whole model then runs on the CPU. `run` makes do with the blanks."""
     needs = unmet_needs(launch, blank)
     if not needs or blank.outcome in ("timeout", "interrupted"):
         return launch, blank
-    subject, best = f"`{needs[0].operation}` at {place_text(needs[0].line)}", (launch, blank)
-    if all(each.is_selection for each in needs):
+    subject, advice = f"`{needs[0].operation}` at {place_text(needs[0].line)}", _TOO_LARGE
+    upper: tuple[Launch, Recording] | None = None
+    if launch.request.estimate and all(each.is_selection for each in needs):
         tell(f"What {subject} selects depends on values; tracing again with everything selected")
-        full = again(launch.but(selects_all=True))
-        if full[1].outcome == "interrupted" or (_is_whole(*full) and _is_about_the_same(full[1], blank)):
-            return full
-        if _is_whole(*full):
-            text = f"What {subject} selects depends on values, and it is taken to be everything."
-            full[1].own_gaps.append(Gap(f"{text} The real peak may be lower.", "caveat"))
-            full[1].with_less_selected, best = blank, full
-    if can_have_values(launch, blank):
+        full_launch, full = again(launch.but(selects_all=True))
+        share = _share(full, blank) if _is_whole(full_launch, full) else 0
+        if share == 1 and not blank.has_failed:  # further traces need not spend their time on it
+            return replace(launch, are_selections_harmless=True), full
+        if full.outcome == "interrupted" or _LEAST_SHARE <= share <= _MOST_SHARE:
+            return full_launch, full
+        upper = (full_launch, full) if _is_whole(full_launch, full) else None
+        advice = _TOO_SLOW if full.outcome == "timeout" else advice
+    if launch.request.estimate and can_have_values(launch, blank) and advice == _TOO_LARGE:
         tell(f"It needs real values for {subject}; running it again with them, which is slower")
-        if (real := again(with_values(launch)))[1].outcome != "timeout":
+        if (real := again(with_values(launch)))[1].outcome != "timeout" and not unmet_needs(*real):
             return real
-    return best
+        advice = _TOO_SLOW if real[1].outcome == "timeout" else advice
+    if upper is not None:
+        text = f"What {subject} selects depends on values, and it is taken to be everything."
+        upper[1].own_gaps.append(Gap(f"{text} The real peak may be lower.", "caveat"))
+        upper[1].with_less_selected = blank
+        return upper
+    text = f"The result of {subject} depends on values, and {advice}"
+    blank.own_gaps.append(Gap(text, "blocks" if launch.request.estimate else "caveat"))
+    return launch, blank
 
 
 def _is_whole(launch: Launch, recording: Recording) -> bool:
     return not recording.has_failed and not unmet_needs(launch, recording)
 
 
-def _is_about_the_same(full: Recording, blank: Recording) -> bool:
+def _share(full: Recording, blank: Recording) -> float:
     if not (full.trace.peak and blank.trace.peak):
-        return False
-    return _LEAST_SHARE <= Assessment(full, None).peak.size / Assessment(blank, None).peak.size <= _MOST_SHARE
+        return 0
+    return round(Assessment(full, None).peak.size / Assessment(blank, None).peak.size, 3)

@@ -47,6 +47,8 @@ class Launch:
     is_quiet: bool = False
     """The script's output is held back, and kept in the recording."""
     may_mount: bool = True
+    are_selections_harmless: bool = False
+    """The peak has been seen to stay the same if masks without values select everything."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Stands for Ctrl-C in other threads."""
 

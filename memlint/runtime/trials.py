@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from memlint.probe.trace import (
     Advanced,
@@ -43,14 +42,7 @@ def record_patiently(
     """Also gives the launch that made the recording."""
     again = partial(_record_gently, tell=tell, on_progress=on_progress)
     launch, recording = again(launch)
-    if launch.request.estimate:
-        launch, recording = blanks.settle(launch, recording, again, tell)
-    if needed := blanks.unmet_needs(launch, recording):
-        weight: Literal["blocks", "caveat"] = "blocks" if launch.request.estimate else "caveat"
-        text = f"The result of `{needed[0].operation}` at {place_text(needed[0].line)} depends on values"
-        text += ", and the job is too large to run with them. Try it with a small batch."
-        recording.own_gaps.append(Gap(text, weight))
-    return launch, recording
+    return blanks.settle(launch, recording, again, tell)
 
 
 def _record_gently(

@@ -78,7 +78,7 @@ class Chance:
         for trend in self.within:
             trend.is_awaited = is_armed
 
-    def size_up(self, frame: FrameType) -> None:
+    def size_up(self, frame: FrameType, *, counts_host_memory: bool) -> None:
         """Reads the arms beside the variables as they are."""
         variables = places.variables_in_scope(frame)
         arms = {each: self.arm(each) for each in (False, True) if self.arm(each).acts and not self.arm(each).gives_up}
@@ -92,7 +92,7 @@ class Chance:
         }
         if self.is_handler and _starts_a_loader_again(self.arm(True)):
             self.storing, self.working = set(), set()
-        may_matter = self.working or self.storing or self.condition.source.origins.are_drawn
+        may_matter = self.working or (self.storing and counts_host_memory) or self.condition.source.origins.are_drawn
         self.is_settled |= not may_matter and _only_works_on_arrays(frame)
 
     def unexplored_way(self) -> bool | None:

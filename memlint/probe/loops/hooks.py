@@ -302,7 +302,7 @@ class ListeningHooks(Hooks):
         if place not in chances:
             chances[place] = Chance(self._condition(place, test, 0))
         if chances[place].outcomes.total() < 2:  # the second time, what the loop assigns further down is there too
-            chances[place].size_up(places.caller())
+            chances[place].size_up(places.caller(), counts_host_memory=not self._director.request.estimate)
         return chances[place]
 
     def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
