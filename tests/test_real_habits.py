@@ -268,3 +268,58 @@ def test_a_check_of_a_files_header_is_not_forced(project):
     """
     write_job(project, body)
     assert "failed" not in probe("estimate", "job.py").err
+
+
+def test_what_a_function_of_torch_makes_by_itself_lies_beside_its_input(project):
+    body = """
+    rnn, x = nn.utils.rnn, torch.ones(8, 8, device="cuda")
+    made = {
+        "one_hot": nn.functional.one_hot(x.long(), 9),
+        "padded": rnn.pad_sequence([x, x[:5]]),
+        "unpacked": rnn.pad_packed_sequence(rnn.pack_sequence([x, x[:5]]))[0],
+        "vander": torch.vander(x[0]),
+    }
+    on_host = [name for name, each in made.items() if not each.is_cuda]
+    if on_host or nn.functional.one_hot(x.long().cpu(), 9).is_cuda:
+        sys.exit(str(on_host))
+    step(torch.ones(2, 16))
+    """
+    write_job(project, body)
+    assert probe("estimate", "job.py").returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_branch_on_a_span_of_time_is_taken(project):
+    body = """
+    from datetime import datetime, timedelta
+    started = scored = datetime.now()
+    while datetime.now() - started < timedelta(hours=4):
+        step(torch.ones(32, 16))
+        if datetime.now() - scored >= timedelta(minutes=30):
+            model(torch.ones(2**20, 16, device="cuda"))
+            scored = datetime.now()
+    """
+    write_job(project, body)
+    assert estimate()["peak_allocated"] > 2**30
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_librarys_list_is_as_long_as_its_shortened_loop_would_have_left_it(project):
+    library = """\
+def encode(model, rows):
+    found = []
+    for start in range(0, len(rows), 2):
+        found.extend(model(rows[start : start + 2]).detach())
+    return [found[each] for each in reversed(range(len(rows)))]
+"""
+    write(project, {"site-packages/encoder.py": library})
+    body = """
+    sys.path.append(os.path.abspath("site-packages"))
+    import encoder
+    encoder.encode(model, torch.ones(16_000, 16).cuda())
+    """
+    write_job(project, body)
+    done = probe("estimate", "job.py")
+    assert "A long loop lies in encoder.py" in done.err and "failed" not in done.err and done.returncode == 0

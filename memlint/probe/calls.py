@@ -87,7 +87,7 @@ class Calls:
 
     def _tell_input(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         given_tensors = [each for each in tensors_in([args[:1] or kwargs]) if each.dim() and not each.is_nested]
-        first = max(given_tensors[:4], key=lambda each: each.dim() > 1, default=None)  # labels may come first
+        first = max(given_tensors[:12], key=_is_like_a_batch, default=None)
         if first is not None and first.grad_fn is not None and self._last_input is not None:
             return  # a head or a loss with weights is given the model's output
         arrays = (each for each in args if type(each).__name__ == "ndarray" and each.ndim > 1)
@@ -170,3 +170,8 @@ def _own_tensors(module: torch.nn.Module) -> list[torch.Tensor]:
         *weights_of(module, recurse=False),
         *(each for _, each in torch.nn.Module.named_buffers(module, recurse=False)),
     ]
+
+
+def _is_like_a_batch(tensor: torch.Tensor) -> tuple[bool, bool]:
+    """Labels or boxes may come before the images."""
+    return tensor.dim() > 3 and tensor.is_floating_point(), tensor.dim() > 1

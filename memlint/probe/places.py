@@ -30,7 +30,15 @@ def _holds_installed_packages(folder: str) -> bool:
 _LIBRARIES = (
     *(sysconfig.get_path(each) + os.sep for each in ("stdlib", "scripts")),
     *(each + os.sep for each in map(os.path.abspath, sys.path) if _holds_installed_packages(each)),
+    # The trial's own temporary folder has what libraries generate, as PyG does for each layer.
+    *(
+        each + os.sep
+        for each in [os.environ.get("TMPDIR", "")]
+        if os.path.basename(os.path.dirname(each)).startswith("memlint-")
+    ),
 )
+hooked_libraries: set[str] = set()
+"""The files whose loops are treated like the user's."""
 
 
 def treat_as_users(folder: str) -> None:

@@ -111,7 +111,7 @@ def roots_in(frames: list[FrameType]) -> Iterator[Reached]:
     stack = [each for each in frames if places.is_users(each.f_code.co_filename)]
     for namespace in {id(each.f_globals): each.f_globals for each in stack}.values():
         yield from _globals(namespace, "")
-    for frame in stack:
+    for frame in (*stack, *(each for each in frames if each.f_code.co_filename in places.hooked_libraries)):
         if frame.f_code.co_name != "<module>":
             for name, value in places.variables_of(frame).items():
                 yield root(f"{frame.f_code.co_name}:{name}", value, frame, name)

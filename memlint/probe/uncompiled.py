@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -26,7 +27,8 @@ def install(tracker: Tracker, channel: Channel) -> None:
             return original(model, **options)
         if model is None:
             return partial(compile_nothing, original)
-        note()
+        if places.is_users(places.caller().f_code.co_filename) or not isinstance(model, FunctionType):
+            note()  # a library decorates its kernels as it is imported, whether or not they run
         return internals.as_if_compiled(model) if isinstance(model, torch.nn.Module) else model
 
     def out_of_sight(original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -71,11 +71,11 @@ def verdict(estimate: Estimate) -> list[str]:
 
 
 def tables(estimate: Estimate) -> dict[str, list[Entry]]:
+    # Under a trainer, the script's own lines hold next to nothing.
+    lines = estimate.lines if sum(each["bytes"] for each in estimate.lines) * 100 >= estimate.peak_allocated else []
     return {
         "Parts": [Entry(name, size) for name, size in estimate.parts.items() if size],
-        "Lines that hold most": [
-            Entry(place(each), each["bytes"], each["source"]) for each in estimate.lines[:MOST_SHOWN]
-        ],
+        "Lines that hold most": [Entry(place(each), each["bytes"], each["source"]) for each in lines[:MOST_SHOWN]],
         "Layers that hold most": [Entry(_layer(each), each["bytes"]) for each in estimate.kinds_of_layer[:MOST_SHOWN]],
     }
 

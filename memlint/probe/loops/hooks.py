@@ -128,6 +128,8 @@ class ListeningHooks(Hooks):
             self._condition(place, test, 0).follows_values = True
         if _are_dates(left, right):
             left, right = (left - right) / _SECOND, 0
+        elif type(left) is type(right) is timedelta:
+            left, right = left / _SECOND, right / _SECOND
         if type(left) in _NUMBERS and type(right) in _NUMBERS and abs(left) < 1e30 > abs(right):
             return self._compare_numbers(place, test, left, right)
         outcome = TESTS[test](left, right)

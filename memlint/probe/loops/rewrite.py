@@ -52,18 +52,15 @@ _LENGTHS = frozenset({"len", "shape", "size", "numel", "capacity"})
 _EAGER_CONSUMERS = frozenset({"sum", "max", "min", "list", "tuple", "sorted", "mean", "fmean"})
 
 
-_library_files: set[str] = set()
-
-
 def install(library_files: list[str]) -> None:
-    _library_files.update(library_files)
+    places.hooked_libraries.update(library_files)
     use(Hooks())
     wrap(SourceFileLoader, "get_code", _get_code)
     replace(runpy, compile=lambda source, path, *rest: compiled(source, path))  # how `spawn` loads the main script
 
 
 def is_rewritten(path: str) -> bool:
-    return places.is_users(path) or path in _library_files or bool(_SCHEDULED_CALLBACKS.search(path))
+    return places.is_users(path) or path in places.hooked_libraries or bool(_SCHEDULED_CALLBACKS.search(path))
 
 
 def compiled(source: bytes, path: str) -> CodeType:

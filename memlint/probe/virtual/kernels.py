@@ -94,6 +94,8 @@ class Kernels:
             self.use_cublas(card)
         elif card != HOST and name == "_cdist_backward":  # it holds the difference of every pair of rows
             self.take_and_give_back(card, [args[0].nbytes * args[1].shape[-1]], name)
+        elif card != HOST and name == "_linalg_eigh" and result[1].numel():  # the vectors, and what `syevd` needs
+            self.take_and_give_back(card, [3 * args[0].shape[-1] ** 2 * args[0].element_size()], name)
         return result
 
     def _is_too_much_to_compute(self, inputs: list[Any]) -> bool:

@@ -28,7 +28,17 @@ _PRODUCTS = ("mm", "bmm", "addmm", "conv", "linalg", "_linalg")
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
 _SHAPE_FROM_VALUES = frozenset(
-    {"nonzero", "masked_select", "unique_dim", "_unique2", "unique_consecutive", "bincount", "index", "nms"}
+    {
+        "nonzero",
+        "masked_select",
+        "unique_dim",
+        "_unique2",
+        "unique_consecutive",
+        "bincount",
+        "index",
+        "nms",
+        "repeat_interleave",
+    }
 )
 _ALWAYS_RUN = frozenset(
     {"_local_scalar_dense", "set_", "resize_", "equal", "lift_fresh", "_pack_padded_sequence", "_unsafe_view"}
@@ -104,7 +114,7 @@ class ShapesOnly:
     ) -> Any:
         """Tells the trace. NotImplemented leaves the operation to run on the blanks."""
         name = internals.name_of(func)
-        deciding = selections.deciding(name, args, inputs)
+        deciding = [] if kwargs.get("output_size") else selections.deciding(name, args, inputs)
         if not (blankness := _blankness(deciding)) or _only_counts_classes(name):
             return NotImplemented
         is_selection = name in selections.OPERATIONS and "out" not in kwargs

@@ -14,12 +14,19 @@ from .. import internals
 from ..patching import Function, replace, returning, wrap
 from ..protocol import launcher_number
 from ..trace import HOST
-from ..tracker import Tracker
+from ..tracker import Tracker, tensors_in
 from .shapes import blank
 
 _MORE_FACTORIES = """bartlett_window blackman_window empty_like full_like hamming_window hann_window kaiser_window
     normal ones_like rand_like randint_like randn_like tril_indices triu_indices zeros_like"""
 _FACTORY_METHODS = "new new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
+_MAKE_THEIR_OWN_RESULT = {
+    torch: "combinations matrix_power vander",
+    torch.linalg: "matrix_power",
+    torch.nn.functional: "one_hot",
+    torch.nn.utils.rnn: "pad_sequence pad_packed_sequence",
+}
+"""By a factory inside, to which no operand shows the card."""
 _LARGE_DRAW = 2**16
 _CONVERTERS = ("as_tensor", "asarray")
 _TYPES = {
@@ -51,6 +58,9 @@ class VirtualTensors:
             wrap(torch.fft, name, self._make)
         for name in _FACTORY_METHODS.split():
             wrap(torch.Tensor, name, self._make_like)
+        for owner, names in _MAKE_THEIR_OWN_RESULT.items():
+            for name in names.split():
+                wrap(owner, name, self._beside_its_input)
         wrap(torch.Tensor, "to", self._to_anything)
         wrap(torch.Tensor, "type", self._type)
         wrap(torch.Tensor, "type_as", self._type_as)
@@ -179,6 +189,11 @@ class VirtualTensors:
             tracker.follow(result, card, original.__name__)  # `torch.tensor` fills its result outside the dispatcher
             tracker.label([result] if tracker.role == "other" else [], "inputs")
         return result
+
+    def _beside_its_input(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        first = next(tensors_in([args, kwargs]), None)
+        with self._tracker.placing(None if first is None else self._tracker.card_of(first)):
+            return original(*args, **kwargs)
 
     def _make_like(self, original: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("device") is None and self.holds(tensor):
