@@ -40,6 +40,7 @@ HAS_WEIGHTS = re.compile(r"Linear|Conv|Embedding|Parameter|(Batch|Layer|Group)No
 SETTING_UP = words("init initial initialize reset zero")
 SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
 HEAD = words("head heads fc classifier linear cls last final out output logits pooler weight bias")
+LENGTH = words("len length shape num n total count samples")
 QUEUE = words("queue")
 LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")

@@ -43,6 +43,11 @@ def _inside_forward(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting is Setting.INSIDE_FORWARD
 
 
+@when("cpu-only", "the project trains models of its own, and has no code that moves one to a GPU")
+def _cpu_only(facts: Facts, graph: KeptGraph) -> bool:
+    return facts.host_only.is_project_without_accelerator
+
+
 @when("saves-nothing", "the graph only adds and copies, so it holds no more than the result does")
 def _saves_nothing(facts: Facts, graph: KeptGraph) -> bool:
     return graph.setting in (Setting.TRAINING, Setting.NO_BACKWARD) and saves_nothing(facts, graph.retention)

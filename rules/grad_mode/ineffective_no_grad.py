@@ -98,7 +98,7 @@ def already_off(facts: Facts, call: n.Call) -> bool:
     return last is not None and bool(last.arguments) and is_literal(last.arguments[0].value, False)
 
 
-@exempt.when("cpu-only", "the project trains models of its own, and names no GPU at all")
+@exempt.when("cpu-only", "the project trains models of its own, and has no code that moves one to a GPU")
 def cpu_only(facts: Facts, call: n.Call) -> bool:
     return facts.host_only.is_project_without_accelerator
 

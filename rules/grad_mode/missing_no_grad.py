@@ -202,6 +202,10 @@ def _help_without_fix(facts: Facts, forward: Forward) -> str:
         function = forward.site.context.frame.function
         if function is not None and (flag := training_flag(function)) is not None:
             return f"training runs this line too: put it under `with torch.set_grad_enabled({flag}):`"
+        if function is not None and "grad" in map(n.last_name, function.scope.calls):
+            return (
+                "its function takes gradients in any mode: turn grad off for this call alone, when it is not training"
+            )
         return "training runs this line too: turn grad off only in the callers that do not train"
     if no_grad.may_also_train(facts, forward.site.node):
         return "turn grad off only where no `backward()` follows: `with torch.set_grad_enabled(will_call_backward):`"
@@ -504,6 +508,12 @@ def told_to_train(facts: Facts, forward: Forward) -> bool:
     flags = (value for call in calls for name, value in call.keywords.items() if name in hints.TRAINING_FLAGS)
     is_told = any(literal(each) is True for each in flags)
     return is_told and not forward.is_in_eval_mode and hints.suggests(forward.site.context.frame.name, hints.TRAINING)
+
+
+@exempt.when("penalty", "it is given only a model, as a penalty on the weights is")
+def penalty(facts: Facts, forward: Forward) -> bool:
+    given = forward.call.values
+    return not forward.call.followed and len(given) == 1 and identity(given[0]).kind is Kind.MODULE
 
 
 @exempt.when("in-a-hook", "it is part of the forward pass of the module that is hooked")

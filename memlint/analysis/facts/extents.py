@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from memlint.analysis import hints
-from memlint.analysis.context import Frame, Site
+from memlint.analysis.context import Frame, Loop, Site
 from memlint.analysis.events import Call
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.loops import varies_with, written_loops
@@ -121,10 +121,20 @@ def loaded_whole(value: Value) -> Value | None:
             and plain(each.inputs[0]).kind is Kind.DATASET
         ):
             return each
-        is_collected = any(not loop.encloses(value.context) for loop in written_loops(each.context))
+        collecting = [loop for loop in written_loops(each.context) if not loop.encloses(value.context)]
+        is_collected = any(each.op is not Op.INDEX or not _counts_a_few(loop) for loop in collecting)
         if is_collected and (Tag.READS_SAMPLE in each.model.tags or _is_sample_of_a_data_set(each)):
             return each
     return None
+
+
+def _counts_a_few(loop: Loop) -> bool:
+    """It goes over a `range` that nothing ties to the data's length, as for a row of previews."""
+    call = loop.iterable.call if loop.iterable is not None else None
+    if call is None or not isinstance(call.node, n.Call) or n.last_name(call.node) != "range":
+        return False
+    bounds = nearby(call.values, lambda each: each.inputs if each.kind is Kind.PLAIN else ())
+    return not any(hints.suggests(word, hints.LENGTH) for each in bounds for word in words_in(each.node))
 
 
 def _is_sample_of_a_data_set(value: Value) -> bool:

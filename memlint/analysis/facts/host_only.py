@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -31,10 +32,11 @@ from memlint.models.schema import Tag
 _DEVICE_WORD = r"(?i)cuda|gpu|device|accelerat|fabric|lightning|trainer|deepspeed|parallel|\.to\("
 _MOVES_EVERYTHING = r"set_default_(?:tensor_type|device)|with torch\.device"
 _MOVES_TO_A_GPU = r"""\.cuda\(|["']cuda|""" + _MOVES_EVERYTHING
-_NAMES_OF_ACCELERATORS = words(
-    """cuda CUDA gpu GPU gpus mps xla accelerate accelerator lightning pytorch_lightning transformers deepspeed
-    DataParallel"""
+_NAMES_OF_ACCELERATORS = words("cuda CUDA gpu GPU gpus mps")
+_PLACING_LIBRARIES = words(
+    "xla accelerate accelerator lightning pytorch_lightning transformers deepspeed DataParallel mmcv mmengine"
 )
+_MAY_PLACE = re.compile(r"\.cuda\b|import cuda|\.to\(|_device\(|torch\.device|\b(device|map_location)\s*=")
 _MOVING = words("cuda to device DataParallel")
 _LEAVE_IT_THERE = words("print info debug len isinstance save")
 _HOST_FACTORIES = frozenset(
@@ -166,14 +168,18 @@ class HostOnly:
 
     @cached_property
     def is_project_without_accelerator(self) -> bool:
-        """It trains models of its own, and nowhere names a GPU or takes a device."""
+        """It trains models of its own, and either names no device at all, or has no code that moves anything."""
         project, index = self._flow.project, self._flow.index
-        if project.home.mentions(*_NAMES_OF_ACCELERATORS):
+        if project.home.mentions(*_PLACING_LIBRARIES) or project.home.document.matches(r"\.cuda\b"):
             return False
-        if any(map(project.files_with, sorted(_NAMES_OF_ACCELERATORS))) or not project.files_with("optim"):
+        if any(map(project.files_with, sorted(_PLACING_LIBRARIES))) or not project.files_with("optim"):
             return False
         takes_one = index.files("device", lambda record: any("device" in each.names for each in record.scopes))
-        return len(project.files_with("torch")) >= _FILES_OF_A_WHOLE_PROJECT and not any(takes_one)
+        if any(map(project.files_with, sorted(_NAMES_OF_ACCELERATORS))) or any(takes_one):
+            speaking = (path for word in ("cuda", "device", "to") for path in project.files_with(word))
+            if any(_MAY_PLACE.search(project.text(each)) for each in speaking):
+                return False
+        return len(project.files_with("torch")) >= _FILES_OF_A_WHOLE_PROJECT
 
 
 def _may_move(call: Call) -> bool:
