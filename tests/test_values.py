@@ -74,3 +74,11 @@ def test_a_selection_that_costs_much_is_run_with_real_values_in_a_small_job(proj
     write_job(project, WIDE + "hidden[hidden > 0].repeat(1024).sum()")
     result, told = estimate()
     assert "needs real values" in told and 56 * MIB < result["peak_allocated"] < 112 * MIB
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_selecting_everything_is_no_upper_limit_where_the_rest_takes_more(project):
+    rest = "torch.empty(hidden.numel() - len(hidden[hidden > 0]), 2**15, device='cuda')"
+    write_job(project, LARGE + WIDE + rest)
+    assert estimate("--gpu", "12GiB")[0]["fits"] in ("no", "unknown")

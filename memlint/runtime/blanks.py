@@ -69,7 +69,7 @@ def settle(launch: Launch, blank: Recording, again: Recorder, tell: Callable[[st
             return replace(launch, are_selections_harmless=True), full
         if full.outcome == "interrupted" or _LEAST_SHARE <= share <= _MOST_SHARE:
             return full_launch, full
-        upper = (full_launch, full) if _is_whole(full_launch, full) else None
+        upper = (full_launch, full) if share > 1 else None  # or what the mask leaves out takes more
         advice = _TOO_SLOW if full.outcome == "timeout" else advice
     if launch.request.estimate and can_have_values(launch, blank) and advice == _TOO_LARGE:
         tell(f"It needs real values for {subject}; running it again with them, which is slower")
