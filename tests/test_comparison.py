@@ -80,9 +80,10 @@ def test_the_users_text_stays_text():
     place = {"path": text, "line": 1, "source": text}
     step = {"name": "autocast", "how": f"Use {text}", "code": f"```\n{text}", "cost": "None.", **place}
     figures = {"peak_allocated": 5, "needed": {"low": 6, "high": 7}, "fits": "yes"}
-    given = {**read_report(EARLIER), "lines": [{**place, "bytes": 1}], "caveats": [f"It failed in {text}"]}
+    given = {**read_report(EARLIER), "lines": [{**place, "bytes": 2**40}], "caveats": [f"It failed in {text}"]}
     given |= {"remedies": [step | figures], "plan": {"remedies": ["autocast"], "steps": [step], **figures}}
     empty = dict.fromkeys(("input_shape", "largest_n", "larger_card", "blob_bytes"))
+    given["kinds_of_layer"] = [{"name": text, "type": "Linear", "bytes": 1}]
     estimate = Estimate(**given, **empty, unseen=[], step=[Load(1, 2, 3, 4, 5, 6)], is_interrupted=False)
     comparison = compare(read_report(EARLIER), given, None)
     page = estimate_html.render(text, estimate, comparison)

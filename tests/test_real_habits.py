@@ -32,6 +32,7 @@ class Rows(Dataset):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_a_model_may_give_parameters_another_meaning_and_take_arrays(project):
     body = """
     class Learner(nn.Module):
@@ -107,6 +108,7 @@ def test_a_loader_that_is_started_again_and_lists_of_numbers_raise_no_doubt(proj
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_one_batch_of_validation_beside_the_training_loop_is_evaluation(project):
     body = """
     for epoch in range(10):
@@ -142,6 +144,7 @@ def test_a_largest_batch_that_is_the_whole_data_set_says_so(project):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_the_same_layer_of_repeated_blocks_is_shown_once(project):
     body = """
     def block():

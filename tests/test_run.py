@@ -339,6 +339,8 @@ def test_without_a_leak_the_lines_and_holders_of_the_peak_are_shown(script, line
     ]
 
 
+@pytest.mark.full
+@pytest.mark.long
 def test_variables_of_one_name_are_told_apart_by_their_functions(project):
     body = """
     def inner():

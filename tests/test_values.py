@@ -21,6 +21,7 @@ def estimate(*options):
     return done.report["estimate"], done.err
 
 
+@pytest.mark.full
 def test_a_mask_that_comes_from_the_data_is_computed_without_the_model(project):
     body = """for (x,) in loader:
     step(x)
@@ -70,6 +71,7 @@ def test_a_confusion_matrix_has_its_size_whatever_is_predicted(project):
 
 
 @pytest.mark.full
+@pytest.mark.long
 def test_a_selection_that_costs_much_is_run_with_real_values_in_a_small_job(project):
     write_job(project, WIDE + "hidden[hidden > 0].repeat(1024).sum()")
     result, told = estimate()
