@@ -326,3 +326,20 @@ def encode(model, rows):
     write_job(project, body)
     done = probe("estimate", "job.py")
     assert "A long loop lies in encoder.py" in done.err and "failed" not in done.err and done.returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_size_that_a_function_of_arrays_picks_is_still_explored(project):
+    body = """
+    import numpy as np
+    def size(scores):
+        if scores.mean() > 0.9:
+            rows = len(scores) * 2**19
+            return rows
+        return 32
+    for index in range(5000):
+        step(torch.ones(size(np.ones(2) * np.sin(index) / 100), 16))
+    """
+    write_job(project, body)
+    assert estimate()["input_shape"] == [2**20, 16]

@@ -15,7 +15,7 @@ from ..trace import Gap, Line, place_text
 from .arms import Arm
 from .conditions import Condition, Trend
 from .passes import Loop
-from .reading import KNOWN, last_name
+from .reading import KNOWN, last_name, walk
 from .remainder import is_work
 
 TIMES_TO_MEASURE = 3
@@ -40,6 +40,8 @@ class Chance:
     latest: bool = False
     working: set[bool] = field(default_factory=set)
     """Those whose arm may use the device."""
+    idle: set[bool] = field(default_factory=set)
+    """Those whose arm has no way to bear on the device."""
     loops: list[Loop] = field(default_factory=list)
     """Around its latest evaluation, the outermost first."""
     behind: list[Chance] = field(default_factory=list)
@@ -93,7 +95,8 @@ class Chance:
         if self.is_handler and _starts_a_loader_again(self.arm(True)):
             self.storing, self.working = set(), set()
         may_matter = self.working or (self.storing and counts_host_memory) or self.condition.source.origins.are_drawn
-        self.is_settled |= not may_matter and _only_works_on_arrays(frame)
+        is_apart = not may_matter and _only_works_on_arrays(frame)
+        self.idle = {outcome for outcome in (False, True) if is_apart and not _returns_a_value(self.arm(outcome))}
 
     def unexplored_way(self) -> bool | None:
         """An outcome whose arm has never run, or that may keep something and runs too seldom to show as growth."""
@@ -107,7 +110,7 @@ class Chance:
             is_unexplored = not times or (way in self.storing | self.suspects and times < 4 * others)
             arm, other = self.arm(way), self.arm(not way)
             leaves_something_out = other.acts and not (other.is_record or arm.leaves)  # such as a crop, or a clean-up
-            if is_unexplored and (arm.acts or leaves_something_out) and not arm.gives_up:
+            if is_unexplored and (arm.acts or leaves_something_out) and not arm.gives_up and way not in self.idle:
                 return way
         return None
 
@@ -157,6 +160,12 @@ def _starts_a_loader_again(arm: Arm) -> bool:
     """And then does what the `try` would have done."""
     assigned = (each.value for each in arm.statements if isinstance(each, ast.Assign))
     return any(isinstance(each, ast.Call) and last_name(each.func) in ("iter", "__iter__") for each in assigned)
+
+
+def _returns_a_value(arm: Arm) -> bool:
+    """Which may be a size."""
+    returned = (each.value for each in walk(arm.statements) if isinstance(each, ast.Return) and each.value)
+    return any(not (isinstance(each, ast.Constant) and each.value is None) for each in returned)
 
 
 def _only_works_on_arrays(frame: FrameType) -> bool:
