@@ -84,7 +84,8 @@ def test_the_users_text_stays_text():
     given |= {"remedies": [step | figures], "plan": {"remedies": ["autocast"], "steps": [step], **figures}}
     empty = dict.fromkeys(("input_shape", "largest_n", "larger_card", "blob_bytes"))
     given["kinds_of_layer"] = [{"name": text, "type": "Linear", "bytes": 1}]
-    estimate = Estimate(**given, **empty, unseen=[], step=[Load(1, 2, 3, 4, 5, 6)], is_interrupted=False)
+    flags = dict.fromkeys(("is_interrupted", "may_need_less"), False)
+    estimate = Estimate(**given, **empty, **flags, unseen=[], step=[Load(1, 2, 3, 4, 5, 6)])
     comparison = compare(read_report(EARLIER), given, None)
     page = estimate_html.render(text, estimate, comparison)
     assert "<img" not in page and "&lt;img" in page and "<path" in page

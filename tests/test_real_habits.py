@@ -330,13 +330,14 @@ def encode(model, rows):
 
 @pytest.mark.full
 @pytest.mark.long
-def test_a_size_that_a_function_of_arrays_picks_is_still_explored(project):
-    body = """
+@pytest.mark.parametrize("arm", ["rows = len(scores) * 2**19; return rows", "return 2**20", "return LARGE"])
+def test_a_size_that_a_function_of_arrays_picks_is_still_explored(project, arm):
+    body = f"""
     import numpy as np
+    LARGE = 2**20
     def size(scores):
         if scores.mean() > 0.9:
-            rows = len(scores) * 2**19
-            return rows
+            {arm}
         return 32
     for index in range(5000):
         step(torch.ones(size(np.ones(2) * np.sin(index) / 100), 16))

@@ -1,6 +1,7 @@
 """Shapes that depend on values, which a trace of shapes does not compute."""
 
 import pytest
+from support import run_cli
 from training import probe, write_job
 
 MIB = 2**20
@@ -60,6 +61,14 @@ def test_a_selection_that_costs_much_is_taken_at_its_largest(project, card, verd
     result, _ = estimate("--gpu", card)
     assert result["fits"] == verdict and result["peak_allocated"] == pytest.approx(13 * 2**30, rel=0.01)
     assert any("taken to be everything" in each for each in result["caveats"])
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_an_upper_limit_is_not_told_as_the_least_that_is_needed(project):
+    write_job(project, LARGE + WIDE + "hidden[hidden > 0].repeat(2**15).sum()")
+    text = run_cli("estimate", "--gpu", "12GiB", "--no-remedies", "job.py").out
+    assert "Possible peak: 13" in text and "may need 13" in text and "at least" not in text
 
 
 @pytest.mark.full

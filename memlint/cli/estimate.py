@@ -122,7 +122,7 @@ def _render(options: ScriptOptions, result: Estimate, comparison: Comparison | N
         fields = {
             name: each
             for name, each in vars(result).items()
-            if name not in ("step", "is_interrupted", "kinds_of_layer")
+            if name not in ("step", "is_interrupted", "kinds_of_layer", "may_need_less")
         }
         return _as_json(estimate=fields, comparison=comparison and asdict(comparison))
     writer = estimate_html if options.output_format == "html" else estimate_markdown

@@ -45,7 +45,7 @@ def headline(estimate: Estimate) -> str:
         batch = ""  # that is the training loader's
     is_last = bool(estimate.growth_per_step and sizes) and sizes[0] < (estimate.batch_size or 0)
     shape = f" ({'last ' * is_last}input {' x '.join(map(str, sizes))})" if sizes else ""
-    title = "Peak so far" if estimate.unseen else "Peak"
+    title = "Possible peak" if estimate.may_need_less else "Peak so far" if estimate.unseen else "Peak"
     return f"{title}: {size_text(estimate.peak_allocated)}, during {estimate.peak_during}{batch}{shape}"
 
 
@@ -57,7 +57,8 @@ def verdict(estimate: Estimate) -> list[str]:
             f"Memory grows by {size_text(estimate.growth_per_step)} a step, and the card is full after "
             f"{counted(estimate.steps_until_oom, 'step')}.",
         ]
-    lines = [f"The whole process needs {f'at least {low}' if estimate.unseen else f'{low} to {high}'}."]
+    amount = f"at least {low}" if estimate.unseen and not estimate.may_need_less else f"{low} to {high}"
+    lines = [f"The whole process {'may need' if estimate.may_need_less else 'needs'} {amount}."]
     if estimate.capacity is None and estimate.fits is not None:
         return lines
     if estimate.fits is None:

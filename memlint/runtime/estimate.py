@@ -36,7 +36,7 @@ class NoEstimate(Exception):
 
 @dataclass(frozen=True)
 class Estimate:
-    """Its fields are those of the JSON output, but for the last three."""
+    """Its fields are those of the JSON output, but for the last four."""
 
     peak_allocated: int
     peak_reserved: int
@@ -64,6 +64,7 @@ class Estimate:
     """The one that holds the peak."""
     is_interrupted: bool
     kinds_of_layer: list[Row]
+    may_need_less: bool
 
 
 def estimate(launch: Launch, card: Card | None, remedies: When, tell: Tell) -> Estimate:
@@ -170,6 +171,7 @@ def _described(launch: Launch, assessment: Assessment, findings: Findings) -> Es
         step=step_around(assessment.history, peak.position),
         is_interrupted=findings.is_interrupted,
         kinds_of_layer=_layer_rows(peak.largest_kinds_of_layer(_MOST_NAMED)),
+        may_need_less=assessment.may_need_less,
     )
 
 

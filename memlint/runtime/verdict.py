@@ -54,6 +54,8 @@ class Assessment:
         self.outlook = self._outlook()
         self.unseen = [each.text for each in recording.gaps if each.weight == "blocks" and not each.size]
         """Why the answer may be unknown."""
+        self.may_need_less = recording.with_less_selected is not None
+        """The peak hangs on a guess, so it is no lower limit."""
         self.fits = self._verdict()
 
     @property
@@ -85,6 +87,7 @@ class Assessment:
                 self.unseen.append(_OF_A_FULL_SELECTION)
             elif certain is None or not _replay(certain).fits(self.room(CONTEXT_LOW)):
                 return "no"
+            self.may_need_less = True
             endless += sorted(uncertain, key=lambda each: each.carried)[-1:]
             self.unseen += [_of_a_guess(each) for each in guesses[-1:]]
         self.unseen += [_of_unknown_end(each) for each in endless[:1]]

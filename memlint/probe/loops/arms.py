@@ -120,11 +120,18 @@ def arm_of(nodes: list[ast.stmt] | list[ast.expr], tested: frozenset[str], known
         plainly_acts=any(last_name(each.func) not in _LET_GO for each in calls)
         or any(not is_record or isinstance(each.targets[0], ast.Subscript) for each in plain)
         or len(assignments) > len(plain)
-        or any(isinstance(each, ast.expr) for each in nodes),
+        or any(isinstance(each, ast.expr) or _may_return_a_size(each) for each in nodes),
         leaves=stops or any(isinstance(each, ways_out) for each in nodes),
         gives_up=gives_up,
         is_record=is_record,
     )
+
+
+def _may_return_a_size(node: ast.AST) -> bool:
+    value = node.value if isinstance(node, ast.Return) else None
+    if isinstance(value, ast.Constant):
+        return type(value.value) is int
+    return isinstance(value, ast.Name | ast.Attribute | ast.Subscript | ast.BinOp | ast.Tuple)
 
 
 def _variables_in(node: ast.AST) -> set[str]:
