@@ -16,6 +16,7 @@ _IMPORTING_TORCH = frozenset(
         "bitsandbytes",
         "deepspeed",
         "diffusers",
+        "fastai",
         "keras",
         "lightning",
         "pytorch_lightning",

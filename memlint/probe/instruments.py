@@ -49,7 +49,8 @@ class Instruments:
         if not request.estimate:
             keepers.install()
         if is_virtual:
-            adapters.install(adapters.Setting(request, channel, virtual.install(tracker, request, channel)))
+            kernels = virtual.install(tracker, request, channel)
+            adapters.install(adapters.Setting(request, channel, kernels, director.on_update))
         else:
             self._cards.install()
             director.after_step = self._cards.tell

@@ -17,6 +17,8 @@ from .trace import Line, Stack
 
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
+_REFERENCES_TO_A_SNAPSHOT = 3
+"""The frame's, a variable's and an argument's."""
 _entry_folder: list[str] = []
 
 
@@ -95,7 +97,8 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     is_refreshed_by_each_line = sys.version_info < (3, 11) and frame.f_trace is not None
     if isinstance(variables, dict) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not is_refreshed_by_each_line:
         write_back(frame)  # or a tracer would, and would delete the variables with their entries
-        variables.clear()
+        if sys.getrefcount(variables) <= _REFERENCES_TO_A_SNAPSHOT:  # or the script has kept it, from `locals()`
+            variables.clear()
     return found
 
 

@@ -24,7 +24,7 @@ def prepare(request: Request, request_file: str) -> None:
     """Before torch is imported."""
     if request.write_guard:
         guard.install(request.scratch)
-    rewrite.install(request.rewritten_files)
+    rewrite.install([path for group in request.rewritten_files for path in group])
     os.environ.update(_inherited(os.environ, request_file))
     wrap(subprocess.Popen, "__init__", partial(_start_child, request_file))
 

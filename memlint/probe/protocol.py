@@ -61,7 +61,7 @@ class Request:
     uncut_loops: list[list[Any]] = field(default_factory=list)
     unforced_branches: list[list[Any]] = field(default_factory=list)
     """The path and line of each branch that the script did not survive being made to take."""
-    rewritten_files: list[str] = field(default_factory=list)
+    rewritten_files: list[list[str]] = field(default_factory=list)
     """Of libraries, whose loops are to be treated like the user's."""
     largest_samples: dict[str, list[int]] = field(default_factory=dict)
     """What an earlier trace found in each data set."""

@@ -192,9 +192,10 @@ class Forced(Event):
 
 @dataclass(frozen=True)
 class LibraryLoopMet(Event):
-    """A long loop in a library's file, which can be cut if the file is rewritten like the user's."""
+    """A library's loop, which can be cut and followed if these files are rewritten like the user's."""
 
-    path: str
+    library: str
+    paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from memlint.runtime.verdict import Assessment
 from memlint.sizes import size_text
 
 _OBSTACLES = {
-    "no-loader": "the script has no `DataLoader` to resize. `--search` finds it from the script's own option",
+    "no-loader": "the script has no torch `DataLoader` to resize. `--search` finds it from the script's own option",
     "no-trace": "the script could not be traced at other sizes",
     "growth": "growth from step to step fills the card",
     "borderline": "even a batch of one may only just fit",

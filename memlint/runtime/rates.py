@@ -81,6 +81,9 @@ def rate_of(changes: Sequence[Change]) -> Rate:
     by_period: dict[int, float] = {}
     for period in sorted({period for each in regular for period in each.periods}):
         visits = [each for each in regular if period in each.periods][-2:]
+        alone = [each for each in regular if period == max(each.periods, default=None)]
+        if alone and alone[-1].sign <= 0 < visits[-1].sign and not base:
+            continue  # it rises only where a rarer branch is taken too
         excesses = [each.amount - base - sum(by_period.get(other, 0) for other in each.periods) for each in visits]
         if base and visits[-1].sign <= 0:
             by_period[period] = excesses[-1]

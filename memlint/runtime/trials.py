@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -90,9 +89,9 @@ def _gentler(launch: Launch, recording: Recording) -> tuple[Launch, str] | None:
         return replace(launch, may_mount=False), "The overlay mount refused a path; running again without it"
     if has_failed and (otherwise := _started_otherwise(launch, recording.ending.cause)) is not None:
         return otherwise
-    if met := [each.path for one in recording.traces.values() for each in one.all(LibraryLoopMet)]:
-        reason = f"A long loop lies in {os.path.basename(met[0])}; running again to shorten that too"
-        return launch.but(rewritten_files=[*request.rewritten_files, met[0]]), reason
+    if met := [each for one in recording.traces.values() for each in one.all(LibraryLoopMet)]:
+        reason = f"A long loop lies in {met[0].library}; running again to shorten that too"
+        return launch.but(rewritten_files=[*request.rewritten_files, list(met[0].paths)]), reason
     has_failed &= bool(recording.ending.line) and _blames_values(recording)
     if not has_failed:
         return None

@@ -15,6 +15,7 @@ _LIBRARIES = (
     "bitsandbytes",
     "deepspeed",
     "diffusers",
+    "fastai",
     "keras",
     "safetensors",
     "timm",

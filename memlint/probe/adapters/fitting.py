@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from ..imports import when_imported
 from ..patching import Function, wrap
 from ..protocol import Request
 from ..trace import Gap, Updated
+from ..tracker import tensors_in
 from ..virtual.kernels import Kernels
 
 
@@ -22,12 +23,14 @@ class Setting:
     request: Request
     channel: Channel
     kernels: Kernels
+    on_update: Callable[[object], None]
 
 
 class Adapter:
     def __init__(self, library: str, version: str, setting: Setting) -> None:
         self.request, self.kernels, self.tracker = setting.request, setting.kernels, setting.kernels.tracker
         self._name, self._channel = f"{library} {version}".strip(), setting.channel
+        self._on_update = setting.on_update
         self._misfits: list[str] = []
         self._sought: dict[str, str] = {}
         self._told: set[str] = set()
@@ -65,8 +68,18 @@ class Adapter:
             advice = "Update memlint, or try another release of the library."
             self.tell(f"memlint's adapter does not fit {self._name}, whose `{each}` has changed. {advice}", "blocks")
 
-    def updated(self, optimizer: str) -> None:
-        self._channel.note(Updated(optimizer))
+    def wrap_optimizer(self, step: str, state_of: Callable[[Any], Iterable[Any]]) -> None:
+        """For one that is not torch's, and whose state would pass for activations."""
+
+        def update(original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+            with self.tracker.attributing(None, "optimizer"):
+                result = original(optimizer, *args, **kwargs)
+            self.tracker.label(tensors_in(state_of(optimizer)), "optimizer")
+            self._channel.note(Updated(type(optimizer).__name__))
+            self._on_update(optimizer)
+            return result
+
+        self.wrap(step, update)
 
     def tell(self, text: str, weight: Literal["caveat", "blocks"] = "caveat") -> None:
         if text not in self._told:

@@ -266,8 +266,9 @@ class Director:
             each.step.has_backward = each.loop.trains = True
         self.before_work(None)
 
-    def on_update(self, optimizer: torch.optim.Optimizer) -> None:
-        self.rates = {each["lr"] for each in optimizer.param_groups if isinstance(each.get("lr"), float)}
+    def on_update(self, optimizer: object) -> None:
+        groups = getattr(optimizer, "param_groups", ())
+        self.rates = {each["lr"] for each in groups if isinstance(each.get("lr"), float)}
         if not self.has_update:  # from here on, the optimizer's state lies under every step
             self.has_update = True
             for each in self.thread.stack:

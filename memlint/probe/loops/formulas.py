@@ -145,6 +145,8 @@ def _is_left_to_conditions(node: ast.expr) -> bool:
 
 def _bends(node: ast.AST) -> bool:
     match node:
+        case ast.BinOp(op=ast.Mod(), left=ast.Constant(str())):  # a text that is formatted
+            is_curve = False
         case ast.BinOp(op=ast.Mult() | ast.Div(), right=ast.Constant()) | ast.BinOp(op=ast.Mult(), left=ast.Constant()):
             is_curve = False
         case ast.BinOp():

@@ -40,6 +40,7 @@ def install(director: Director, library: LibraryLoops, channel: Channel) -> None
         when_imported(f"{package}.trainer.trainer", lambda module: lightning.shift_counters(module.Trainer))
         when_imported(f"{package}.core.module", lambda module: lightning.shift_counters(module.LightningModule))
     when_imported("transformers.trainer_callback", lambda module: trainer.shift_counters(module.TrainerState))
+    when_imported("ignite.engine.engine", _use_plain_loops)
     for call in _WHOLE_JOBS:
         wrap_on_import(call, partial(_enter, channel))
     wrap_on_import("accelerate.accelerator:Accelerator.accumulate", _accumulate)
@@ -53,6 +54,12 @@ def install(director: Director, library: LibraryLoops, channel: Channel) -> None
 def _enter(channel: Channel, original: Function, *args: Any, **kwargs: Any) -> Any:
     channel.send(FrameworkEntered(places.user_line()))
     return original(*args, **kwargs)
+
+
+def _use_plain_loops(engine: Any) -> None:
+    """Ignite's usual ones are in generators, whose loops are not cut."""
+    if is_rewritten(engine.__file__):
+        engine.Engine.interrupt_resume_enabled = False
 
 
 def _accumulate(original: Function, accelerator: Any, *models: Any) -> Any:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -15,6 +17,7 @@ from .. import places
 from ..endings import Enough
 from ..patching import Function, wrap
 from ..trace import LibraryLoopMet
+from . import library_files
 from .chances import Chances
 from .director import Director
 from .framework_runs import FrameworkRun
@@ -23,7 +26,7 @@ from .passes import Pass
 from .rewrite import is_rewritten
 from .user_loops import force_changes
 
-_FEWEST_BATCHES = 6
+_FEWEST_BATCHES, _MOST_STARTS = 6, 3
 _BUDGET_TO_START_OVER, _BUDGET_IN_TRAINING, _BUDGET_BEFORE_TRAINING = 50_000, 100_000, 1_000_000
 """In tensor operations, for a loop that cannot be cut."""
 _FEWEST_REPEATS, _MOST_LANDINGS, _MOST_EPOCHS_FOR_CHANCES = 20, 40, 12
@@ -92,6 +95,7 @@ class LibraryLoops:
         for frame in places.frames(places.caller()):
             if frame.f_code.co_name != "__len__":  # past a wrapper of the loader
                 is_cut = list(places.user_line() or ()) not in self._director.request.uncut_loops
+                is_cut &= frame.f_code.co_filename not in places.hooked_libraries
                 return min(length, self._limit) if places.is_framework(frame) and is_cut else length
         return length
 
@@ -165,6 +169,8 @@ class LibraryLoops:
         current, director = batches.current, self._director
         run = self._call.run if current.loop.trains else None
         director.end_step(current)
+        if run is None and current.loop.trains and current.steps_run == 1:
+            self._start_over_with_its_files(current)
         may_move = current.loop.may_advance and not director.has_ranks
         if run is not None and may_move:
             run.find_tested_schedulers(director)
@@ -183,6 +189,19 @@ class LibraryLoops:
         elif run is not None and may_move and current.steps_run >= 3 and current.length and not is_forcing:
             landing = run.next_landing(current, current.length - left, 1, is_of_epochs=False)
             self._skip(current, run, (landing or 0) - current.index)
+
+    def _start_over_with_its_files(self, current: Pass) -> None:
+        """Only a library's own code tells how long it trains, and when it calls the user's back."""
+        where = self._call.where
+        frames = takewhile(lambda each: (id(each), each.f_lasti) != where, places.frames())
+        if self._may_start_over and (met := library_files.of_the_loops_in(frames)) is not None:
+            self._director.channel.send(met)
+            self._director.skip(current, None, is_certain=False)
+            raise Enough
+
+    @property
+    def _may_start_over(self) -> bool:
+        return len(self._director.request.rewritten_files) < _MOST_STARTS
 
     def _end_epoch(self, call: _Call, epochs: Pass, feed: Feed) -> None:
         director, run = self._director, call.run
@@ -256,6 +275,8 @@ class LibraryLoops:
             call.repeated = None
         if key == call.repeated and (current := call.repeats) is top and current is not None:
             director.end_step(current)
+            if key is None and call.run is None and current.steps_run == _FEWEST_BATCHES:
+                self._start_over_with_its_files(current)
             budget = _BUDGET_IN_TRAINING if key is None else _BUDGET_BEFORE_TRAINING
             self._stop_if_over_budget(call, current, budget if current.steps_run >= _FEWEST_REPEATS else math.inf)
 
@@ -267,9 +288,9 @@ class LibraryLoops:
             each.f_trace_lines = places.is_users(each.f_code.co_filename)
         path = next((each for each in paths if each.endswith(".py") and not each.startswith(places.PROBE_FOLDER)), None)
         spent = director.tracker.operations - call.operations_before
-        can_be_rewritten = path is not None and not is_rewritten(path) and len(director.request.rewritten_files) < 3
+        can_be_rewritten = path is not None and not is_rewritten(path) and self._may_start_over
         if path is not None and can_be_rewritten and spent > _BUDGET_TO_START_OVER and current.steps_run > 3:
-            director.channel.send(LibraryLoopMet(path))
+            director.channel.send(LibraryLoopMet(os.path.basename(path), (path,)))
         elif spent <= budget:
             return
         director.skip(current, None, is_certain=False)

@@ -219,9 +219,9 @@ def _is_drawn_by_library() -> bool:
     """As opposed to by the user's code, perhaps through a library's wrapper such as a progress bar."""
     for frame in places.frames():
         code = frame.f_code
-        if places.is_users(code.co_filename):
-            return False
         is_wrapper = code.co_flags & inspect.CO_GENERATOR or code.co_name == "__next__"
+        if places.is_users(code.co_filename) or (code.co_filename in places.hooked_libraries and not is_wrapper):
+            return False
         if not is_wrapper and not code.co_filename.startswith(places.PROBE_FOLDER):
             return True
     return True

@@ -133,6 +133,15 @@ def following_counters(function: ast.AST, counters: set[str]) -> frozenset[str]:
     return frozenset(each.targets[0].id for each in moving if isinstance(each.targets[0], ast.Name))
 
 
+def returned_tests(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.Compare]:
+    """In its last statement, or in the variables which that returns."""
+    if not isinstance(answer := function.body[-1], ast.Return):
+        return []
+    flags = _flags_in(answer.value) if answer.value else set()
+    given = [each for each in function.body if isinstance(each, ast.Assign) and last_name(each.targets[0]) in flags]
+    return [each for each in walk([*given, answer]) if isinstance(each, ast.Compare)]
+
+
 def is_lazy(names: frozenset[str]) -> bool:
     """An iterable that mentions these does its work as its items are drawn."""
     return not KNOWN.generators.isdisjoint(names) or ("map" in names and names.isdisjoint(_CONVERTING))

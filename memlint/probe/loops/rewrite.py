@@ -35,6 +35,7 @@ from .reading import (
     names_of,
     reads_a_clock,
     reads_values,
+    returned_tests,
     selects,
     stores_item,
     trims,
@@ -102,7 +103,9 @@ class _Rewriter(ast.NodeTransformer):
         """In the outermost loop of this function, or else in the function."""
         self._is_in_loop = False
         self._positions: frozenset[str] = frozenset()
-        self._formulas = formulas_in(tree)
+        self._explores = path not in places.hooked_libraries
+        """A library's branches are followed by their counters only. Most others guard against misuse."""
+        self._formulas = formulas_in(tree) if self._explores else {}
         # Arms are read once they are met, when the tree itself has its hooks.
         plain = copy.deepcopy(tree)
         self._plain: dict[ast.AST, Any] = dict(zip(ast.walk(tree), ast.walk(plain), strict=True))
@@ -121,10 +124,8 @@ class _Rewriter(ast.NodeTransformer):
         outer = self._changing, self._assigned, self._is_in_loop
         self._changing = following_counters(node, KNOWN.counters)
         self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
-        self._formulas |= formulas_in(node)
-        answer = node.body[-1]
-        if isinstance(answer, ast.Return):
-            self._answers |= {each: node.name for each in ast.walk(answer) if isinstance(each, ast.Compare)}
+        self._formulas |= formulas_in(node) if self._explores else {}
+        self._answers |= dict.fromkeys(returned_tests(node), node.name)
         self.generic_visit(node)
         self._changing, self._assigned, self._is_in_loop = outer
         return node
@@ -304,6 +305,8 @@ class _Rewriter(ast.NodeTransformer):
         loop.body.insert(0, ast.copy_location(ast.Expr(entered), loop.body[0]))
 
     def _arms(self, test: ast.expr, *blocks: Any) -> tuple[Arm, Arm]:
+        if not self._explores:
+            return Arm(), Arm()
         if_false, if_true = (arm_of(e, names_in(test), KNOWN, is_in_loop=self._is_in_loop) for e in blocks)
         return if_false, if_true
 

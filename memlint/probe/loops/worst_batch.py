@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from typing import Any
 
-from torch.utils.data import BatchSampler, SequentialSampler, Subset, TensorDataset
+from torch.utils.data import BatchSampler, Dataset, SequentialSampler, Subset, TensorDataset
 
 from .. import internals
 from ..channel import Channel
@@ -47,10 +47,10 @@ class WorstBatches:
                 if key not in self._largest:
                     self._largest[key] = self._search(key, dataset, sorted({i for each in batches for i in each}), line)
                 largest = self._largest[key]
-                chosen = [
-                    [largest[i] if i in largest else dataset[i] for i in each]
-                    for each in _choose(loader, batches, largest)
-                ]
+                picked = _choose(loader, batches, largest)
+                if _gives_only_batches(dataset):
+                    return [internals.fetch(loader, each) for each in picked]
+                chosen = [[largest[i] if i in largest else dataset[i] for i in each] for each in picked]
             return [loader.collate_fn(each if loader.batch_sampler is not None else each[0]) for each in chosen]
         except Exception as error:  # it may work only in a worker, or take keys that are no numbers
             cause = f"{type(error).__name__}: {error}".partition("\n")[0]
@@ -65,7 +65,7 @@ class WorstBatches:
     def _search(self, key: str, dataset: Any, indices: list[int], line: Line | None) -> dict[int, Any]:
         """The largest sample by its whole size comes first, then those that are largest in one field."""
         if key in self._request.largest_samples:
-            return {each: dataset[each] for each in self._request.largest_samples[key]}
+            return {each: _sample(dataset, each) for each in self._request.largest_samples[key]}
         order = random.Random(0).sample(indices, len(indices))
         ranked = list(dict.fromkeys(ranking.ranked(dataset, indices)))
         leaders: dict[int, tuple[int, int, Any]] = {}
@@ -73,7 +73,7 @@ class WorstBatches:
         is_even, elements, skimmed = True, 0, self._tracker.skimmed
         is_ranked = False
         for index in dict.fromkeys([*ranked, *order]):
-            sample = dataset[index]
+            sample = _sample(dataset, index)
             fields = list(extents(sample)) + numbers_in(sample)
             for field, size in enumerate([sum(fields), *fields]):
                 is_even &= size == leaders.setdefault(field, (size, index, sample))[0]
@@ -91,7 +91,8 @@ class WorstBatches:
             if is_ranked or is_spent or len(sizes) >= (most_even if is_even else _MOST_SAMPLES):
                 break
         largest = {} if is_even else {index: sample for _, index, sample in leaders.values()}
-        if all(size_of(dataset[index]) == size_of(sample) for index, sample in largest.items()):  # not drawn by chance
+        is_by_chance = any(size_of(_sample(dataset, index)) != size_of(sample) for index, sample in largest.items())
+        if not is_by_chance:
             self._channel.send(Scanned(key, tuple(largest)))
         if not is_ranked and len(sizes) < len(indices):
             text = f"{len(sizes):,} of the {len(indices):,} samples of the loop at {place_text(line)} were measured"
@@ -106,6 +107,14 @@ class WorstBatches:
             else:
                 self._channel.send(Gap(f"{text}, and they differ in size. Try it on the largest ones alone.", "doubt"))
         return largest
+
+
+def _gives_only_batches(dataset: Any) -> bool:
+    return getattr(type(dataset), "__getitem__", Dataset.__getitem__) is Dataset.__getitem__
+
+
+def _sample(dataset: Any, index: int) -> Any:
+    return dataset.__getitems__([index]) if _gives_only_batches(dataset) else dataset[index]
 
 
 def _is_capped(sizes: list[int]) -> bool:
