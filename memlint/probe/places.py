@@ -17,8 +17,6 @@ from .trace import Line, Stack
 
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 _FRAMEWORKS = ("lightning", "pytorch_lightning", "transformers", "accelerate", "ignite")
-_REFERENCES_TO_A_SNAPSHOT = 3
-"""The frame's, a variable's and an argument's."""
 _entry_folder: list[str] = []
 
 
@@ -97,8 +95,9 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     is_refreshed_by_each_line = sys.version_info < (3, 11) and frame.f_trace is not None
     if isinstance(variables, dict) and frame.f_code.co_flags & inspect.CO_OPTIMIZED and not is_refreshed_by_each_line:
         write_back(frame)  # or a tracer would, and would delete the variables with their entries
-        if sys.getrefcount(variables) <= _REFERENCES_TO_A_SNAPSHOT:  # or the script has kept it, from `locals()`
-            variables.clear()
+        code = frame.f_code
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):  # `exec` may have added others
+            variables.pop(name, None)
     return found
 
 

@@ -21,8 +21,8 @@ from .measures import extents, size_of
 from .passes import Pass
 from .worst_batch import WorstBatches
 
-_COSTLY_BATCH = 2**22
-"""Elements."""
+_COSTLY_ELEMENTS, _COSTLY_SAMPLES = 2**22, 1024
+"""In a batch."""
 _MOST_WORKERS = 2
 _OWN_SIZE = "_memlint_own_batch_size"
 """Kept on the batch sampler, which several loaders may share."""
@@ -171,7 +171,8 @@ class Loaders:
         batch = self._load(original, iterator, feed)
         if self._request.shapes_only and feed.is_indexed and feed.length and feed.loads_on_host:
             sizes = list(extents(batch))
-            is_alike = model is not None and model[0] == sizes and sum(sizes) >= _COSTLY_BATCH
+            is_costly = sum(sizes) >= _COSTLY_ELEMENTS or (batch_size_of(loader) or 1) >= _COSTLY_SAMPLES
+            is_alike = model is not None and model[0] == sizes and is_costly
             with internals.untracked():
                 self._models[loader] = sizes, [copy.deepcopy(batch)] if is_alike else []
             if is_alike and not loader.persistent_workers:

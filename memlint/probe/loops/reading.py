@@ -142,6 +142,18 @@ def returned_tests(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast
     return [each for each in walk([*given, answer]) if isinstance(each, ast.Compare)]
 
 
+def kept_locals(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.Call]:
+    """The calls of `locals()` or `vars()` whose result is stored or handed on."""
+    given: list[ast.AST | None] = []
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.keyword):
+            given.append(node.value)
+        elif isinstance(node, ast.Call) and last_name(node.func) not in ("exec", "eval"):
+            given += node.args
+    calls = (each for each in given if isinstance(each, ast.Call) and not each.args)
+    return [each for each in calls if getattr(each.func, "id", "") in ("locals", "vars")]
+
+
 def is_lazy(names: frozenset[str]) -> bool:
     """An iterable that mentions these does its work as its items are drawn."""
     return not KNOWN.generators.isdisjoint(names) or ("map" in names and names.isdisjoint(_CONVERTING))

@@ -29,6 +29,7 @@ from .reading import (
     is_capped_count,
     is_exit,
     is_lazy,
+    kept_locals,
     last_name,
     multiplies_itself,
     names_in,
@@ -125,6 +126,8 @@ class _Rewriter(ast.NodeTransformer):
         self._changing = following_counters(node, KNOWN.counters)
         self._assigned, self._is_in_loop = assignments_in(self._plain[node]), False
         self._formulas |= formulas_in(node) if self._explores else {}
+        for each in kept_locals(node):  # the probe's own look at the frame would change that dictionary
+            each.func = ast.Attribute(ast.copy_location(ast.Call(each.func, [], []), each), "copy", ast.Load())
         self._answers |= dict.fromkeys(returned_tests(node), node.name)
         self.generic_visit(node)
         self._changing, self._assigned, self._is_in_loop = outer
