@@ -41,3 +41,8 @@ def test_what_is_put_back_after_each_validation_is_no_growth():
     signs = [((), 1), ((), 0), ((), 0), ((0,), 0), ((0,), -1), ((), 1), ((2000,), -1), ((), 1)]
     changes = [Change(periods, sign, sign * 2**20, follows=sign >= 0) for periods, sign in signs]
     assert rate_of(changes).over(300_000) == 0
+
+
+def test_what_a_rare_branch_keeps_is_not_laid_to_a_frequent_one_that_coincides():
+    plain, logged, both = Change((), 0, 0), Change((10,), 0, 0, False), Change((10, 100), 1, 1000, False)
+    assert rate_of([plain] * 4 + [logged, plain] * 2 + [both, plain] * 3).per_step == 1000 / 100

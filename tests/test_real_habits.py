@@ -69,7 +69,7 @@ def test_a_mapped_function_is_pickled_without_the_probe(project):
 
 def test_a_branch_that_a_jump_lands_on_is_judged_by_the_step_after_it():
     """In StarGAN every branch falls on a step of the generator, and each looked like a ramp beside the one before."""
-    current = Pass(Loop(1, None, may_advance=True, may_cut=True), Step(0, 0))
+    current = Pass(Loop(1, None, None, may_advance=True, may_cut=True), Step(0, 0))
     branch = Trend(Condition(("job.py", 1, 1), sources.TestSource(), "Eq", modulus=5))
 
     def run(level, peak, *, lands):
@@ -325,7 +325,7 @@ def encode(model, rows):
     """
     write_job(project, body)
     done = probe("estimate", "job.py")
-    assert "A long loop lies in encoder.py" in done.err and "failed" not in done.err and done.returncode == 0
+    assert "A long loop lies in encoder" in done.err and "failed" not in done.err and done.returncode == 0
 
 
 @pytest.mark.full
@@ -344,3 +344,35 @@ def test_a_size_that_a_function_of_arrays_picks_is_still_explored(project, arm):
     """
     write_job(project, body)
     assert estimate()["input_shape"] == [2**20, 16]
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_settings_that_are_kept_from_locals_stay_as_they_were(project):
+    body = """
+    def train(rate=0.1, epochs=30):
+        config = locals()
+        locals()["extra"] = 1
+        for epoch in range(epochs):
+            for (x,) in loader:
+                step(x)
+                assert config == {"rate": 0.1, "epochs": 30} and locals()["extra"]
+    train()
+    """
+    write_job(project, body)
+    assert probe("estimate", "job.py").returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_values_that_were_not_computed_do_not_trip_a_guard_against_divergence(project):
+    body = """
+    import math
+    for (x,) in loader:
+        hidden = step(x)
+        total = hidden.abs().sum()
+        if not math.isfinite((hidden.sum() / total + total.log()).item()):
+            sys.exit(1)
+    """
+    write_job(project, body)
+    assert probe("estimate", "job.py").returncode == 0

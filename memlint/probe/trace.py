@@ -118,6 +118,8 @@ class LoopBegan(Event):
     loop: int
     """The same for every pass of this loop."""
     line: Line | None
+    written_at: Line | None = None
+    """For a library's loop, `line` is that of the user's call."""
 
 
 Keeper = Literal["tee", "cycle", "cache", "optimizer", "atexit"]

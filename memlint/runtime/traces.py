@@ -35,6 +35,7 @@ class Pass:
     number: int
     loop: int
     line: Line | None
+    written_at: Line | None
     parent: Pass | None
     trains: bool = False
     is_unrolled: bool = False
@@ -124,7 +125,9 @@ class Trace:
             case Site():
                 self.sites[event.number] = event
             case LoopBegan():
-                self._open.append(Pass(event.number, event.loop, event.line, self._open[-1] if self._open else None))
+                self._open.append(
+                    Pass(event.number, event.loop, event.line, event.written_at, self._open[-1] if self._open else None)
+                )
                 self.passes[event.number] = self._open[-1]
             case Stepped() if (current := self.passes.get(event.number)) is not None:
                 current.steps.append(event)

@@ -30,9 +30,10 @@ from memlint.sizes import GIB
 _MOST_RETRIES = 5
 _REFUSED_BY_OVERLAY = (f"[Errno {errno.EOVERFLOW}]", f"[Errno {errno.ELOOP}]", f"[Errno {errno.EROFS}]")
 _OWN_TROUBLE = re.compile(
-    r"\[Errno |^it exited|^(Module|Import)|^AttributeError: module|unexpected keyword argument|positional argument"
+    r"\[Errno |^it exited|^(Module|Import)|^[\w.]*NotFound|^AttributeError: module|"
+    r"unexpected keyword argument|positional argument"
 )
-"""A missing file, a refused write or a changed library, whatever was skipped."""
+"""A missing file or program, a refused write or a changed library, whatever was skipped."""
 
 
 def record_patiently(
@@ -131,12 +132,13 @@ def _with_a_loop_left_alone(launch: Launch, trace: Trace, cause: str) -> tuple[L
     suspects = [each for each in _under_way_at_the_end(trace) if each in advanced]
     changes: dict[str, object] = {}
     last = next((each for each in reversed(trace.all(Skipped)) if each.can_be_run), None)
-    if not suspects and last is not None and (line := trace.passes[last.number].line) is not None:
+    if not suspects and last is not None and (line := trace.passes[last.number].written_at) is not None:
         suspects, changes = [line], {"uncut_loops": [*request.uncut_loops, list(line)]}
     if not (suspects := suspects or advanced[-1:]):
         return None
     changes["unadvanced_loops"] = [*request.unadvanced_loops, *map(list, suspects)]
-    reason = f"It failed after the loop at {place_text(suspects[0])} was shortened ({cause}); running more of that loop"
+    shown = next((each.line for each in trace.passes.values() if each.written_at == suspects[0]), suspects[0])
+    reason = f"It failed after the loop at {place_text(shown)} was shortened ({cause}); running more of that loop"
     return launch.but(**changes), reason
 
 
@@ -146,6 +148,6 @@ def _under_way_at_the_end(trace: Trace) -> list[Line]:
     for event in reversed(trace.events):
         if isinstance(event, Stepped | Allocated):
             break
-        if isinstance(event, LoopEnded) and event.is_early and (line := trace.passes[event.number].line) is not None:
+        if isinstance(event, LoopEnded) and event.is_early and (line := trace.passes[event.number].written_at):
             found.insert(0, line)
     return found

@@ -116,7 +116,7 @@ class Chances:
         current.forced_at = None
         current.host_of = chance
         director.look_closely(current)
-        director.channel.send(Advanced(current.loop.line))
+        director.channel.send(Advanced(current.loop.written_at))
 
     def _is_under_way(self, visit: _Visit) -> bool:
         """What a branch has changed shows best a step later: gradients that it has freed are back by then."""

@@ -74,11 +74,12 @@ class Director:
         has_group = not self.request.estimate and distributed.is_available() and distributed.is_initialized()
         return bool(has_group and distributed.get_world_size() > 1)
 
-    def loop(self, key: object, line: Line | None) -> Loop:
+    def loop(self, key: object, line: Line | None, written_at: Line | None = None) -> Loop:
         if (loop := self._loops.get(key)) is None:
-            given, request = list(line or ()), self.request
-            may_cut = given not in request.uncut_loops
-            loop = self._loops[key] = Loop(len(self._loops), line, given not in request.unadvanced_loops, may_cut)
+            written_at = written_at or line
+            given, request = list(written_at or ()), self.request
+            may_advance, may_cut = given not in request.unadvanced_loops, given not in request.uncut_loops
+            loop = self._loops[key] = Loop(len(self._loops), line, written_at, may_advance, may_cut)
         return loop
 
     def begin(self, loop: Loop) -> Pass:
@@ -112,7 +113,7 @@ class Director:
                 for trend in () if each.is_heard else each.trends.values():
                     trend.condition.was_unheard = True
                 each.number = next(self._numbers)
-                self.channel.note(LoopBegan(each.number, each.loop.number, each.loop.line))
+                self.channel.note(LoopBegan(each.number, each.loop.number, each.loop.line, each.loop.written_at))
 
     def end_step(self, current: Pass) -> None:
         self.end_those_inside(current)
@@ -168,7 +169,7 @@ class Director:
         behind = [each for each in current.trends.values() if each.points[-1][0] < current.index]
         current.index += count
         if current.loop.may_advance:
-            self.channel.send(Advanced(current.loop.line))
+            self.channel.send(Advanced(current.loop.written_at))
             for trend in behind:
                 distance, is_in_each_step = trend.slope * count, trend.points[-1][0] == current.index - count - 1
                 stride = trend.slope if is_in_each_step and not trend.is_nested else 0

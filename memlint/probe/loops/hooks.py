@@ -310,7 +310,7 @@ class ListeningHooks(Hooks):
     def _drive(self, place: Place, iterable: Any, *, is_while: bool) -> Iterator[Any]:
         director, source = self._director, SOURCES.loops[place]
         line = source.line if places.is_users(source.line[0]) else places.user_line()
-        current = director.begin(director.loop((place, line), line))
+        current = director.begin(director.loop((place, line), line, source.line))
         try:
             items = Items(director, self._loaders, current, iterable, is_while=is_while)
         except BaseException:

@@ -13,13 +13,13 @@ from .. import places
 from ..trace import LibraryLoopMet
 from .rewrite import is_rewritten
 
-_DECIDES_WHAT_IS_DUE = re.compile(r"(^|[._])(hooks?|callbacks?|events?|triggers?|stoppers?)($|[._])")
+_DECIDES_WHAT_IS_DUE = re.compile(r"(^|[._])(hooks?|callbacks?|events?|triggers?|stoppers?|buffers?)($|[._])")
 
 
 def of_the_loops_in(frames: Iterable[FrameType]) -> LibraryLoopMet | None:
     """Those with a loop under way, unless they are rewritten already, and those that test what is due when."""
     looping = [each for each in frames if _may_be_rewritten(each) and _is_in_a_loop(each)]
-    packages = set(map(_package_of, looping))
+    packages = set(map(_package_of, looping)) - {"torch"}
     deciding = (
         getattr(module, "__file__", None)
         for name, module in list(sys.modules.items())
@@ -31,8 +31,9 @@ def of_the_loops_in(frames: Iterable[FrameType]) -> LibraryLoopMet | None:
 
 def _may_be_rewritten(frame: FrameType) -> bool:
     path = frame.f_code.co_filename
-    is_basic = _package_of(frame) in ("torch", *sys.stdlib_module_names) or path.startswith(places.PROBE_FOLDER)
-    return path.endswith(".py") and not is_basic and not is_rewritten(path)
+    is_basic = _package_of(frame) in sys.stdlib_module_names or path.startswith(places.PROBE_FOLDER)
+    hands_items_on = frame.f_code.co_name in ("__iter__", "__next__")
+    return path.endswith(".py") and not (is_basic or hands_items_on or is_rewritten(path))
 
 
 def _package_of(frame: FrameType) -> str:
@@ -41,5 +42,5 @@ def _package_of(frame: FrameType) -> str:
 
 def _is_in_a_loop(frame: FrameType) -> bool:
     tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    loops = (each for each in ast.walk(tree) if isinstance(each, ast.For | ast.While))
+    loops = (each for each in ast.walk(tree) if isinstance(each, ast.For | ast.While | ast.ListComp | ast.GeneratorExp))
     return any(each.lineno <= frame.f_lineno <= (each.end_lineno or 0) for each in loops)

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import math
-import os
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.utils.data import DataLoader
 
 from .. import places
 from ..endings import Enough
 from ..patching import Function, wrap
-from ..trace import LibraryLoopMet
 from . import library_files
 from .chances import Chances
 from .director import Director
 from .framework_runs import FrameworkRun
 from .loaders import Feed, Loaders, batch_size_of, is_shuffled, length_of
 from .passes import Pass
-from .rewrite import is_rewritten
 from .user_loops import force_changes
 
 _FEWEST_BATCHES, _MOST_STARTS = 6, 3
@@ -51,6 +48,8 @@ class _Call:
     landings: int = 0
     waits_until: int = 0
     """A count of epochs run."""
+    has_no_files_left: bool = False
+    """That could be rewritten."""
 
 
 @dataclass
@@ -190,19 +189,6 @@ class LibraryLoops:
             landing = run.next_landing(current, current.length - left, 1, is_of_epochs=False)
             self._skip(current, run, (landing or 0) - current.index)
 
-    def _start_over_with_its_files(self, current: Pass) -> None:
-        """Only a library's own code tells how long it trains, and when it calls the user's back."""
-        where = self._call.where
-        frames = takewhile(lambda each: (id(each), each.f_lasti) != where, places.frames())
-        if self._may_start_over and (met := library_files.of_the_loops_in(frames)) is not None:
-            self._director.channel.send(met)
-            self._director.skip(current, None, is_certain=False)
-            raise Enough
-
-    @property
-    def _may_start_over(self) -> bool:
-        return len(self._director.request.rewritten_files) < _MOST_STARTS
-
     def _end_epoch(self, call: _Call, epochs: Pass, feed: Feed) -> None:
         director, run = self._director, call.run
         director.end_step(epochs)
@@ -281,17 +267,21 @@ class LibraryLoops:
             self._stop_if_over_budget(call, current, budget if current.steps_run >= _FEWEST_REPEATS else math.inf)
 
     def _stop_if_over_budget(self, call: _Call, current: Pass, budget: float) -> None:
-        """The loop lies in the innermost frame that has been there since the step before."""
-        director, frames = self._director, list(places.frames(places.caller()))
-        paths = [each.f_code.co_filename for each in frames if not each.f_trace_lines]
-        for each in frames:  # a mark that dies with the frame; its id may be used again
-            each.f_trace_lines = places.is_users(each.f_code.co_filename)
-        path = next((each for each in paths if each.endswith(".py") and not each.startswith(places.PROBE_FOLDER)), None)
-        spent = director.tracker.operations - call.operations_before
-        can_be_rewritten = path is not None and not is_rewritten(path) and self._may_start_over
-        if path is not None and can_be_rewritten and spent > _BUDGET_TO_START_OVER and current.steps_run > 3:
-            director.channel.send(LibraryLoopMet(os.path.basename(path), (path,)))
-        elif spent <= budget:
-            return
-        director.skip(current, None, is_certain=False)
+        spent = self._director.tracker.operations - call.operations_before
+        if spent > _BUDGET_TO_START_OVER and current.steps_run > 3 and not call.has_no_files_left:
+            self._start_over_with_its_files(current)
+        if spent > budget:
+            self._stop(current)
+
+    def _start_over_with_its_files(self, current: Pass) -> None:
+        """Only a library's own code tells how long its loop is, and when it calls the user's back."""
+        call, director = self._call, self._director
+        frames = takewhile(lambda each: (id(each), each.f_lasti) != call.where, places.frames())
+        if len(director.request.rewritten_files) < _MOST_STARTS and (met := library_files.of_the_loops_in(frames)):
+            director.channel.send(met)
+            self._stop(current)
+        call.has_no_files_left = True
+
+    def _stop(self, current: Pass) -> NoReturn:
+        self._director.skip(current, None, is_certain=False)
         raise Enough

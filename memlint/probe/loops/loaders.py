@@ -23,6 +23,8 @@ from .worst_batch import WorstBatches
 
 _COSTLY_ELEMENTS, _COSTLY_SAMPLES = 2**22, 1024
 """In a batch."""
+_LOADING_COST = 100
+"""Of so many samples, in tensor operations."""
 _MOST_WORKERS = 2
 _OWN_SIZE = "_memlint_own_batch_size"
 """Kept on the batch sampler, which several loaders may share."""
@@ -190,7 +192,7 @@ class Loaders:
                         return original(iterator)
                 batch = original(iterator)
         finally:
-            tracker.operations = operations
+            tracker.operations = operations + (batch_size_of(feed.loader) or 0) // _COSTLY_SAMPLES * _LOADING_COST
         feed.loads_on_host = tracker.allocations == allocations
         return batch
 

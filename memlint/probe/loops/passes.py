@@ -34,6 +34,8 @@ class Loop:
 
     number: int
     line: Line | None
+    written_at: Line | None
+    """For a library's loop, `line` is that of the user's call."""
     may_advance: bool
     may_cut: bool
     is_flat: bool = False

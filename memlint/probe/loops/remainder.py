@@ -33,11 +33,19 @@ def may_use_device(stack: list[tuple[FrameType, int]], *, with_own_line: bool) -
         statements = _after(tree, line, with_own_line=with_own_line and frame is users[-1][0])
         if any(is_work(each, places.variables_in_scope(frame)) for each in statements):
             return True
+        if with_own_line and frame is users[-1][0] and any(next(_calls(each), None) for each in statements[:1]):
+            inside = [each for each, _ in stack[stack.index((frame, line)) + 1 :]]
+            if any(map(_has_a_model, inside)):  # one call may do the whole job
+                return True
     try:
         later = [each for cell in later_cells for each in ast.parse(cell).body]
     except SyntaxError:
         return True
     return any(is_work(each, vars(sys.modules["__main__"])) for each in later)
+
+
+def _has_a_model(frame: FrameType) -> bool:
+    return any(_uses_device(type(each)) for each in places.variables_of(frame).values())
 
 
 def _after(node: ast.AST, line: int, *, with_own_line: bool) -> list[ast.stmt]:

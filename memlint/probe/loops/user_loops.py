@@ -235,7 +235,7 @@ class UserLoop:
                 director.draws |= {} if largest is None else {place: largest}
         if director.draws:
             current.step.periods.append(IRREGULAR)
-            director.channel.send(Advanced(current.loop.line))
+            director.channel.send(Advanced(current.loop.written_at))
         return bool(director.draws)
 
     def _follow_schedules(self) -> None:
@@ -288,7 +288,7 @@ class UserLoop:
             return False
         self._knows_worst = self._undo.enter_context(longest_rows(self._source.names, sys._getframe()))
         if self._knows_worst:
-            self._director.channel.send(Advanced(current.loop.line))
+            self._director.channel.send(Advanced(current.loop.written_at))
             current.step.periods.append(IRREGULAR)
         return self._knows_worst
 

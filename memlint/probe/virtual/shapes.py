@@ -27,6 +27,7 @@ _MOST_OF_DATA, _MOST_OF_DATA_IN_A_LARGE_JOB = 2**26, 2**20
 _PRODUCTS = ("mm", "bmm", "addmm", "conv", "linalg", "_linalg")
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _INITIALIZERS = frozenset({"uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_", "zero_", "fill_"})
+_UNDEFINED_AT_ZERO = frozenset({"div", "reciprocal", "rsqrt", "pow", "log", "log2", "log10"})
 _SHAPE_FROM_VALUES = frozenset(
     {
         "nonzero",
@@ -107,6 +108,8 @@ class ShapesOnly:
         except (RuntimeError, IndexError):  # such as a draw from probabilities that were never computed
             if not blankness or (result := self._skip(func, args, kwargs, inputs)) is NotImplemented:
                 raise
+        if blankness and name.rstrip("_") in _UNDEFINED_AT_ZERO and result.is_floating_point() and not result.is_sparse:
+            torch.ops.aten.nan_to_num_(result, 0, 1, -1)  # or the script's guard against divergence would end it
         return _marked(result, blankness)
 
     def _with_unknown_shape(
