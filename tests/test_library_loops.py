@@ -125,7 +125,7 @@ def test_early_stopping_in_keras_does_not_hide_what_later_epochs_keep(project):
     net, kept = keras.Sequential([keras.Input((16,)), keras.layers.Dense(1)]), []
     net.compile(keras.optimizers.SGD(0.0), "mse")
     keep = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: kept.append(torch.zeros(2**24, device="cuda")))
-    x, stop = numpy.ones((640, 16), "float32"), keras.callbacks.EarlyStopping(patience=2)
+    x, stop = numpy.ones((640, 16), "float32"), keras.callbacks.EarlyStopping(patience=1)
     net.fit(x, x[:, :1], epochs=200, validation_split=0.1, verbose=0, callbacks=[keep, stop])
     """
     write_job(project, body)

@@ -376,3 +376,23 @@ def test_values_that_were_not_computed_do_not_trip_a_guard_against_divergence(pr
     """
     write_job(project, body)
     assert probe("estimate", "job.py").returncode == 0
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_early_stopping_that_counts_every_epoch_does_not_end_the_trial(project):
+    body = """
+    kept, best, waited, patience = [], float("inf"), 0, 1
+    for epoch in range(200):
+        for (x,) in loader:
+            step(x)
+        kept.append(torch.zeros(2**24, device="cuda"))
+        score = float(model(torch.ones(1, 16).cuda()).sum() * 0)
+        waited += 1
+        if score < best:
+            best, waited = score, 0
+        if waited >= patience:
+            break
+    """
+    write_job(project, body)
+    assert estimate("--gpu", "4GiB")["fits"] == "no"

@@ -348,6 +348,7 @@ class ListeningHooks(Hooks):
         if condition is None:
             return outcome
         if condition.source.is_streak:  # a trial's losses do not fall, which must not end its loop
+            outcome = TESTS[test](-1, 0) if condition.source.is_of_patience and not marks else outcome
             condition.first_outcome = outcome if condition.first_outcome is None else condition.first_outcome
             return bool(self._by_chance(place, test, condition.first_outcome))
         outcome, condition.forced = outcome if condition.forced is None else condition.forced, None

@@ -13,7 +13,9 @@ from .. import places
 from ..trace import LibraryLoopMet
 from .rewrite import is_rewritten
 
-_DECIDES_WHAT_IS_DUE = re.compile(r"(^|[._])(hooks?|callbacks?|events?|triggers?|stoppers?|buffers?)($|[._])")
+_DECIDES_WHAT_IS_DUE = re.compile(
+    r"(^|[._])(hooks?|callbacks?|events?|triggers?|stoppers?|early_stopping|buffers?)($|[._])"
+)
 
 
 def of_the_loops_in(frames: Iterable[FrameType]) -> LibraryLoopMet | None:

@@ -36,7 +36,7 @@ class Names:
     """They are multiplied by something, as in `epsilon *= 0.999`."""
     indices: set[str] = field(default_factory=set)
     streaks: set[str] = field(default_factory=set)
-    """One branch adds to them, and another sets them back to 0."""
+    """One branch adds to them and another sets them back to 0, or a new best value does."""
     generators: set[str] = field(default_factory=set)
     released: set[str] = field(default_factory=set)
     """Collections from which an entry is removed by its key."""
@@ -90,6 +90,7 @@ KNOWN = Names()
 
 def names_of(tree: ast.AST) -> Names:
     found = Names(counters=_counted_in([tree]))
+    compared = {last_name(each.left) for each in ast.walk(tree) if isinstance(each, ast.Compare)}
     for node in ast.walk(tree):
         if isinstance(node, ast.While) or (isinstance(node, ast.If) and is_exit(node.body[-1:])):
             found.stoppers |= _flags_in(node.test)
@@ -115,9 +116,11 @@ def names_of(tree: ast.AST) -> Names:
             found.capped.add(last_name(node.targets[0]))
         elif isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Mult | ast.Div):
             found.scaled |= {last_name(node.target)} - {""}
-        elif isinstance(node, ast.If) and node.orelse:
+        elif isinstance(node, ast.If):
             for one, other in ((node.body, node.orelse), (node.orelse, node.body)):
                 found.streaks |= (zeroed := zeroed_in(one)) and zeroed & _counted_in(other)
+            if _notes_a_best(node.body):
+                found.streaks |= zeroed_in(walk(node.body)) & found.counters & compared
     found.indices -= {"self"}
     return found
 
@@ -303,7 +306,12 @@ def _is_a_multiple(operator: ast.operator, factor: ast.expr) -> bool:
     return isinstance(operator, ast.Mult | ast.LShift) and not is_a_decay
 
 
-def zeroed_in(statements: list[ast.stmt]) -> set[str]:
+def _notes_a_best(statements: list[ast.stmt]) -> bool:
+    assignments = (each for each in statements if isinstance(each, ast.Assign))
+    return any("best" in name for each in assignments for name in names_in(each.targets[0]))
+
+
+def zeroed_in(statements: Iterable[ast.AST]) -> set[str]:
     return {
         last_name(target)
         for each in statements

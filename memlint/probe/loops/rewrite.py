@@ -283,7 +283,9 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.ops) > 1 or test not in TESTS or is_text:
             return node
         source = dataclasses.replace(source, is_streak=is_streak, names_counter=names_counter, is_clock=is_clock)
-        SOURCES.tests[place := self._place(node)] = dataclasses.replace(source, is_scaled=is_scaled)
+        is_of_patience = is_streak and "patience" in last_name(right)
+        source = dataclasses.replace(source, is_scaled=is_scaled, is_of_patience=is_of_patience)
+        SOURCES.tests[place := self._place(node)] = source
         if isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mod) and test in ("Eq", "NotEq"):
             return ast.copy_location(_hook("remainder", place, ast.Constant(test), left.left, left.right, right), node)
         if division and test in ("Eq", "NotEq"):

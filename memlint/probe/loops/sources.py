@@ -48,6 +48,8 @@ class TestSource:
     """It compares a variable that decays, and whose logarithm so moves in a straight line."""
     is_streak: bool = False
     """It counts steps without improvement, as early stopping does."""
+    is_of_patience: bool = False
+    """The streak stands on the left, and its limit on the right."""
     restarts_streak: bool = False
     """Its branch sets that count back, and so is taken again and again on a plateau."""
     is_a_ramp: bool = False
