@@ -106,7 +106,8 @@ def is_unit_test(project: Project, function: n.Function) -> bool:
         return False
     stem, name = home.path.stem, (function.owner or function).name.name
     importers = project.index.files(name, lambda record: record.calls(name) and record.may_import(stem))
-    return all(each == home.path or TEST_FILE.fullmatch(each.stem) for each in importers)
+    others = (each for each in importers if each != home.path)
+    return all(TEST_FILE.fullmatch(each.stem) and not project.index.record(each).calls("parse_args") for each in others)
 
 
 def _is_left_to_subclasses(instance: Instance, method: str) -> bool:

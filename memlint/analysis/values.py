@@ -73,6 +73,8 @@ class Value:
     """Something suggests a module, though it could be a loss or a transform."""
     requires_grad = False
     is_frozen = False
+    frozen_in: tuple[Context, ...] = ()
+    """Where that was done, as far as is known."""
     lists_its_weights = False
     """Its `parameters()` are asked for, mostly to train them."""
     is_detached_in_place = False
@@ -87,6 +89,16 @@ class Value:
         self.inputs = inputs
         self.node = node
         self.context = context
+
+    def freeze(self, context: Context) -> None:
+        if self.frozen_in or not self.is_frozen:
+            self.frozen_in = (*self.frozen_in, context)
+        self.is_frozen = True
+
+    def is_frozen_for(self, context: Context | None) -> bool:
+        """What one arm of an `if` freezes is not frozen in another."""
+        is_elsewhere = context is not None and bool(self.frozen_in) and all(map(context.excludes, self.frozen_in))
+        return self.is_frozen and not is_elsewhere
 
     @property
     def effect(self) -> Effect | None:

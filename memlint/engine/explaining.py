@@ -186,7 +186,7 @@ class Explainer:
             return "the call was not resolved, and nothing shows that it is a model's"
         if call.receiver is None or call.result is None or not (call.result.link is Link.APPLIED or call.followed):
             return None
-        state = ", in eval mode" * (call.eval_call is not None) + ", frozen" * is_frozen(call.receiver)
+        state = ", in eval mode" * (call.eval_call is not None) + ", frozen" * is_frozen(call.receiver, call.context)
         role = _ROLES.get(self._facts.roles.of(call))
         return role and f"a call of {role}{state}"
 

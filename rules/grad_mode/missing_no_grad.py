@@ -376,6 +376,8 @@ def only_a_name(facts: Facts, forward: Forward) -> bool:
     call = forward.call
     if forward.is_in_eval_mode or facts.roles.is_sure(call):
         return False
+    if forward.is_named and forward.is_over_data and call.receiver and identity(call.receiver).may_be_module:
+        return False
     is_scoring = forward.is_over_data and facts.autograd.is_scored(call)
     return not _handles_tensors(facts, call) or not (forward.leaves_view or forward.is_named or is_scoring)
 

@@ -177,9 +177,10 @@ class Autograd:
         if literal(call.keywords.get("no_grad")) is True:
             return False
         outermost = value.context.forward
-        if outermost and outermost.receiver and (is_frozen(outermost.receiver) or only_augments(outermost.receiver)):
+        whole = outermost.receiver if outermost else None
+        if whole and (is_frozen(whole, call.context) or only_augments(whole)):
             return False
-        return not is_frozen(call.receiver)
+        return not is_frozen(call.receiver, call.context)
 
     def _takes_graph_of(self, value: Value, source: Value) -> bool:
         if value.is_detached_in_place:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from memlint.analysis import hints
+from memlint.analysis.context import Context
 from memlint.analysis.events import Call
 from memlint.analysis.facts.weights import has_nothing_to_train, lists_fixed_layers
 from memlint.analysis.freezing import may_freeze_itself, switches_grad
@@ -196,10 +197,10 @@ def possible_forwards(call: Call) -> list[n.Function]:
     return [method for each in classes if each.forward for method in each.methods_reached_from(each.forward)]
 
 
-def is_frozen(module: Value) -> bool:
+def is_frozen(module: Value, context: Context | None = None) -> bool:
     """One that may also be another model, which is not frozen, records a graph when it is that one."""
     candidates = [each for each in identities(module) if not isinstance(each, Choice)]
-    frozen = [each for each in identities(module) if any(owner.is_frozen for owner in owners(each))]
+    frozen = [each for each in identities(module) if any(owner.is_frozen_for(context) for owner in owners(each))]
     has_another_option = any(each not in frozen and each.kind is Kind.MODULE for each in candidates)
     return bool(frozen) and (identity(module) in frozen or not has_another_option)
 

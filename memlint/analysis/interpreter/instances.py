@@ -87,7 +87,7 @@ def deep_copy(m: Machine, original: Value, node: n.Node) -> Value:
                     copied = m.slot(copy, key).value = deep_copy(m, layer, node)
                     copied.owner, copied.key = copy, key
 
-    copy.construction = copy_layers if original.kind is Kind.MODULE else None
+    copy.construction = copy_layers
     return copy
 
 
@@ -158,9 +158,17 @@ def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:
     is_placeholder = cell.value is m.unbound or (literal(cell.value) is None and cell.written_in.loop is None)
     if is_placeholder and (set_up := _set_up_elsewhere(m, instance, name)) is not None:
         _replace_placeholder(m, cell, set_up)
-    elif is_placeholder and instance.call is None and hints.names_a_model(name):
-        _replace_placeholder(m, cell, m.unbound)  # left for a subclass to fill
+    elif hints.names_a_model(name) and (is_placeholder if instance.call is None else _is_set_unseen(instance, cell)):
+        _replace_placeholder(m, cell, m.unbound)  # left for a subclass to fill, or for a call that was not followed
     return attributes.opaque_part(m, instance, name, node)
+
+
+def _is_set_unseen(instance: Instance, cell: Cell) -> bool:
+    """It still has the constructor's None, and another method assigns it."""
+    if literal(cell.value) is not None or cell.written_in.frame.name != "__init__":
+        return False
+    methods = (each for _, each in instance.of.methods() if each.name.name != "__init__")
+    return any(cell.key in each.scope.assigned_attributes for each in methods)
 
 
 def _replace_placeholder(m: Machine, cell: Cell, value: Value) -> None:

@@ -190,7 +190,8 @@ def _unknown_method(m: Machine, base: Value, name: str, call: Call, may_be_attri
     is_attribute = holder.cells is not None and name in holder.cells and bool(holder.cells[name].writes)
     if Tag.REPORTS in call.model.tags and not is_attribute:
         return m.make(Kind.UNKNOWN, Link.OPAQUE, Op.METHOD, [base], call.node)
-    is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not isinstance(holder, Instance)
+    is_own = all(isinstance(each, Instance) for each in options(holder))
+    is_library_object = holder.kind not in (Kind.UNKNOWN, Kind.MODULE, Kind.TENSOR) and not is_own
     if (is_library_object and not is_attribute and not isinstance(holder, Constant)) or holder.kind is Kind.TENSOR:
         may_update = name == "step" or hints.suggests(name, hints.DIFFERENTIATING)
         if may_update and holder.kind in (Kind.OPTIMIZER, Kind.OBJECT):

@@ -149,7 +149,7 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
     turns_grad_off = name == "requires_grad_" and first is not None and literal(first) is not True
     if hints.freezes_all(name) or (is_module and turns_grad_off):
         for each in identities(base):
-            each.is_frozen = True
+            each.freeze(m.context)
     if not is_module:
         return None
     if name in torch_names.PARAMETER_LISTS:

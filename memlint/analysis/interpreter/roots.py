@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from memlint.analysis import hints
 from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Branch, Frame, Grad, Loop, Repetition, Root
 from memlint.analysis.events import Backward, Call
@@ -9,6 +10,7 @@ from memlint.analysis.interpreter import control, functions, instances, items, s
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
+from memlint.analysis.syntax import is_literal
 from memlint.analysis.values import Cell, Closure, Container, Instance, Item, Link, Value, options
 from memlint.models import torch_names
 from memlint.models.schema import Hook, Kind
@@ -42,7 +44,7 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
     if isinstance(receiver, Instance):
         root.hook = receiver.of.hook(function.name.name)
         root.is_forward = receiver.kind is Kind.MODULE and function.name.name == "forward"
-        grad = Grad.OFF if _constructor_turns_grad_off(receiver.of) else grad
+        grad = Grad.OFF if _set_up_turns_grad_off(receiver.of) else grad
         root.has_unseen_base = receiver.of.may_be_called_unseen and root.hook is None
     elif isinstance(owner := m.latest_definitions.get(function.owner or function), ClassValue):
         root.hook = owner.hook(function.name.name)
@@ -55,6 +57,8 @@ def run_function(m: Machine, closure: Closure) -> Root | None:
         control.repeat(m, Loop(Repetition.ROOT, function, context), lambda: _enter(m, closure, root))
     if any(each.context.root is root for each in m.trace.backwards[backwards:]):
         root.has_unseen_base = False  # what trains is called with grad on
+    elif _is_in_a_plugin(m, module):
+        root.callers_unknown = True
     _remember(m, changes)
     return root
 
@@ -65,13 +69,19 @@ def _is_written_under_a_switch(module: Module, function: n.Function) -> bool:
     return any(n.last_name(manager) in torch_names.GRAD_SWITCH_WORDS for each in blocks for manager, _ in each.items)
 
 
-def _constructor_turns_grad_off(of: ClassValue) -> bool:
+def _set_up_turns_grad_off(of: ClassValue) -> bool:
     """For the whole thread, and so for every method."""
-    constructors = (method for _, method in of.methods() if method.name.name == "__init__")
-    statements = (each for method in constructors for each in method.body if isinstance(each, n.Evaluate))
+    methods = (method for _, method in of.methods() if hints.suggests(method.name.name, hints.STARTING_UP))
+    statements = (each for method in methods for each in method.body if isinstance(each, n.Evaluate))
     calls = (each.values[0] for each in statements if isinstance(each.values[0], n.Call))
-    flags = (each.argument("mode", 0) for each in calls if n.last_name(each) == "set_grad_enabled")
-    return any(each is not None and isinstance(each.value, n.Literal) and each.value.value is False for each in flags)
+    flags = [each.argument("mode", 0) for each in calls if n.last_name(each) == "set_grad_enabled"]
+    return bool(flags) and all(each is not None and is_literal(each.value, False) for each in flags)
+
+
+def _is_in_a_plugin(m: Machine, module: Module) -> bool:
+    """Of ComfyUI, which runs its nodes without grad. Such a package names them in its `__init__.py`."""
+    listing = m.project.index.mentioning("NODE_CLASS_MAPPINGS")
+    return any(each.name == "__init__.py" and each.parent in module.path.parents for each in listing)
 
 
 def _enter(m: Machine, closure: Closure, root: Root) -> None:

@@ -146,7 +146,7 @@ def set_requires_grad(m: Machine, tensor: Value, flag: Value, node: n.Node) -> N
             if option.op is Op.WEIGHTS and is_partial:
                 continue
             if option.owner is not None and (option.op is Op.WEIGHTS or option.key in ("weight", "bias")):
-                _freeze(option.owner)
+                _freeze(m, option.owner)
 
 
 def _is_an_option_for_some_weights(m: Machine, weights: Value) -> bool:
@@ -185,9 +185,9 @@ def _attributes_in(node: n.Node) -> list[n.Attribute]:
     return [each for each in n.descendants(node) if isinstance(each, n.Attribute)]
 
 
-def _freeze(module: Value) -> None:
+def _freeze(m: Machine, module: Value) -> None:
     for each in identities(module):
-        each.is_frozen = True
+        each.freeze(m.context)
         if each.op is Op.PART and each.owner is not None and not isinstance(each.key, str):
             # An element of `model.children()` or of a list of models stands for them all.
             holder = identity(each.owner)
