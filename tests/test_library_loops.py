@@ -147,3 +147,9 @@ def pipeline():
     write_job(project, 'sys.path.append(os.path.abspath("site-packages"))\nimport whole\nwhole.pipeline()')
     done = probe("estimate", "--gpu", "4GiB", "job.py")
     assert done.returncode == 2 and "no such metric" in done.err
+
+
+@pytest.mark.long
+def test_a_librarys_loop_without_a_loader_is_found_by_the_steps_that_it_asks_for(project):
+    coach(project, "runner.Runner(step, hooks.Every(100, keep)).fit([(torch.ones(32, 16),)] * 2000, 50)")
+    assert peak() == pytest.approx(1000 * 4 * MIB, rel=0.02)

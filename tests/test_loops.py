@@ -507,7 +507,7 @@ def test_a_librarys_own_loop_is_shortened_too(project):
     write(project, {"libs/sampler.py": sampler, "libs/sampler-1.dist-info/RECORD": ""})
     write_job(project, BLOCK + "import sampler\nsampler.sample(model, x.cuda())\nstep(x), block(1000)\n")
     done = probe("estimate", "job.py", env={"PYTHONPATH": "libs"})
-    assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "lies in sampler.py" in done.err
+    assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "lies in sampler" in done.err
 
 
 def test_the_longest_row_is_traced_and_shown(project):

@@ -396,3 +396,48 @@ def test_early_stopping_that_counts_every_epoch_does_not_end_the_trial(project):
     """
     write_job(project, body)
     assert estimate("--gpu", "4GiB")["fits"] == "no"
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_a_sample_of_whole_numbers_may_give_the_size_that_collating_makes(project):
+    body = """
+    graphs = [(20 + each % 50, each % 6) for each in range(20_000)]
+    graphs[13_711] = 2**15, 0
+    collate = lambda items: torch.ones(len(items) * max(size for size, _ in items), 16)
+    for x in DataLoader(graphs, 32, shuffle=True, collate_fn=collate):
+        step(x)
+    """
+    write_job(project, body)
+    assert estimate()["peak_allocated"] > 2**30
+
+
+@pytest.mark.full
+@pytest.mark.long
+@pytest.mark.parametrize(("width", "code"), [(2**11, 1), (2**4, 0)])
+def test_a_cache_that_only_its_keys_bound_fails_a_run_where_it_takes_gigabytes(project, width, code):
+    body = f"""
+    import functools, random
+    @functools.lru_cache(maxsize=None)
+    def bias(length):
+        return torch.zeros(length, {width}, device="cuda")
+    for _ in range(12_000):
+        bias(random.randint(200, 900))
+        step(torch.ones(32, 16))
+    """
+    write_job(project, body)
+    assert probe("run", "job.py").returncode == code
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_small_tensors_that_each_epoch_overwrites_are_no_leak(project):
+    body = """
+    previous = {}
+    for epoch in range(40):
+        for position, (x,) in enumerate(loader):
+            for row, each in enumerate(step(x)[:, :10]):
+                previous[position * 32 + row] = each.clone()
+    """
+    write_job(project, body)
+    assert probe("run", "job.py").returncode == 0

@@ -18,7 +18,7 @@ from memlint.runtime.traces import Pass, Trace
 _NOTHING = Held("", 0, 0, 0, 0)
 _RISES_TO_TRUST_SIZES = 5
 """A variable that holds one batch can grow a few times in a row by chance."""
-_LEAST_ON_THE_HEAP = 2**16
+_LEAST_ON_THE_HEAP, _SMALLEST_BLOCK = 2**16, 512
 _MANY_TENSORS, _HEAVY_JUMP = 100, 2**24
 
 
@@ -63,7 +63,9 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         outer = [] if each.is_emptied else each.during.outer_passes
         for around in outer:  # that is the same growth, seen once an epoch
             found.pop((each.holder, around.loop), None)
-        held[each.during.loop] += each.per_step.device_bytes
+        # Small tensors take a block each. Where they are bounded, that is no growth beyond their holder's.
+        padding = _SMALLEST_BLOCK / each.tensor_size if each.is_emptied and each.tensor_size > 0 else 1
+        held[each.during.loop] += each.per_step.device_bytes * max(1, padding)
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
     for growth in (each for each in growths if not each.is_bounded):
         during = growth.during

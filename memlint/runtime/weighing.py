@@ -15,7 +15,7 @@ _FEW_STEPS, _LONGEST_SEQUENCE = 17, 2**15
 _LEAST_HOST_BYTES, _HEAVY_GRAPH, _HEAVY_STEP = 4096, 2**16, MIB
 """For each step."""
 _WORTH_A_NOTE, _HEAVY_EVALUATION, _HEAVY_ON_HOST, _HEAVY_IN_GRAPHS = MIB, 16 * MIB, 32 * MIB, 256 * MIB
-_HEAVY_IN_PREDICTIONS, _HEAVY_IN_LUMPS = 512 * MIB, 64 * MIB
+_HEAVY_IN_PREDICTIONS, _HEAVY_IN_LUMPS, _HEAVY_CACHE = 512 * MIB, 64 * MIB, 1024 * MIB
 """In all."""
 _CURES: dict[Keeper, str] = {
     "tee": "`tee` keeps each item until all its copies have read it; make a second iterator instead",
@@ -69,6 +69,7 @@ class Weighed:
         )
         if slope.most_items is not None:
             is_heavy = keeps_graphs and total >= _HEAVY_ON_HOST
+            is_heavy |= slope.keeper == "cache" and total >= _HEAVY_CACHE  # only its keys bound it
         elif keeps_graphs or device >= _HEAVY_STEP:
             is_heavy = True
         elif device < LEAST_GROWTH and is_a_heavy_history(device, slope.steps, slope.tensor_size):

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any, NoReturn
+from types import FrameType
+from typing import Any
 
 from torch.utils.data import DataLoader
 
@@ -66,6 +67,9 @@ class LibraryLoops:
         self._director, self._loaders = director, loaders
         self._limit = max(director.request.steps, _FEWEST_BATCHES)
         self._call = _Call(None)
+        self._latest_step: tuple[int, int] | None = None
+        self._backward_passes = 0
+        """In that step."""
         self._drawn: weakref.WeakKeyDictionary[Feed, int] = weakref.WeakKeyDictionary()
 
     def install(self) -> None:
@@ -169,7 +173,7 @@ class LibraryLoops:
         run = self._call.run if current.loop.trains else None
         director.end_step(current)
         if run is None and current.loop.trains and current.steps_run == 1:
-            self._start_over_with_its_files(current)
+            self._start_over_with_its_files()
         may_move = current.loop.may_advance and not director.has_ranks
         if run is not None and may_move:
             run.find_tested_schedulers(director)
@@ -234,6 +238,8 @@ class LibraryLoops:
     def _before_work(self, model: object) -> None:
         """Before a forward pass, and with None after a backward pass."""
         call = self._current_call()
+        if model is None and call.run is None and self._director.is_listening:
+            self._count_backward()
         if batches := [each for each in call.batches if each.current in self._director.thread.stack]:
             last = batches[-1]
             # A trainer that accumulates gradients may draw several batches before it runs any.
@@ -242,6 +248,16 @@ class LibraryLoops:
                 self._end_batch(last)
         else:
             self._count_repeat(call, None if model is None else id(model))
+
+    def _count_backward(self) -> None:
+        """So many in one step of the loops in view show that another loop trains, if only by calling the user back."""
+        own = (self._call.epochs, self._call.repeats, *(each.current for each in self._call.batches))
+        top = next((each for each in reversed(self._director.thread.stack) if each not in own), None)
+        step = None if top is None else (top.number, top.steps_run)
+        self._backward_passes = self._backward_passes + 1 if step == self._latest_step else 1
+        self._latest_step = step
+        if self._backward_passes == _FEWEST_BATCHES + 2:
+            self._start_over_with_files_of(places.frames())
 
     def _count_repeat(self, call: _Call, key: object) -> None:
         """A loop without a loader has come round when the same call is made again."""
@@ -261,27 +277,25 @@ class LibraryLoops:
             call.repeated = None
         if key == call.repeated and (current := call.repeats) is top and current is not None:
             director.end_step(current)
-            if key is None and call.run is None and current.steps_run == _FEWEST_BATCHES:
-                self._start_over_with_its_files(current)
             budget = _BUDGET_IN_TRAINING if key is None else _BUDGET_BEFORE_TRAINING
             self._stop_if_over_budget(call, current, budget if current.steps_run >= _FEWEST_REPEATS else math.inf)
 
     def _stop_if_over_budget(self, call: _Call, current: Pass, budget: float) -> None:
         spent = self._director.tracker.operations - call.operations_before
         if spent > _BUDGET_TO_START_OVER and current.steps_run > 3 and not call.has_no_files_left:
-            self._start_over_with_its_files(current)
+            self._start_over_with_its_files()
         if spent > budget:
-            self._stop(current)
+            self._director.skip(current, None, is_certain=False)
+            raise Enough
 
-    def _start_over_with_its_files(self, current: Pass) -> None:
-        """Only a library's own code tells how long its loop is, and when it calls the user's back."""
-        call, director = self._call, self._director
-        frames = takewhile(lambda each: (id(each), each.f_lasti) != call.where, places.frames())
-        if len(director.request.rewritten_files) < _MOST_STARTS and (met := library_files.of_the_loops_in(frames)):
-            director.channel.send(met)
-            self._stop(current)
+    def _start_over_with_its_files(self) -> None:
+        call = self._call
+        self._start_over_with_files_of(takewhile(lambda each: (id(each), each.f_lasti) != call.where, places.frames()))
         call.has_no_files_left = True
 
-    def _stop(self, current: Pass) -> NoReturn:
-        self._director.skip(current, None, is_certain=False)
-        raise Enough
+    def _start_over_with_files_of(self, frames: Iterator[FrameType]) -> None:
+        """Only a library's own code tells how long its loop is, and when it calls the user's back."""
+        director = self._director
+        if len(director.request.rewritten_files) < _MOST_STARTS and (met := library_files.of_the_loops_in(frames)):
+            director.channel.send(met)
+            raise Enough

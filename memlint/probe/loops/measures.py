@@ -44,7 +44,5 @@ def size_of(item: Any, depth: int = 0) -> int:
 def numbers_in(sample: Any) -> list[int]:
     """Of a sample that only describes its data, such as by a duration, for the collate function to make."""
     values = list(sample.values()) if isinstance(sample, dict) else sample if type(sample) is tuple else [sample]
-    is_description = all(type(each) in (int, float, str) for each in values) and (
-        len(values) == 1 or float in map(type, values)
-    )
+    is_description = all(type(each) in (int, float, str) for each in values)
     return [round(each * 100) for each in values if is_description and type(each) is not str and abs(each) < 2**40]

@@ -8,7 +8,7 @@ import random
 from collections import Counter
 from typing import Any
 
-from torch.utils.data import BatchSampler, Dataset, SequentialSampler, Subset, TensorDataset
+from torch.utils.data import BatchSampler, Dataset, SequentialSampler, Subset, TensorDataset, default_collate
 
 from .. import internals
 from ..channel import Channel
@@ -45,7 +45,7 @@ class WorstBatches:
                 batches = _index_batches(loader)
                 key = f"{type(dataset).__name__} of {len(dataset)} at {place_text(line)}"
                 if key not in self._largest:
-                    self._largest[key] = self._search(key, dataset, sorted({i for each in batches for i in each}), line)
+                    self._largest[key] = self._search(key, loader, sorted({i for each in batches for i in each}), line)
                 largest = self._largest[key]
                 picked = _choose(loader, batches, largest)
                 if _gives_only_batches(dataset):
@@ -62,8 +62,9 @@ class WorstBatches:
             )
             return []
 
-    def _search(self, key: str, dataset: Any, indices: list[int], line: Line | None) -> dict[int, Any]:
+    def _search(self, key: str, loader: Any, indices: list[int], line: Line | None) -> dict[int, Any]:
         """The largest sample by its whole size comes first, then those that are largest in one field."""
+        dataset, may_make_data = loader.dataset, loader.collate_fn is not default_collate
         if key in self._request.largest_samples:
             return {each: _sample(dataset, each) for each in self._request.largest_samples[key]}
         order = random.Random(0).sample(indices, len(indices))
@@ -74,13 +75,14 @@ class WorstBatches:
         is_ranked = False
         for index in dict.fromkeys([*ranked, *order]):
             sample = _sample(dataset, index)
-            fields = list(extents(sample)) + numbers_in(sample)
+            numbers = numbers_in(sample) if may_make_data else []
+            fields = [*extents(sample), *numbers]
             for field, size in enumerate([sum(fields), *fields]):
                 is_even &= size == leaders.setdefault(field, (size, index, sample))[0]
                 if size > leaders[field][0]:
                     leaders[field] = size, index, sample
             sizes.append(sum(fields))
-            elements += sizes[-1] * (not numbers_in(sample))
+            elements += sizes[-1] * (not numbers)
             most_even = _MOST_EVEN_IMAGES if len(fields) > 2 and sizes[0] >= _SMALLEST_IMAGE else _MOST_EVEN_SAMPLES
             cost = elements - (self._tracker.skimmed - skimmed) * SAVED_BY_SKIMMING
             can_finish = len(indices) <= _MOST_SAMPLES and cost * len(indices) <= _MOST_ELEMENTS_TO_FINISH * len(sizes)
