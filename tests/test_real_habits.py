@@ -433,11 +433,18 @@ def test_a_cache_that_only_its_keys_bound_fails_a_run_where_it_takes_gigabytes(p
 @pytest.mark.long
 def test_small_tensors_that_each_epoch_overwrites_are_no_leak(project):
     body = """
-    previous = {}
-    for epoch in range(40):
-        for position, (x,) in enumerate(loader):
-            for row, each in enumerate(step(x)[:, :10]):
-                previous[position * 32 + row] = each.clone()
+    import lightning
+    class Ensembler(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net, self.previous = nn.Linear(16, 10), {}
+        def training_step(self, batch, position):
+            for row, each in enumerate((logits := self.net(batch[0])).detach()):
+                self.previous[position * 32 + row] = each.clone()
+            return logits.sum()
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+    lightning.Trainer(max_epochs=40, logger=False, enable_checkpointing=False).fit(Ensembler(), loader)
     """
     write_job(project, body)
     assert probe("run", "job.py").returncode == 0

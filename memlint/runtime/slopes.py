@@ -197,6 +197,8 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
             )
     for (_, name), passes in by_loop.items():
         kept = [after[0].total > before[-1].total for (_, before), (_, after) in pairwise(passes)]
+        if len(passes) > 2 and len({each.total for _, series in passes[1:] for each in series}) == 1:
+            kept = [False]  # what the first pass's last step added shows only in the second
         for during, series in passes:
             if (rates := _rates(series) or _rates_across_jumps(series)) is None:
                 continue

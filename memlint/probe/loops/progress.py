@@ -153,8 +153,10 @@ class Progress:
                 course.latest, course.steps_since_fill, course.per_item = length_of(each.value), 0, per_item
             elif type(each.value) is io.BufferedWriter:
                 course.latest = lengthen(each.value, course.rate * count)
-        # A count of the slots in use must not point at those that are still empty.
+        # A count of the slots in use must not point at those that are still empty, nor the cursor leave it behind.
         held_back = KNOWN.capped if any(is_ring_with_room(each.value) for each, _ in self._known()) else set()
+        in_use = {each.value for each, _ in parts if type(each.value) is int and each.key in held_back}
+        held_back = held_back | {each.key for each, _ in parts if each.key in KNOWN.indices and _is_among(each, in_use)}
         for each, course in parts:
             if type(each.value) is int and each.key not in held_back:
                 # An index moves only with the list that it points to the end of, or where a test keeps it in range.
@@ -274,6 +276,10 @@ class Progress:
             course.tested_limit, course.is_past_limit = None, True
             self._channel.send(Outgrown(name))
         self._channel.send(Bound(name, items, tuple(sites.items()), max([1, *course.rises])))
+
+
+def _is_among(part: Reached, counts: set[int]) -> bool:
+    return type(part.value) is int and part.value in counts
 
 
 def _identity(part: Reached) -> object:
