@@ -153,3 +153,20 @@ def pipeline():
 def test_a_librarys_loop_without_a_loader_is_found_by_the_steps_that_it_asks_for(project):
     coach(project, "runner.Runner(step, hooks.Every(100, keep)).fit([(torch.ones(32, 16),)] * 2000, 50)")
     assert peak() == pytest.approx(1000 * 4 * MIB, rel=0.02)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("key", "code"), [("trial.number", 1), ("'latest'", 0)])
+def test_what_each_of_optunas_trials_keeps_is_seen(project, key, code):
+    body = f"""
+    import optuna
+    kept = {{}}
+    def objective(trial):
+        for (x,) in loader:
+            step(x)
+        kept[{key}] = torch.zeros(2**23, device="cuda")
+        return trial.suggest_float("rate", 0, 1)
+    optuna.create_study().optimize(objective, n_trials=80)
+    """
+    write_job(project, body)
+    assert probe("run", "job.py").returncode == code

@@ -256,8 +256,14 @@ class LibraryLoops:
         step = None if top is None else (top.number, top.steps_run)
         self._backward_passes = self._backward_passes + 1 if step == self._latest_step else 1
         self._latest_step = step
-        if self._backward_passes == _FEWEST_BATCHES + 2:
+        if self._backward_passes == _FEWEST_BATCHES + 2 or (self._backward_passes == 1 and self._is_in_a_sweep()):
             self._start_over_with_files_of(places.frames())
+
+    def _is_in_a_sweep(self) -> bool:
+        """The outermost loop in view starts a third time. An estimate runs them all, as their settings may differ."""
+        stack = self._director.thread.stack
+        is_third = bool(stack) and stack[0].loop.passes == 3 and not any(each.steps_run for each in stack)
+        return is_third and not self._director.request.estimate
 
     def _count_repeat(self, call: _Call, key: object) -> None:
         """A loop without a loader has come round when the same call is made again."""
