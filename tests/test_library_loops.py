@@ -170,3 +170,18 @@ def test_what_each_of_optunas_trials_keeps_is_seen(project, key, code):
     """
     write_job(project, body)
     assert probe("run", "job.py").returncode == code
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("then", "code"), [("kept.clear()", 0), ("len(kept)", 1)])
+def test_what_a_handler_empties_every_few_epochs_is_no_leak(project, then, code):
+    body = f"""
+    from ignite.engine import Engine, Events
+    kept, trainer = [], Engine(lambda engine, batch: step(batch[0]).sum().item())
+    keep = lambda: kept.append(torch.zeros(2**19, device="cuda"))
+    trainer.add_event_handler(Events.ITERATION_COMPLETED(every=20), keep)
+    trainer.add_event_handler(Events.EPOCH_COMPLETED(every=4), lambda: {then})
+    trainer.run(DataLoader(loader.dataset, 128), max_epochs=100)
+    """
+    write_job(project, body)
+    assert probe("run", "job.py").returncode == code

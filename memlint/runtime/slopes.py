@@ -56,7 +56,9 @@ class Slope:
 def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
     """The steepest of each holder in each loop, the costliest first."""
     found: dict[tuple[str | None, int], Slope] = {}
-    for each in sorted(_all_slopes(trace), key=lambda each: (each.per_step, each.survives_epoch)):
+    for each in sorted(
+        _up_to_their_emptying(list(_all_slopes(trace))), key=lambda each: (each.per_step, each.survives_epoch)
+    ):
         found[each.holder, each.during.loop] = each
     held: defaultdict[int, float] = defaultdict(float)
     for each in list(found.values()):
@@ -86,6 +88,17 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
     if not found:
         found = {("", each.during.loop): each for each in map(_on_the_heap, trace.passes.values()) if each is not None}
     return sorted(found.values(), key=lambda each: each.per_step, reverse=True)
+
+
+def _up_to_their_emptying(found: list[Slope]) -> Iterator[Slope]:
+    """What outlives an epoch may still be emptied every few."""
+    periods = {(each.holder, each.during): each.steps for each in found if each.is_emptied and each.during.is_outer}
+    for each in found:
+        epochs = periods.get((each.holder, each.during.parent)) if each.during.parent else None
+        if each.survives_epoch and epochs and each.during.length:
+            yield replace(each, steps=epochs * each.during.length, survives_epoch=False, is_emptied=True)
+        else:
+            yield each
 
 
 def _with_skipped_steps(found: Iterable[Slope], growth: Growth) -> Slope:
