@@ -185,3 +185,17 @@ def test_what_a_handler_empties_every_few_epochs_is_no_leak(project, then, code)
     """
     write_job(project, body)
     assert probe("run", "job.py").returncode == code
+
+
+@pytest.mark.long
+def test_a_batch_is_not_advised_from_a_trace_that_ended_at_a_librarys_loop(project):
+    call = """
+data = DataLoader(loader.dataset, 32, shuffle=True)
+for (x,) in data:
+    step(x)
+    break
+if len(x) > 32:
+    runner.Runner(step, hooks.Every(2, keep)).fit(data, 5000)
+"""
+    coach(project, call)
+    assert probe("estimate", "--gpu", "4GiB", "job.py").report["estimate"]["max_batch_size"] in (32, None)

@@ -57,8 +57,6 @@ def _record_gently(
         trace = recording.trace
         peaks_with_branch |= {each.line: trace.peak for each in trace.all(Forced) if each.line != _just_forced(trace)}
         launch, recording = blanks.record_with_data(launch, on_progress)
-    for met in recording.trace.all(LibraryLoopMet)[:1]:
-        recording.own_gaps.append(Gap(f"The trial ended at a loop in {met.library}, after too many starts.", "blocks"))
     recording.branches_traced = {
         line for line, peak in peaks_with_branch.items() if peak <= 1.01 * recording.trace.peak
     }

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader
 from .. import places
 from ..endings import Enough
 from ..patching import Function, wrap
+from ..trace import Gap
 from . import library_files
 from .chances import Chances
 from .director import Director
@@ -304,4 +305,8 @@ class LibraryLoops:
         director = self._director
         if len(director.request.rewritten_files) < _MOST_STARTS and (met := library_files.of_the_loops_in(frames)):
             director.channel.send(met)
+            # Not every trace is made again: one at another batch size is not.
+            director.channel.send(
+                Gap(f"The trial ended at a loop in {met.library} that it could not follow.", "blocks")
+            )
             raise Enough
