@@ -1,6 +1,7 @@
 """Loops are shortened by what they do, and what their real length would bring is still seen."""
 
 import random
+import textwrap
 
 import pytest
 from support import run_cli, write
@@ -508,6 +509,35 @@ def test_a_librarys_own_loop_is_shortened_too(project):
     write_job(project, BLOCK + "import sampler\nsampler.sample(model, x.cuda())\nstep(x), block(1000)\n")
     done = probe("estimate", "job.py", env={"PYTHONPATH": "libs"})
     assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "lies in sampler" in done.err
+
+
+def test_a_failure_that_keeps_a_branch_out_of_reach_is_named(project):
+    job = """
+        def save_video():
+            raise ValueError("no backend for video")
+        for number in range(1, 10**6):
+            step(x)
+            if number % 500_000 == 0:
+                block(1000), save_video()
+        """
+    write_job(project, BLOCK + textwrap.dedent(job))
+    done = run_cli("estimate", "--gpu", "4GiB", "job.py")
+    assert "no backend for video" in " ".join(done.out.partition("Not seen")[2].split())
+
+
+def test_the_branch_that_ends_a_loop_is_taken_where_the_script_survives_no_jump(project):
+    job = """
+        seen = {"0": 0}
+        for number in range(1, 10**6):
+            step(x)
+            seen[str(number)] = seen[str(number - 1)]
+            if number >= 500_000:
+                block(1000)
+                break
+        """
+    write_job(project, BLOCK + textwrap.dedent(job))
+    done = probe("estimate", "job.py")
+    assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "running more of that loop" in done.err
 
 
 def test_the_longest_row_is_traced_and_shown(project):

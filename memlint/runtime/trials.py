@@ -49,9 +49,12 @@ def _record_gently(
     launch: Launch, tell: Callable[[str], None], on_progress: Callable[[Recording], None] | None
 ) -> tuple[Launch, Recording]:
     (launch, recording), peaks_with_branch = blanks.record_with_data(launch, on_progress), dict[Line, int]()
+    failure = None
     for _ in range(_MOST_RETRIES):
         if _failed_past_its_work(launch, recording) or (gentler := _gentler(launch, recording)) is None:
             break
+        if gentler[0].request.unadvanced_loops != launch.request.unadvanced_loops:
+            failure = recording.ending
         launch, reason = gentler
         tell(reason)
         trace = recording.trace
@@ -66,6 +69,9 @@ def _record_gently(
         recording.own_gaps.append(Gap(f"{text}. Nothing from there on uses the GPU.", "caveat"))
         recording.ending = replace(ending, outcome="stopped", cause="")
         recording.output = ""
+    if failure is not None and not recording.has_failed and any(each.weight == "blocks" for each in recording.gaps):
+        text = f"After a jump ahead, the script failed at {place_text(failure.line)} ({failure.cause})"
+        recording.own_gaps.append(Gap(f"{text}. If the real run would fail there too, mend that first.", "blocks"))
     return launch, recording
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from .idle_hooks import TESTS
 from .sources import Place, TestSource
 
 _LONGEST_WAIT_FOR_TICKS = 200
@@ -179,6 +180,11 @@ class Trend:
         is_slow = not self.is_nested and (len(self.turns) < 2 or self.period > 8)
         is_early = self.points[0][0] <= self.turns[-1] and step - self.turns[-1] <= _LONGEST_WAIT_FOR_TICKS
         return is_early and is_back and is_slow
+
+    def force_a_turn(self) -> None:
+        condition = self.condition
+        is_true = not condition.rare_outcome if condition.is_momentary else TESTS[condition.test](self.points[-1][1], 0)
+        condition.forced = not is_true
 
     def is_rare(self, step: int, outcome: bool) -> bool:
         """Call this before `add`."""

@@ -379,6 +379,9 @@ class UserLoop:
                 director.channel.send(Gap(f"{text} Set the script's options so that it turns sooner.", "blocks"))
         lengths = (each.length or each.measure() for each in director.thread.stack if each.number)
         self._tell(doubts.of_branches_in_later_passes(current, math.prod(filter(None, lengths))))
+        for step, trend in changes:  # what the last step does before it leaves, such as a final evaluation
+            if step == end and trend.condition.source.ends_loop and trend.condition.source.called:
+                trend.force_a_turn()
         count = None if end is None else end - current.index - 1
         self.skipped += count or 0
         director.skip(current, count, is_certain=end is not None and not ahead)
