@@ -47,11 +47,21 @@ class Watch:
         """A tuple, a graph or a chain of objects grows by being replaced with one that holds it."""
         self.paths = {name: [_Slot(*slot) for slot in holding.slots] for name, holding in holdings.items()}
         self._lengths = [len(each) for _, each in self.collections]
+        self._placeholders: dict[int, int] = {}
+        """Where a `None` was appended to a collection, as a ring buffer does before it fills that slot."""
 
     def compare(self, stack: Stack, frame: FrameType | None) -> None:
         """`stack` is where the line stood that has just run."""
         for index, (name, collection) in enumerate(self.collections):
-            if len(collection) > self._lengths[index] and stack:
+            has_grown = len(collection) > self._lengths[index]
+            if has_grown and type(collection) is list and collection[-1] is None:
+                self._placeholders[index], has_grown = len(collection) - 1, False
+            elif (slot := self._placeholders.get(index, sys.maxsize)) < len(collection) and collection[
+                slot
+            ] is not None:
+                del self._placeholders[index]
+                has_grown = True
+            if has_grown and stack:
                 self.growers.setdefault(name, set()).add(stack)
             self._lengths[index] = len(collection)
         for name, path in self.paths.items():
