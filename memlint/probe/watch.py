@@ -56,9 +56,7 @@ class Watch:
             has_grown = len(collection) > self._lengths[index]
             if has_grown and type(collection) is list and collection[-1] is None:
                 self._placeholders[index], has_grown = len(collection) - 1, False
-            elif (slot := self._placeholders.get(index, sys.maxsize)) < len(collection) and collection[
-                slot
-            ] is not None:
+            elif (at := self._placeholders.get(index, sys.maxsize)) < len(collection) and collection[at] is not None:
                 del self._placeholders[index]
                 has_grown = True
             if has_grown and stack:
