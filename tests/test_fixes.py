@@ -286,4 +286,4 @@ def test_a_loss_that_may_be_a_number_is_not_given_detach():
                     history.append(extra)
         """)
     ).findings
-    assert "`history.append(float(extra))`" in finding.help
+    assert "`history.append(torch.as_tensor(extra).item())`" in finding.help

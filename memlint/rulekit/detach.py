@@ -48,9 +48,11 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         if outcome is Outcome.BROKEN:
             return Cut(None, at)
         if _may_be_a_number(value):
-            wrapped = [Edit(node.start, node.start, "float("), Edit(node.end, node.end, ")")]
+            # `float()` would do too, but warns on a tensor with a graph.
+            wrapped = [Edit(node.start, node.start, "torch.as_tensor("), Edit(node.end, node.end, ").item()")]
             is_enough = len(carriers) == 1 and facts.sizes.is_loss_like(value, facts.autograd.has_graph)
-            return Cut(Fix("Wrap it in `float()`", wrapped, is_safe=False) if is_enough else None)
+            is_possible = is_enough and facts.module.tree.scope.imports.get("torch") == "torch"
+            return Cut(Fix("Make it a number", wrapped, is_safe=False) if is_possible else None)
         is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
         suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, graph, value))
         changes += edits.with_suffix(facts.module, node, suffixes[-1])

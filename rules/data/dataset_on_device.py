@@ -47,6 +47,7 @@ from memlint.rulekit import (
 from memlint.rulekit.terms import (
     Accumulation,
     Device,
+    Instance,
     Item,
     Kind,
     Link,
@@ -55,12 +56,14 @@ from memlint.rulekit.terms import (
     Value,
     extents,
     hints,
+    identity,
     nearby,
     operations,
     plain,
     retention,
     written_loops,
 )
+from memlint.rulekit.terms import nodes as n
 
 _HELP = "keep it on the CPU, and move each batch inside the loop"
 _MOST_FORWARDS = 20
@@ -145,7 +148,25 @@ def small_data(facts: Facts, move: Value) -> bool:
 def used_whole(facts: Facts, move: Value) -> bool:
     forwards = facts.trace.inside(move.context.root, facts.loops.forwards)
     in_training = (each for each in forwards if any(map(facts.loops.trains, written_loops(each.context))))
-    return any(move in nearby(each.values, extents.same_rows) for each in islice(in_training, _MOST_FORWARDS))
+    stores = facts.trace.inside(move.context.root, facts.trace.attribute_writes)
+    given = [each.values for each in islice(in_training, _MOST_FORWARDS)]
+    given += [[each.value] for each in stores if _is_read_by_forward(each.holder, each.node)]
+    return any(move in nearby(each, extents.same_rows) for each in given)
+
+
+def _is_read_by_forward(holder: Value, target: n.Node) -> bool:
+    """As the table of a retrieval model is."""
+    if not isinstance(model := identity(holder), Instance) or model.of.forward is None:
+        return False
+    methods = model.of.methods_reached_from(model.of.forward)
+    return isinstance(target, n.Attribute) and any(each.scope.mentions(target.name) for each in methods)
+
+
+@exempt.when("compared-whole", "all of it meets a model's output in one operation, so it has to be there")
+def compared_whole(facts: Facts, move: Value) -> bool:
+    outputs = {each.result for each in facts.trace.inside(move.context.root, facts.loops.forwards)}
+    users = (*facts.autograd.users.get(move, ()), *facts.autograd.cutting_users.get(move, ()))
+    return any(each.effect is not None and not outputs.isdisjoint(each.inputs) for each in users)
 
 
 @exempt.when("one-batch", "the tensor came out of a loader or a model, or is a piece of something larger")

@@ -108,7 +108,7 @@ def check(facts: Facts) -> Verdicts:
 
 def _handlers(facts: Facts) -> set[n.Scope]:
     module, found = facts.module, set[n.Scope]()
-    if any(each.name.startswith("streamlit.") for each in facts.trace.named(*facts.trace.calls)):
+    if _streamlit_calls(facts):
         found |= {module.tree.scope} if "streamlit" in module.imported_packages else set()
     if not module.imported_packages.isdisjoint({"flask", "fastapi"}):
         decorated = ((each, one) for each in module.functions for one in each.decorators if isinstance(one, n.Call))
@@ -117,6 +117,10 @@ def _handlers(facts: Facts) -> set[n.Scope]:
     given = (each.argument(0, "fn", "dependency") for each in (*facts.calls(*_INTERFACES), *events))
     functions = (one for each in given if each for one in options(each) if isinstance(one, Closure))
     return found | {each.function.scope for each in functions}
+
+
+def _streamlit_calls(facts: Facts) -> list[Call]:
+    return [each for each in facts.trace.named(*facts.trace.calls) if each.name.startswith("streamlit.")]
 
 
 def _is_loaded(facts: Facts, model: Value) -> bool:
@@ -160,6 +164,12 @@ def _cache(facts: Facts, load: Load, site: Site) -> Fix | None:
     return Fix(
         f"Add `@{name}.cache_resource`", [Edit(function.start, function.start, f"@{name}.cache_resource\n")], False
     )
+
+
+@exempt.when("outside-the-app", "it lies in another arm of an `if` than all that Streamlit draws")
+def outside_the_app(facts: Facts, load: Load) -> bool:
+    is_streamlit = load.sites[-1].context.frame.function is None
+    return is_streamlit and all(each.context.excludes(load.call.context) for each in _streamlit_calls(facts))
 
 
 @exempt.when("cached", "a function on the way is cached")

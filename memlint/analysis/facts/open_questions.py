@@ -211,7 +211,7 @@ def _may_be_a_model(flow: Dataflow, call: Call) -> bool:
     if not is_argument(callee) and not is_injected:
         return False
     is_moved = any(each.op in ("to", "cuda") for each in call.values)
-    return (is_moved and is_parameter) or is_used
+    return (is_moved and (is_parameter or call.eval_call is not None)) or is_used
 
 
 def _optional_backwards(flow: Dataflow) -> Iterator[Context]:
