@@ -540,6 +540,40 @@ def test_the_branch_that_ends_a_loop_is_taken_where_the_script_survives_no_jump(
     assert done.report["estimate"]["peak_allocated"] > 1000 * MIB and "running more of that loop" in done.err
 
 
+@pytest.mark.full
+@pytest.mark.long
+@pytest.mark.parametrize("keeping", ["kept = kept + [scores]", "area(scores, torch.ones(2**14).long().cuda())"])
+def test_a_list_that_each_step_copies_is_seen_to_outlast_its_epoch(project, keeping):
+    job = f"""
+        from torchmetrics.classification import BinaryAUROC
+        kept, area = [], BinaryAUROC().cuda()
+        for epoch in range(40):
+            for number in range(1200):
+                step(x)
+                scores = torch.rand(2**14, device="cuda")
+                {keeping}
+        """
+    write_job(project, BLOCK + textwrap.dedent(job))
+    (finding,) = confirmed(probe("run", "job.py").report)
+    assert finding["severity"] == "error" and "from one epoch to the next" in finding["message"]
+
+
+@pytest.mark.full
+@pytest.mark.long
+@pytest.mark.parametrize(("mebibytes", "fits"), [(8, "yes"), (400, "no")])
+def test_snapshots_at_powers_of_two_are_few(project, mebibytes, fits):
+    job = f"""
+        snapshots = {{}}
+        for number in range(1, 800_000):
+            step(x)
+            if number & (number - 1) == 0:
+                snapshots[number] = block({mebibytes})
+        """
+    write_job(project, BLOCK + textwrap.dedent(job))
+    assert probe("estimate", "--gpu", "6GiB", "--no-remedies", "job.py").report["estimate"]["fits"] == fits
+    assert not confirmed(probe("run", "job.py").report)
+
+
 def test_the_longest_row_is_traced_and_shown(project):
     write_job(
         project,

@@ -26,6 +26,7 @@ _DEEPEST = 12
 _MOST_NAMED_KEYS = 24
 _LONG = 1000
 """What a collection of this length held when it was first seen is data, and is not walked."""
+_MOST_REPEATED = 16
 _LONG_TEXT = 4096
 _BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {*internals.MODULE_TABLES, *internals.MODULE_HOOKS}
 _BOOKKEEPING |= {internals.LIST_OF_WRAPPED_WEIGHTS}
@@ -214,11 +215,17 @@ def _recent(collection: Any, items: Iterable[Any]) -> list[Any]:
     length = base_of(collection).__len__(collection)
     if is_ring_with_room(collection):
         return [each for each in collection[:_LONG] if each is not None]
-    if id(collection) in long_lists or id(collection) in mixed_lists:
+    if id(collection) in long_lists or id(collection) in mixed_lists or _is_copy_with_repeats(collection):
         first = 0 if id(collection) in mixed_lists else max(0, length - _LONG)
         return list({id(each): each for each in islice(items, first, None)}.values())
     first_length = _first_lengths.setdefault(id(collection), length) if length >= _LONG else 0
     return list(islice(items, first_length, None)) if length > first_length else []
+
+
+def _is_copy_with_repeats(collection: Any) -> bool:
+    """After `kept = kept + [item]`, a new list has the repeats in front that the old one was given."""
+    is_long = type(collection) is list and len(collection) >= _LONG and not _is_atom(collection[0])
+    return is_long and len(set(map(id, collection[: _LONG // 2]))) <= _MOST_REPEATED
 
 
 def _generators_variables(iterator: Any) -> Iterator[Reached]:

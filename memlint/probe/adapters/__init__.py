@@ -19,6 +19,7 @@ _LIBRARIES = (
     "keras",
     "safetensors",
     "timm",
+    "torchmetrics",
     "transformers",
     "triton",
 )

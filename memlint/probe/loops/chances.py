@@ -7,6 +7,7 @@ counted in more steps, and the trace gets it as a branch of that period. `Chance
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
 from dataclasses import dataclass
 
@@ -185,6 +186,8 @@ class Chances:
         steps = None if None in lengths else math.prod(filter(None, lengths))
         period = max((each.period for each in chance.within), default=1)
         room = self._director.room_for_rare_items(current)
+        if condition.source.is_of_powers:
+            room = (steps or sys.maxsize).bit_length()
         chance.kept, chance.is_bounded = kept, room is not None
         chance.most_times = room or (None if steps is None else steps * evaluations // period)
         chance.times_a_step[current.loop] = evaluations / period
@@ -200,7 +203,8 @@ class Chances:
             return False
         times = chance.outcomes[chance.way]
         # A record is broken ever more seldom. Where the arithmetic is skipped, values show nothing.
-        if chance.arm(chance.way).is_record or chance.is_mask or (director.request.estimate and not times):
+        gets_rarer = chance.arm(chance.way).is_record or chance.condition.source.is_of_powers
+        if gets_rarer or chance.is_mask or (director.request.estimate and not times):
             return False
         operations, turnover = chance.watched_from = chance.watched_from or (tracker.operations, tracker.turnover)
         can_afford = (

@@ -234,6 +234,13 @@ def called_in(nodes: Iterable[ast.AST]) -> frozenset[str]:
     return frozenset(last_name(each.func) for each in walk(nodes) if isinstance(each, ast.Call))
 
 
+def tests_for_a_power_of_two(test: ast.expr) -> bool:
+    match test.left if isinstance(test, ast.Compare) else test:
+        case ast.BinOp(number, ast.BitAnd(), ast.BinOp(same, ast.Sub(), ast.Constant(1))):
+            return ast.unparse(number) == ast.unparse(same)
+    return False
+
+
 def is_exit(statements: list[ast.stmt]) -> bool:
     """True if they may leave the loop that they stand in."""
     pending: list[tuple[ast.AST, bool]] = [(each, False) for each in statements]

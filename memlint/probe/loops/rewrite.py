@@ -39,6 +39,7 @@ from .reading import (
     returned_tests,
     selects,
     stores_item,
+    tests_for_a_power_of_two,
     trims,
     yields,
     zeroed_in,
@@ -318,7 +319,8 @@ class _Rewriter(ast.NodeTransformer):
     def _source_of(self, test: ast.expr) -> TestSource:
         """For one part of the test that is being visited."""
         is_computed = not names_in(test).isdisjoint(self._changing)
-        return dataclasses.replace(self._test, origins=Origins.of(test, self._assigned), is_computed=is_computed)
+        origins, is_of_powers = Origins.of(test, self._assigned), tests_for_a_power_of_two(test)
+        return dataclasses.replace(self._test, origins=origins, is_computed=is_computed, is_of_powers=is_of_powers)
 
     def _visit_test(self, test: ast.expr, source: TestSource) -> ast.expr:
         """Each part that `and`, `or` and `not` join gets a hook of its own."""

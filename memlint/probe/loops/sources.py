@@ -66,6 +66,8 @@ class TestSource:
     """Only its truth is used."""
     is_of_a_position: bool = False
     """It compares the index of a loop around it with a constant."""
+    is_of_powers: bool = False
+    """It holds at each power of two, and so ever more seldom."""
     is_computed: bool = False
     """It names a variable that is worked out anew in each step."""
 
