@@ -93,7 +93,11 @@ class Escapes:
         made = (each for values in (self._trace.values, self._trace.cut_values) for each in values)
         calls = (each for each in made if each.call is not None and each.effect is not None)
         used = [each for value in calls if value.op not in operations.ALSO_OF_ARRAYS for each in value.inputs[:1]]
-        return set(upstream(used, lambda each: all_inputs(each) if each.link in (Link.PART, Link.SAME) else ()))
+
+        def wholes(value: Value) -> Sequence[Value]:
+            return all_inputs(value) if value.link in (Link.PART, Link.SAME) or value.op is Op.DATA else ()
+
+        return set(upstream(used, wholes))
 
     def backwards_through(self, value: Value) -> list[Backward]:
         """The first and the last backward pass that reach it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from memlint.analysis import hints
 from memlint.analysis.context import Context, Frame, Grad
 from memlint.analysis.events import Call, Trace
 from memlint.analysis.facts.dataflow import Dataflow
@@ -17,7 +18,7 @@ from memlint.analysis.facts.extents import (
     sources,
 )
 from memlint.analysis.facts.holders import is_model, releases_of
-from memlint.analysis.facts.loops import callee_text, written_loops
+from memlint.analysis.facts.loops import callee_text, is_named_evaluation, written_loops
 from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
@@ -199,11 +200,17 @@ def _is_in_own_loop_or_function(flow: Dataflow, call: Call) -> bool:
 def _may_be_a_model(flow: Dataflow, call: Call) -> bool:
     """A loop or a top-level function calls something that was handed in, and uses the result as a tensor."""
     callee, context, result = call.receiver, call.context, call.result
-    if callee is None or result is None or context.grad is not Grad.ON or context.forward or not call.values:
+    if callee is None or result is None or context.grad is not Grad.ON or context.forward:
         return False
     if flow.roles.of(call) is not Kind.UNKNOWN:
         return False
     is_parameter = identity(callee).op is Op.PARAMETER
+    is_given_a_tensor = any(each.kind is Kind.TENSOR for each in call.values)
+    is_a_models = call.eval_call is not None or (is_parameter and is_given_a_tensor)
+    if is_a_models and is_argument(callee) and is_named_evaluation(context) and not hints.names_an_action(call.method):
+        return True
+    if not call.values:
+        return False
     is_used = result in flow.escapes.used_as_tensors or (is_parameter and result in flow.autograd.used_as_scores)
     if next(written_loops(context), None) is None:
         return is_used and is_parameter and context.frame.scope.parent is flow.module.tree.scope
