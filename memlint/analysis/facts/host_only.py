@@ -40,7 +40,8 @@ _MAY_PLACE = re.compile(r"\.cuda\b|import cuda|\.to\(|_device\(|torch\.device|\b
 _MOVING = words("cuda to device DataParallel")
 _LEAVE_IT_THERE = words("print info debug len isinstance save")
 _HOST_FACTORIES = frozenset(
-    f"torch.{each}" for each in words("tensor Tensor FloatTensor LongTensor from_numpy as_tensor")
+    f"torch.{each}"
+    for each in words("tensor Tensor FloatTensor LongTensor from_numpy as_tensor zeros ones empty rand randn")
 )
 _FILES_OF_A_WHOLE_PROJECT = 5
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
@@ -14,6 +14,7 @@ from memlint.analysis.interpreter import (
     instances,
     items,
     modelled,
+    modules,
     tensors,
 )
 from memlint.analysis.interpreter.machine import Machine
@@ -27,11 +28,8 @@ from memlint.analysis.values import (
     RecordType,
     Reference,
     Value,
-    all_inputs,
     identities,
     literal,
-    nearby,
-    owners,
     plain,
 )
 from memlint.models import operations, torch_names
@@ -280,16 +278,8 @@ def _module_container(m: Machine, call: Call) -> Value:
     layers = [each for value in call.arguments for each in (value.inputs if isinstance(value, Container) else [value])]
     has_no_weights = bool(layers) and not call.spread and all(each.kind is Kind.LAYER for each in layers)
     result = m.make(Kind.LAYER if has_no_weights else Kind.MODULE, Link.CUT, Op.LIBRARY, call.values, call.node)
-    models = [each for each in nearby(call.values, _taken_from) if each.kind is Kind.MODULE]
-    result.is_frozen = bool(models) and all(any(whole.is_frozen for whole in owners(each)) for each in models)
+    modules.note_layers(m, result, call.values)
     return result
-
-
-def _taken_from(layers: Value) -> Sequence[Value]:
-    """As in `list(backbone.children())[:-1]`."""
-    if layers.kind in (Kind.MODULE, Kind.LAYER):
-        return ()
-    return [layers.owner] if layers.op is Op.METHOD and layers.owner else all_inputs(layers)
 
 
 def _model_and_transforms(m: Machine, call: Call) -> Value:

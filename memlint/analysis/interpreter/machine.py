@@ -68,6 +68,8 @@ class Machine:
         self.called_back_in_any_mode: set[n.Function] = set()
         """Handed to an object of the project that switches grad."""
         self.searched_tables: set[Container] = set()
+        self.holds_only_frozen: dict[Value, bool] = {}
+        """By container of modules, once it has been given one."""
         self.library_states: dict[str, Container] = {}
         self.unrolling = 0
         start = self.module_frame(project.home).start

@@ -18,9 +18,11 @@ from memlint.analysis.values import (
     Instance,
     Link,
     Value,
+    all_inputs,
     identities,
     identity,
     literal,
+    nearby,
     options,
     owners,
 )
@@ -154,6 +156,8 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         return None
     if name in torch_names.PARAMETER_LISTS:
         return _parameters(m, base, name, call)
+    if name in ("append", "extend", "add_module") and identity(base).made_by in torch_names.MODULE_CONTAINERS:
+        note_layers(m, identity(base), call.arguments[-1:])
     if name in ("register_buffer", "register_parameter", "add_module") and len(call.arguments) >= 2:
         if isinstance(attribute := literal(call.arguments[0]), str):
             attributes.store(m, base, attribute, call.arguments[1], call.node)
@@ -167,6 +171,23 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value | None:
         result.owner = base
         return result
     return apply(m, base, call, base) if call.model.forward else None
+
+
+def note_layers(m: Machine, container: Value, added: Sequence[Value]) -> None:
+    """One that is given only pieces of frozen models is frozen."""
+    if models := [each for each in nearby(added, _taken_from) if each.kind is Kind.MODULE]:
+        were_frozen = m.holds_only_frozen.get(container)
+        are_frozen = were_frozen is not False and all(any(each.is_frozen for each in owners(one)) for one in models)
+        m.holds_only_frozen[container] = are_frozen
+        if are_frozen or were_frozen:
+            container.is_frozen = are_frozen
+
+
+def _taken_from(layers: Value) -> Sequence[Value]:
+    """As in `list(backbone.children())[:-1]`."""
+    if layers.kind in (Kind.MODULE, Kind.LAYER):
+        return ()
+    return [layers.owner] if layers.op is Op.METHOD and layers.owner else all_inputs(layers)
 
 
 def _may_freeze(scope: n.Scope) -> bool:
