@@ -46,6 +46,7 @@ from memlint.rulekit import (
 )
 from memlint.rulekit.terms import (
     Accumulation,
+    Call,
     Device,
     Instance,
     Item,
@@ -122,9 +123,16 @@ def _batches_moved_and_kept(facts: Facts, moves: set[Value]) -> Verdicts:
         source = plain(loop.iterable) if loop.iterable is not None else None
         is_over_data = source is not None and source.kind in (Kind.LOADER, Kind.DATASET) and source.op is not Op.INDEX
         only_collects = not (facts.loops.runs_model(loop) or facts.loops.trains(loop) or loop.exits_early)
+        only_collects &= not any(
+            _may_be_a_forward(each, moves) for each in facts.trace.inside(loop, facts.trace.applications)
+        )
         is_stored = kept.how is Accumulation.STORED and kept.site.context.is_always_run_by(loop)
         if is_over_data and only_collects and is_stored and not facts.is_graph_learning:
             yield Diagnostic(kept.site, Severity.WARNING, "every batch is moved to the GPU and kept there", _HELP)
+
+
+def _may_be_a_forward(call: Call, moves: set[Value]) -> bool:
+    return not moves.isdisjoint(call.values)
 
 
 def _is_moved_batch(value: Value, moves: set[Value]) -> bool:

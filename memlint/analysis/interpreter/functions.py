@@ -278,8 +278,15 @@ def apply_annotation(m: Machine, value: Value, annotation: n.Expression) -> Valu
         is_imported = name in module.tree.scope.imports and _calls_a_method_of(m.context.frame, value)
         is_class = is_imported or isinstance(module.top_level_bindings.get(name), n.Class)
         if is_class and isinstance(of := names.load(m, annotation), ClassValue):
-            return instances.typical_instance(m, of)
+            if not _only_describes_a_module(of):
+                return instances.typical_instance(m, of)
+            value.may_be_module = True
     return value
+
+
+def _only_describes_a_module(of: ClassValue) -> bool:
+    is_protocol = "Protocol" in map(n.last_name, of.definition.bases)
+    return is_protocol and any(map(of.find, ("forward", *torch_names.MODULE_EVIDENCE)))
 
 
 def _calls_a_method_of(frame: Frame, parameter: Value) -> bool:
