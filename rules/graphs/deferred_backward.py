@@ -202,3 +202,8 @@ def views_of_one_batch(facts: Facts, found: Gathered) -> bool:
     if step is None or loop.iterable is None or not step.encloses(found.backward.context):
         return False
     return loop.iterable.op is Op.PART and varies_with(loop.iterable, step) and not is_over_loader(loop)
+
+
+@exempt.when("cpu-only", "the program builds the model itself and never moves it, or names no GPU at all")
+def cpu_only(facts: Facts, found: Gathered) -> bool:
+    return found.graph.forward is not None and facts.host_only.runs([found.graph.forward])

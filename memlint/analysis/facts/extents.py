@@ -177,12 +177,15 @@ def _is_integer_tensor(value: Value) -> bool:
 
 def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site | Place]]:
     """Each value that batches are drawn from, with the place where that happens."""
-    for call in flow.calls(torch_names.TENSOR_DATASET):
+    loaders = [(each, data) for each in flow.calls(torch_names.DATA_LOADER) if (data := each.argument(0, "dataset"))]
+    drawn_whole = {plain(data) for each, data in loaders if _has_one_batch(each)}
+    drawn_whole -= {plain(data) for each, data in loaders if not _has_one_batch(each)}
+    for call in (each for each in flow.calls(torch_names.TENSOR_DATASET) if each.result not in drawn_whole):
         yield from ((each, call.site) for each in call.arguments)
-    for call in flow.calls(torch_names.DATA_LOADER):
-        if (dataset := call.argument(0, "dataset")) is not None and plain(dataset).kind is not Kind.DATASET:
+    for call, dataset in loaders:
+        if plain(dataset).kind is not Kind.DATASET and plain(dataset) not in drawn_whole:
             yield dataset, call.site
-    for call in flow.trace.constructions:
+    for call in (each for each in flow.trace.constructions if each.result not in drawn_whole):
         if isinstance(call.result, Instance) and call.result.kind is Kind.DATASET and call.context.root.counts:
             yield from _indexed_by_sample(call.result)
     fed = set(upstream([value for call in flow.loops.forwards for value in call.values], _feeding))
@@ -201,6 +204,11 @@ def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site | Place]]:
             cut = (each for each in wholes if each.op not in (Op.ZIP, "split", "chunk"))
             site = Site(loop.node, loop.context)
             yield from ((each, site) for each in cut if loop.context.root.counts and loaded_whole(each) is not None)
+
+
+def _has_one_batch(loader: Call) -> bool:
+    size = loader.argument(1, "batch_size")
+    return size is not None and size.op is Op.LEN and loader.argument(0, "dataset") in size.inputs
 
 
 def _indexed_by_sample(dataset: Instance) -> Iterator[tuple[Value, Place]]:

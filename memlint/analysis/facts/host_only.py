@@ -70,18 +70,22 @@ class HostOnly:
     def _is_fed_from_the_host(self, forward: Call) -> bool:
         """Its input is made without a device and never moved, which a model on a GPU would refuse."""
         flow, given = self._flow, [each for each in forward.values if not isinstance(each, Constant)]
+        if given and all(each.op == "cpu" for each in given) and forward.followed is not None:
+            return not any(each.context.forward is forward for each in self._moves_in(forward.context.root))
         made = [each for each in nearby(given[:1], _back_to_its_making) if not _back_to_its_making(each)]
         if not made or not all(map(_is_made_on_the_host, made)) or forward.receiver is None:
             return False
         if flow.devices.holds_module(forward.receiver) or self._matches(_MOVES_EVERYTHING):
             return False
-        moves = flow.trace.named_inside(forward.context.root, "to", "cuda", "type", "type_as")
-        is_moved_inside = any(each.context.forward is forward for each in moves)
+        is_moved_inside = any(each.context.forward is forward for each in self._moves_in(forward.context.root))
         may_be_there = any(each.call and each.call.name == "torch.as_tensor" for each in made)  # it moves no tensor
         is_in_view = (forward.followed is not None and not may_be_there) or not forward.site.module.document.matches(
             _DEVICE_WORD
         )
         return is_in_view and not is_moved_inside and all(flow.devices.of(e) is not Device.ACCELERATOR for e in given)
+
+    def _moves_in(self, root: Root) -> Sequence[Call]:
+        return self._flow.trace.named_inside(root, "to", "cuda", "type", "type_as")
 
     @cached_property
     def _read_in_place(self) -> dict[Value, list[Call]]:

@@ -223,11 +223,16 @@ def has_few_passes(loop: Loop) -> bool:
     iterable = loop.iterable
     while iterable is not None and iterable.op is Op.ENUMERATE:
         iterable = iterable.inputs[0]
-    if iterable is not None and isinstance(items := plain(iterable), Container) and items.length:
-        return items.length <= _FEW_PASSES and all(isinstance(each, Constant) for each in items.inputs)
+    if iterable is not None and all(map(_is_a_few_constants, options(iterable) or [iterable])):
+        return True
     is_counted = iterable is not None and iterable.op is Op.RANGE and len(iterable.inputs) == 1
     bound = literal(iterable.inputs[0]) if iterable is not None and is_counted else None
     return isinstance(bound, int) and bound <= _FEW_PASSES
+
+
+def _is_a_few_constants(value: Value) -> bool:
+    is_short = isinstance(items := plain(value), Container) and 0 < (items.length or 0) <= _FEW_PASSES
+    return is_short and all(isinstance(each, Constant) for each in items.inputs)
 
 
 def _breaks_after_a_few(loop: Loop) -> bool:
