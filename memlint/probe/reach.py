@@ -225,7 +225,11 @@ def _recent(collection: Any, items: Iterable[Any]) -> list[Any]:
 def _is_copy_with_repeats(collection: Any) -> bool:
     """After `kept = kept + [item]`, a new list has the repeats in front that the old one was given."""
     is_long = type(collection) is list and len(collection) >= _LONG and not _is_atom(collection[0])
-    return is_long and len(set(map(id, collection[: _LONG // 2]))) <= _MOST_REPEATED
+    return (
+        is_long
+        and id(collection) not in _first_lengths
+        and len(set(map(id, collection[: _LONG // 2]))) <= _MOST_REPEATED
+    )
 
 
 def _generators_variables(iterator: Any) -> Iterator[Reached]:

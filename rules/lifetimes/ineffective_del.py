@@ -270,7 +270,10 @@ def freed_on_return(facts: Facts, found: Deletion) -> bool:
         frame = cell.holder
         if not isinstance(frame, Frame) or frame.function is None:
             return True
-        return found.next_work is not None and found.next_work.context.is_under(frame)
+        work, write = found.next_work, found.release.write
+        loop = next(written_loops(write.context), None)
+        is_in_a_later_call = work and work.time < write.time and not (loop and loop.context.is_under(frame))
+        return work is not None and work.context.is_under(frame) and not is_in_a_later_call
 
     return not any(map(lasts, found.holders))
 

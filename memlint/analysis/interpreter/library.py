@@ -127,6 +127,14 @@ def _parameter(m: Machine, call: Call) -> Value:
     return result
 
 
+def _hub_model(m: Machine, call: Call) -> Value:
+    """YOLO's comes in a wrapper that turns grad off."""
+    model, repository = _other(m, call), literal(call.argument(0, "repo_or_dir"))
+    is_wrapped = "autoshape" not in call.keywords or literal(call.keywords["autoshape"]) is True
+    model.is_frozen = is_wrapped and isinstance(repository, str) and repository.startswith("ultralytics/yolov")
+    return model
+
+
 def _backward(m: Machine, call: Call) -> Value:
     tensors.backward(m, call.values[1:2] if ".distributed." in call.name else call.values[:1], call)
     return m.constant(None, call.node)
@@ -306,6 +314,7 @@ _HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_TRANSFORMS, _model_and_transforms),
     torch_names.VARIABLE: _variable,
     "torch.nn.Parameter": _parameter,
+    "torch.hub.load": _hub_model,
     "torch.autograd.backward": _backward,
     "torch.distributed.autograd.backward": _backward,
     "torch.autograd.grad": _gradients,
