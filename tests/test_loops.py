@@ -574,6 +574,31 @@ def test_snapshots_at_powers_of_two_are_few(project, mebibytes, fits):
     assert not confirmed(probe("run", "job.py").report)
 
 
+@pytest.mark.full
+@pytest.mark.long
+def test_the_chunks_of_an_image_are_no_leak_where_training_takes_one_chunk(project):
+    job = """
+        def apply(points):
+            return torch.cat([model(points[at : at + 1024]) for at in range(0, len(points), 1024)])
+        def render(rays):
+            results = {}
+            for at in range(0, len(rays), 2048):
+                part = rays[at : at + 2048]
+                rough, fine = apply(part.repeat(4, 1)), apply(part.repeat(8, 1))
+                for name, value in {"rough": rough[: len(part)] * 2, "fine": fine[: len(part)] * 2}.items():
+                    results.setdefault(name, []).append(value)
+            return {name: torch.cat(values) for name, values in results.items()}
+        for number in range(1, 100_001):
+            render(torch.rand(256, 16, device="cuda"))["fine"].mean().backward()
+            step(x)
+            if number % 50_000 == 0:
+                with torch.no_grad():
+                    frames = [render(torch.rand(10_000, 16, device="cuda"))["fine"].sum().item() for _ in range(40)]
+        """
+    write_job(project, BLOCK + textwrap.dedent(job))
+    assert probe("run", "job.py").returncode == 0
+
+
 def test_the_longest_row_is_traced_and_shown(project):
     write_job(
         project,

@@ -11,6 +11,7 @@ from statistics import median
 from typing import NamedTuple
 
 from memlint.probe.trace import GraphUsed, Held, Keeper, LeftBehind, Stack, Stepped
+from memlint.runtime.clearances import cleared_between_passes
 from memlint.runtime.projection import Growth
 from memlint.runtime.rates import HEAVY_LUMP, LEAST_GROWTH, Change, Rate, is_a_heavy_history, rate_of
 from memlint.runtime.traces import Pass, Trace
@@ -69,6 +70,7 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         padding = _SMALLEST_BLOCK / each.tensor_size if each.is_emptied and each.tensor_size > 0 else 1
         held[each.during.loop] += each.per_step.device_bytes * max(1, padding)
         held.update({around.loop: math.inf for around in outer if each.per_step.device_bytes >= LEAST_GROWTH})
+    cleared = cleared_between_passes(trace, growths)
     for growth in (each for each in growths if not each.is_bounded):
         during = growth.during
         size = growth.tensor_size
@@ -77,8 +79,10 @@ def slopes(trace: Trace, growths: list[Growth]) -> list[Slope]:
         if growth.per_step > 2 * held[during.loop] + least and (
             during.trains or during.is_outer or growth.is_a_pile or _outlasts(during, trace)
         ):
-            held.update({each.loop: math.inf for each in (during, *during.outer_passes)})
+            is_cleared = growth.is_a_pile and (during.loop, growth.site.number) in cleared
+            held.update({each.loop: math.inf for each in (during, *(() if is_cleared else during.outer_passes))})
             slope = _with_skipped_steps(found.values(), growth)
+            slope = replace(slope, is_emptied=True) if is_cleared and slope.holder is None else slope
             slope = slope if slope.holder else _put_down_to_a_holder(slope, trace, growth)
             found[slope.holder or "", during.loop] = slope
     for left in trace.all(LeftBehind):
@@ -209,9 +213,11 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
                 (during, [_Sample(step, held.get(name, _NOTHING)) for step, held in steps])
             )
     for (_, name), passes in by_loop.items():
-        kept = [after[0].total > before[-1].total for (_, before), (_, after) in pairwise(passes)]
+        kept = [_is_kept(before, after) for (_, before), (_, after) in pairwise(passes)]
         if len(passes) > 2 and len({each.total for _, series in passes[1:] for each in series}) == 1:
             kept = [False]  # what the first pass's last step added shows only in the second
+        if sum(after[0].total < before[-1].total for (_, before), (_, after) in pairwise(passes)) > 2 * sum(kept):
+            kept = [False]  # it is emptied as a rule, and some pass has only begun with more, as with a graph
         for during, series in passes:
             if (rates := _rates(series) or _rates_across_jumps(series)) is None:
                 continue
@@ -231,6 +237,13 @@ def _all_slopes(trace: Trace) -> Iterator[Slope]:
                 tensor_size=max(_size_of_new(last.held, now.held) for last, now in pairwise(series)),
                 keeper=series[-1].held.keeper,
             )
+
+
+def _is_kept(before: list[_Sample], after: list[_Sample]) -> bool:
+    """A pass over larger items also starts with more than the last one ended with, but only with one step's gain."""
+    first, second = after[0], after[:2][-1]
+    starts_empty = first.step.index == 0 and 0 < first.held.tensors == second.held.tensors - first.held.tensors
+    return first.total > before[-1].total and not starts_empty
 
 
 def _size_of_new(before: Held, after: Held) -> int:
