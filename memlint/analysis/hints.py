@@ -12,6 +12,7 @@ EVALUATION = words(
     predictions infer inference"""
 )
 TRAINING = words("train training fit")
+EVALUATION_FLAGS = words("eval is_eval eval_mode is_val is_test is_inference")
 TRAINING_FLAGS = words("train training is_train is_training train_mode")
 MODEL = words(
     """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher

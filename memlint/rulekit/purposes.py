@@ -155,7 +155,7 @@ class Forward:
         if frame.result is None or facts.grad_needs.may_lie_out_of_view(frame):
             return True
         passes_it_on = any(each in self.outputs for each in nearby([frame.result], _built_from))
-        serves_both = passes_it_on and frame.function is not None and training_flag(frame.function) is not None
+        serves_both = passes_it_on and frame.function is not None and _is_told_its_mode(frame.function)
         own_loops = [each for each in written_loops(site.context) if each.context.frame is frame]
         # A `predict` that returns the graph may serve training too, so its name alone does not make it the place.
         is_called_by_evaluation = passes_it_on and self._has_signs_outside(frame)
@@ -193,6 +193,10 @@ class Forward:
             return are_linear
         inner = (each for each in self._facts.trace.applications if each.context.forward is self.call)
         return len(callees) <= 2 and any(each.context.grad is Grad.OFF for each in inner)
+
+
+def _is_told_its_mode(function: n.Function) -> bool:
+    return bool(training_flag(function)) or any(each.name in hints.EVALUATION_FLAGS for each in function.parameters)
 
 
 def _serves_forward(frame: Frame) -> bool:

@@ -146,6 +146,12 @@ def graph_network(facts: Facts, move: Value) -> bool:
     return facts.is_graph_learning
 
 
+@exempt.when("checkpoint", "it is what `torch.load` read, and a model takes its weights from it")
+def checkpoint(facts: Facts, move: Value) -> bool:
+    given = [each for call in facts.trace.named("load_state_dict") for each in call.values[:1]]
+    return move.made_by == "torch.load" and move in nearby(given, lambda each: each.inputs)
+
+
 @exempt.when("small-data", "the data is a toy set, made up on the spot, or labels or token ids")
 def small_data(facts: Facts, move: Value) -> bool:
     for_other_callers = facts.devices.moves_at[move.node] if extents.is_handed_in(move) else [move]

@@ -116,7 +116,8 @@ class Escapes:
     def _may_differentiate(self, call: Call) -> bool:
         """By its name or its namesakes in the project, or because it is also given the optimizer."""
         is_given_optimizer = any(each.kind is Kind.OPTIMIZER or identity(each) in self._zeroed for each in call.values)
-        if is_given_optimizer or hints.suggests(call.method, hints.DIFFERENTIATING):
+        is_reverse_process = call.method == "backward" and call.eval_call is not None  # as a diffusion model's
+        if is_given_optimizer or (hints.suggests(call.method, hints.DIFFERENTIATING) and not is_reverse_process):
             return True
         is_given_records = any(each.kind is Kind.CONTAINER for value in call.values for each in options(value))
         return bool(call.method) and is_given_records and self._index.may_train(call.method)

@@ -206,8 +206,8 @@ def is_frozen(module: Value, context: Context | None = None) -> bool:
 
 
 def _role_of_module(module: Value, call: Call) -> Kind:
-    name = module.of.definition.name.name if isinstance(module, Instance) else module.key
-    if hints.suggests(name, hints.LOSS) and (len(call.values) > 1 or call.followed):
+    names = [each.definition.name.name for each in module.of.lineage] if isinstance(module, Instance) else [module.key]
+    if any(hints.suggests(each, hints.LOSS) for each in names) and (len(call.values) > 1 or call.followed):
         return Kind.LOSS
     if isinstance(module, Instance) and any(
         module.of.library.call(each).returns is Kind.LOSS for each in module.of.outside_bases
