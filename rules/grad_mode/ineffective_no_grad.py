@@ -49,7 +49,7 @@ from memlint.rulekit import (
     quoted,
     rule,
 )
-from memlint.rulekit.terms import Grad, Reference, is_literal, literal, torch_names
+from memlint.rulekit.terms import Reference, is_literal, literal, torch_names
 from memlint.rulekit.terms import nodes as n
 
 _HELP_WHERE_NEEDED = "some of this code may need gradients: put only the rest under `with torch.no_grad():`"
@@ -96,15 +96,6 @@ def already_off(facts: Facts, call: n.Call) -> bool:
     earlier = [each for each in switches if each.end < call.start and isinstance(module.statement_at(each), n.Evaluate)]
     last = max(earlier, key=lambda each: each.start, default=None)
     return last is not None and bool(last.arguments) and is_literal(last.arguments[0].value, False)
-
-
-@exempt.when("off-for-every-caller", "only its own file names the function, and calls it with grad off")
-def off_for_every_caller(facts: Facts, call: n.Call) -> bool:
-    if not isinstance(function := facts.module.scope_at(call).definition, n.Function):
-        return False
-    frames = facts.trace.frames.get(function, ())
-    is_off = bool(frames) and all(each.caller is not None and each.caller.grad is Grad.OFF for each in frames)
-    return is_off and all(each == facts.module.path for each in facts.index.mentioning(function.name.name))
 
 
 @exempt.when("cpu-only", "the project trains models of its own, and has no code that moves one to a GPU")
