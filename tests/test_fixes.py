@@ -287,3 +287,16 @@ def test_a_loss_that_may_be_a_number_is_not_given_detach():
         """)
     ).findings
     assert "`history.append(torch.as_tensor(extra).item())`" in finding.help
+
+
+def test_what_a_metric_compares_with_labels_stays_on_its_device():
+    source = """import torch, torchmetrics
+def train(model, loader):
+    area = torchmetrics.AUROC("binary")
+    for x, y in loader:
+        out = model(x.cuda())
+        torch.nn.functional.mse_loss(out, y).backward()
+        area.update(out, y.cuda())
+"""
+    (finding,) = memlint.check_source(source).findings
+    assert [edit.text for edit in finding.fix.edits] == [".detach()"]

@@ -20,7 +20,7 @@ TINY = {"vocab_size": 11, "num_hidden_layers": 1, "hidden_size": 8, "num_attenti
 # A model spells a name in one way, wherever the library exports it.
 EXPORTED_BY = {
     "torch": {"torch.nn": ["torch.nn", "torch.nn.parallel"], "torch.autograd": ["torch.autograd.function"]},
-    "lightning": {"lightning": ["lightning.pytorch", "lightning.pytorch.callbacks"]},
+    "lightning": {"lightning": ["lightning.pytorch", "lightning.pytorch.callbacks", "lightning.fabric"]},
     "torchmetrics": {"torchmetrics": ["torchmetrics", "torchmetrics.classification", "torchmetrics.image"]},
     "ignite": {"ignite": ["ignite", "ignite.engine", "ignite.metrics"]},
     "keras": {"keras": ["keras", "keras.models"]},

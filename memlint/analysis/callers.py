@@ -64,9 +64,8 @@ class Callers:
                 may_turn_grad_off |= is_switched and not self._are_calls_harmless(run, scope, function)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = not self._trains(run)
-        # An earlier run of the function by itself did not yet follow the calls that this one guessed.
-        runs = (each for each in m.trace.reached.get(function, ()) if each is not root and each.counts)
-        if any(each.function is not function or not root.is_guess for each in runs):
+        # An earlier run of the function by itself is no caller, and followed fewer calls than this one.
+        if any(each.counts and each.function is not function for each in m.trace.reached.get(function, ())):
             root.counts = is_complete and not may_turn_grad_off and self._alone_reaches_an_override(root)
             self._run_what_callers_skip(root)
         elif (may_turn_grad_off or not is_complete) and not self._trains(root):
@@ -112,7 +111,16 @@ class Callers:
         resolved -= {each.node for each in calls if each.context.grad is not Grad.ON and _calls_sibling(each, function)}
         resolved |= {each.node for each in calls if scope.definition is None and each.context.grad is Grad.ON}
         written = [each for each in scope.calls if n.last_name(each) == name]
+        if not written and run is not None and scope.definition is None:
+            return self._is_handed_to_a_library(run, function)
         return bool(written) and resolved.issuperset(written)
+
+    def _is_handed_to_a_library(self, run: Root, function: n.Function) -> bool:
+        """With grad on, as in `fire.Fire(main)` and `dataset.map(embed)`."""
+        trace = self._m.trace
+        calls = (each for each in trace.named_inside(run, *trace.calls) if not each.skipped)
+        takers = [call for call in calls if any(each.node is function for each in call.values)]
+        return bool(takers) and all(each.context.grad is Grad.ON for each in takers)
 
     def _is_run_without_grad(self, module: Module, scope: n.Scope) -> bool:
         """It is a top-level function, and another file may call it so."""

@@ -30,6 +30,7 @@ _ACTIONS = words(
     """add build check compute create define eval evaluate export extract freeze get init initialize load log make
     prepare print reset restore run save select set setup test to train update unwrap validate wrap"""
 )
+_BUILDING = words("build create get init load make")
 _DRAWING = words("draw fetch get load next random read sample")
 _NO_FORWARD = _ACTIONS - words("compute extract get run") | words("mask masks shape size length lengths")
 RUNS_A_MODEL = words(
@@ -53,7 +54,8 @@ BATCHES = words("batches minibatches microbatches")
 LOADERS = words("loaders dataloaders")
 TRAINING_STATE = words("epoch epochs optimizer optim opt step iter iteration scheduler")
 CUTTING = words("detach repackage numpy item stop sg")
-ATTACHED_OUTPUT = LOSS | words("logits logit")
+ACTIVATIONS = words("embedding embeddings feats features hidden representations")
+ATTACHED_OUTPUT = LOSS | ACTIVATIONS | words("logits logit")
 GRAD_MODE = words("grad nograd inference infer eval evaluating evaluation")
 NO_SWITCH = words("autocast amp timer profiler lock")
 INFERENCE_FLAG = words("inference nograd volatile")
@@ -86,6 +88,11 @@ def suggests(name: object, vocabulary: frozenset[str]) -> bool:
 def names_a_model(name: object) -> bool:
     """`self.policy_net` does, and `self.save_model` does not."""
     return suggests(name, MODEL) and not suggests(name, NOT_A_MODEL) and not suggests(name, _ACTIONS)
+
+
+def names_a_builder(name: str) -> bool:
+    """`create_model` and `from_pretrained` do."""
+    return name == "from_pretrained" or (suggests(name, MODEL) and suggests(name, _BUILDING))
 
 
 def freezes_all(method: str) -> bool:

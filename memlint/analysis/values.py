@@ -71,6 +71,8 @@ class Value:
     """Of that call."""
     may_be_module = False
     """Something suggests a module, though it could be a loss or a transform."""
+    is_moved = False
+    """Its `.to()` or `.cuda()` is called, so it is a tensor or a module."""
     requires_grad = False
     is_frozen = False
     frozen_in: tuple[Context, ...] = ()
@@ -168,6 +170,8 @@ class Container(Value):
     keys: Value | None = None
     capacity: Value | None = None
     last: Value | None = None
+    table: Value | None = None
+    """The dict that has it as a default entry, so that no assignment shows where it is kept."""
     make_default: Callable[[], Value] | None = None
     grad_at_yield: Grad | None = None
     yields: Sequence[Write] = ()
@@ -274,10 +278,21 @@ def plain(value: Value) -> Value:
 
 def identity(value: Value) -> Value:
     """The value that carries what is known about a module."""
-    value = plain(value)
+    if type(value) is Carried:
+        value = _model_of_a_later_pass(value) or plain(value)
     while value.alias is not None:
         value = plain(value.alias)
     return value
+
+
+def _model_of_a_later_pass(value: Value) -> Value | None:
+    """A variable starts as None, and a pass leaves a model in it: the last task's, say."""
+    if literal(plain(value)) is None:
+        while type(value) is Carried:
+            if value.back is not None and value.back.kind is Kind.MODULE:
+                return value.back
+            value = value.initial
+    return None
 
 
 def options(value: Value, limit: int = 12) -> list[Value]:

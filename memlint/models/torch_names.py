@@ -37,5 +37,6 @@ USUAL_NAMES = {
 """What a star import from one of those libraries brings along."""
 LOOK_ALIKES = words("chainer flax jax jittor megengine mindspore mxnet oneflow paddle tinygrad")
 """Frameworks that have `backward` and `eval` too, with rules of their own."""
+WEB_FRAMEWORKS = words("fastapi flask gradio streamlit")
 GRAPH_LIBRARIES = words("torch_geometric dgl ogb torch_sparse")
 """Their networks see the whole graph at once."""

@@ -174,10 +174,11 @@ def _is_operand(facts: Facts, value: Value) -> bool:
 
 
 def _belongs_on_host(facts: Facts, graph: KeptGraph, value: Value) -> bool:
-    """It is large, and nothing in view needs it on the accelerator."""
+    """It is large, and nothing in view needs it on the accelerator. A metric compares it with labels that are there."""
     is_small = graph.how is not Accumulation.STORED or facts.sizes.is_loss_like(value)
     is_in_tensor = graph.retention.insert is not None and graph.retention.insert.holder.kind is Kind.TENSOR
-    if is_small or is_in_tensor or facts.devices.of(value) is Device.HOST:
+    is_in_library = graph.retention.insert is not None and graph.retention.insert.holder.kind is Kind.OBJECT
+    if is_small or is_in_tensor or is_in_library or facts.devices.of(value) is Device.HOST:
         return False
     return (
         facts.escapes.wanted_on_device.isdisjoint(graph.retention.contents)

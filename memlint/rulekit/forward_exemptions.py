@@ -143,6 +143,8 @@ def differentiates_itself(facts: Facts, forward: Forward) -> bool:
         return True
     methods = possible_forwards(forward.call)
     called = {n.last_name(each) for method in methods for scope in method.scope.walk() for each in scope.calls}
+    if "requires_grad_" in called and facts.index.calls_anywhere("autograd", "autograd.grad"):
+        return True  # a helper takes the gradient that it asks for
     is_guarded = any(method.scope.mentions(word) for method in methods for word in ("requires_grad", "training"))
     return not called.isdisjoint(torch_names.DERIVATIVES | (set() if is_guarded else torch_names.RAISE_WITHOUT_GRAPH))
 
@@ -224,6 +226,16 @@ def left_to_caller(facts: Facts, forward: Forward) -> bool:
 def no_sign_of_evaluation(facts: Facts, forward: Forward) -> bool:
     signs = forward.is_in_eval_mode + forward.is_named + (forward.is_over_data or forward.is_in_named_rollout)
     return forward.leaves_view and (forward.is_in_step or signs < 2)
+
+
+@exempt.when("returned-as-in-training", "training runs this line too, and this caller returns the graph in train mode")
+def returned_as_in_training(facts: Facts, forward: Forward) -> bool:
+    if forward.is_in_eval_mode or facts.escapes.returned.isdisjoint(forward.outputs):
+        return False
+    entry = forward.call.context.root.frame
+    is_named = entry is not None and hints.suggests(entry.name, hints.EVALUATION)
+    nodes = {each.node for each in forward.call.site.call_path()}
+    return not is_named and not nodes.isdisjoint(facts.grad_needs.nodes_that_train | facts.escapes.differentiated_nodes)
 
 
 @exempt.when("wrapper", "it is a module's own `__call__`, and what that calls may be no model")
@@ -316,12 +328,12 @@ def namesake_trains(facts: Facts, forward: Forward) -> bool:
     return not is_seen and facts.index.may_train(node.callee.name)
 
 
-@exempt.when("may-be-of-forces", "the model's class is not in view, and one in the project differentiates its output")
+@exempt.when("may-be-of-forces", "the model's class is not in view, and one in the project differentiates in `forward`")
 def may_be_of_forces(facts: Facts, forward: Forward) -> bool:
     assert forward.call.receiver is not None
     models = identities(forward.call.receiver)
     is_known = any(isinstance(each, Instance) or each.made_by not in ("", "torch.load") for each in models)
-    return not is_known and facts.index.has_a_model_of_forces()
+    return not is_known and (facts.index.has_a_model_of_forces() or facts.index.has_a_model_that_adapts())
 
 
 @exempt.when("told-to-train", "it is called by a training function, with a flag that says so")

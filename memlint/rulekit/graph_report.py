@@ -9,10 +9,10 @@ from memlint.analysis.facts.facts import Facts
 from memlint.analysis.facts.kept_graphs import KeptGraph, Setting
 from memlint.analysis.facts.liveness import Cost
 from memlint.analysis.facts.loops import LoopKind, has_stride, is_over_loader, varies_with
-from memlint.analysis.facts.retention import Accumulation
+from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.module import Place
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Link, upstream
+from memlint.analysis.values import Constant, Link, upstream
 from memlint.rulekit import edits
 from memlint.rulekit.detach import cut_graph
 from memlint.rulekit.diagnostic import Diagnostic, Label, Severity, quoted
@@ -120,7 +120,7 @@ def _may_be_short(facts: Facts, graph: KeptGraph) -> bool:
     kept, loop = graph.retention, graph.retention.loop
     if graph.setting is Setting.REPLAY:
         return False
-    if _gathers_one_update(facts, loop) and graph.cost[0] is Cost.NODES_ONLY:
+    if graph.cost[0] is Cost.NODES_ONLY and (_gathers_one_update(facts, loop) or _is_reset_by_updates(facts, kept)):
         return True
     is_window = kept.is_reset and facts.loops.trains(loop)
     if graph.cost[0] is Cost.NO_BACKWARD and not kept.is_reset and facts.loops.kind(loop) is LoopKind.EPOCHS:
@@ -138,6 +138,14 @@ def _gathers_one_update(facts: Facts, loop: Loop) -> bool:
     after = (each for each in steps if each.context.frame is loop.context.frame and each.node.start > loop.node.end)
     draws_with_next = bool(facts.trace.named_inside(loop, "next"))
     return draws_with_next and any(each.context.loop is loop.context.loop for each in after)
+
+
+def _is_reset_by_updates(facts: Facts, kept: Retention) -> bool:
+    """It starts afresh wherever the optimizer steps, so it holds only the few batches of one update."""
+    writes = (write for cell in kept.cells for write in cell.writes if kept.loop.encloses(write.context))
+    resets = {each.context.branch for each in writes if isinstance(each.value, Constant)} if kept.is_reset else set()
+    steps = facts.trace.named_inside(kept.loop, "step")
+    return bool(steps) and all(not resets.isdisjoint(each.context.branches()) for each in steps)
 
 
 def _may_have_few_items(facts: Facts, graph: KeptGraph) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from enum import Enum
 from functools import cached_property
@@ -35,6 +36,8 @@ from memlint.rulekit.terms import (
     written_loops,
 )
 from memlint.rulekit.terms import nodes as n
+
+_MAY_FREEZE_OR_TRAIN = re.compile(r"requires_grad|freeze|Peft|load_in_|quantization|create_optimizer|optimizers\s*=")
 
 
 class Purpose(Enum):
@@ -84,8 +87,10 @@ class Forward:
     def is_reference(self) -> bool:
         """It runs beside the model that is trained, and no gradient has to pass through it."""
         facts, call = self._facts, self.call
-        if not self.is_in_step or not facts.optimizers.built or any(map(facts.autograd.has_graph, call.values)):
+        if not self.is_in_step or any(map(facts.autograd.has_graph, call.values)):
             return False
+        if not facts.optimizers.built:
+            return self._is_beside_a_trainers_model
         made_by = (each for each in nearby(call.values, open_inputs) if each.link in (Link.APPLIED, Link.OPAQUE))
         may_have_graph = any(
             self.loops[0].encloses(each.context) and each.op is Op.CALL and not _draws(each) for each in made_by
@@ -96,6 +101,19 @@ class Forward:
             each for each in facts.loops.forwards_in(self.loops[0]) if each.result in facts.escapes.differentiated
         )
         return any(each.receiver and not facts.optimizers.leaves_out(each.receiver) for each in others)
+
+    @property
+    def _is_beside_a_trainers_model(self) -> bool:
+        """A library's trainer optimizes the model that it hands to its hook, and no other that it has."""
+        root, model = self.call.context.root, identity(self.call.receiver) if self.call.receiver else None
+        trainer = root.frame.receiver if root.frame and root.hook and root.hook.differentiates else None
+        if not isinstance(trainer, Instance) or trainer.kind is Kind.MODULE or model is None:
+            return False
+        if model.owner is not trainer or model.key == "model" or not self.is_in_eval_mode:
+            return False
+        users = self._facts.index.mentioning(trainer.of.definition.name.name)
+        texts = map(self._facts.project.text, {trainer.of.frame.module.path, *users})
+        return not any(map(_MAY_FREEZE_OR_TRAIN.search, texts))
 
     @cached_property
     def is_costly(self) -> bool:

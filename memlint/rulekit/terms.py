@@ -29,10 +29,11 @@ from memlint.analysis.facts.loops import (
 from memlint.analysis.facts.open_questions import is_argument
 from memlint.analysis.facts.optimizers import is_built_in_view
 from memlint.analysis.facts.ranks import has_one_rank
+from memlint.analysis.facts.replay import ReplayBuffers
 from memlint.analysis.facts.resets import is_ever_reset
 from memlint.analysis.facts.retention import Accumulation, Retention
 from memlint.analysis.facts.roles import is_frozen, possible_forwards
-from memlint.analysis.facts.weights import has_nothing_to_train, is_perceptron, is_tiny
+from memlint.analysis.facts.weights import has_nothing_to_train, is_convolutional, is_perceptron, is_tiny
 from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
@@ -108,6 +109,7 @@ __all__ = [
     "Reference",
     "Release",
     "Repetition",
+    "ReplayBuffers",
     "Retention",
     "Root",
     "Setting",
@@ -138,6 +140,7 @@ __all__ = [
     "is_argument",
     "is_built_in_view",
     "is_called_each_step",
+    "is_convolutional",
     "is_ever_reset",
     "is_frozen",
     "is_grad_surely_on",

@@ -163,8 +163,11 @@ def handle_is_kept(facts: Facts, call: Call) -> bool:
 
 
 def _removes_a_handle(module: Module) -> bool:
-    """`os.remove` and a list's take an argument."""
-    return any(not each.arguments for each in module.calls_named("remove"))
+    """`os.remove` and a list's take an argument. A handle also removes its hook when it is left as a context."""
+    registrations = module.calls_named(*sorted(torch_names.MODULE_HOOKS))
+    entered = [each.value for call in module.calls_named("enter_context") for each in call.arguments]
+    is_entered = any(each in entered or isinstance(module.statement_at(each), n.With) for each in registrations)
+    return is_entered or any(not each.arguments for each in module.calls_named("remove"))
 
 
 def _is_unread_local(statement: n.Statement, function: n.Function) -> bool:

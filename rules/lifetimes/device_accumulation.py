@@ -6,7 +6,7 @@
 joining them needs as much again. A small slice pins the whole tensor that it views.
 
 It is a warning where the outputs are images, feature maps or a language model's logits, and a note where their size is
-unknown.
+unknown or one is kept in each epoch. What a hook collects counts too, and so do the frames in a replay buffer.
 
 `.cpu()` alone breaks code that later gives the outputs to a model, or combines them with a tensor on the GPU. Where
 such a use is in view, the finding marks it.
@@ -68,24 +68,31 @@ from memlint.rulekit.terms import (
     Kind,
     Link,
     Loop,
+    LoopKind,
     Op,
     Repetition,
+    ReplayBuffers,
     Retention,
     Tag,
     Value,
     all_inputs,
+    extents,
     given_name,
     has_few_passes,
     has_stride,
     hints,
     identities,
     is_called_each_step,
+    is_convolutional,
+    is_ever_reset,
     is_over_loader,
     key_name,
+    literal,
     nearby,
     operations,
     options,
     retention,
+    torch_names,
     upstream,
     use_on_device,
     written_loops,
@@ -99,6 +106,7 @@ _HELP_WHERE_NEEDED = (
     "a later step needs the outputs on the GPU: do that step batch by batch, or keep them with `.cpu()` and move "
     "them back there with `.to(device)`"
 )
+_FEWEST_COSTLY_FRAMES = 5000
 _KEEPS_SIZE = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE)
 exempt = Exemptions["Outputs"]()
 
@@ -113,18 +121,69 @@ class Outputs(NamedTuple):
 def check(facts: Facts) -> Verdicts:
     for outputs in _kept_outputs(facts) if facts.loops.forwards else ():
         yield exempt(facts, outputs, outputs.kept.site) or _diagnose(facts, outputs)
+    if facts.loops.forwards:
+        yield from _replayed_frames(facts)
+        yield from _hooked_outputs(facts)
+
+
+def _replayed_frames(facts: Facts) -> Iterator[Diagnostic]:
+    """States of a few numbers cost nothing, so something must show that these are images."""
+    moves, replay = set(facts.devices.moves), ReplayBuffers(facts.trace)
+    for kept in filter(replay.is_filled_by, retention.through_containers(facts.trace, bool) if moves else ()):
+        rows = list(nearby([kept.term], extents.same_rows))
+        frames = [each for each in rows if each in moves and kept.loop.encloses(each.context)]
+        takers = (each for each in facts.loops.forwards if each.receiver and is_convolutional(each.receiver))
+        are_images = any(each.op == "permute" for each in rows) or any(takers)
+        capacity = literal(getattr(kept.contents[0], "capacity", None))
+        is_short = isinstance(capacity, int) and capacity < _FEWEST_COSTLY_FRAMES
+        if are_images and not is_short and not all(map(extents.is_small, frames)):
+            yield Diagnostic(
+                kept.site.within(kept.loop.context.frame),
+                Severity.WARNING,
+                "the replay buffer keeps every frame on the GPU",
+                "store the frames on the CPU, as bytes if they come so, and move each batch that is sampled",
+                [Label(kept.site, "they are kept here")]
+                if kept.site.context.frame is not kept.loop.context.frame
+                else [],
+            )
+
+
+def _hooked_outputs(facts: Facts) -> Iterator[Diagnostic]:
+    def is_detached_output(value: Value) -> bool:
+        made_from = list(nearby([value], lambda each: _same_size(each) if each.op not in operations.MOVES else ()))
+        return not facts.autograd.has_graph(value) and any(each.op is Op.HOOKED for each in made_from)
+
+    if not facts.trace.named(*torch_names.FORWARD_HOOKS):
+        return
+    for kept in retention.through_containers(facts.trace, is_detached_output):
+        if kept.loop.repetition is not Repetition.HOOK or kept.how is not Accumulation.STORED:
+            continue
+        forwards = facts.trace.inside(kept.loop.context.root, facts.loops.forwards)
+        later = (each for each in forwards if kept.insert and each.time > kept.insert.time and each.result)
+        on_device = (each for each in later if each.result and facts.devices.of(each.result) is Device.ACCELERATOR)
+        loops = ((each, loop) for each in on_device for loop in written_loops(each.context) if is_over_loader(loop))
+        outlived = (each for each, loop in loops if not loop.encloses(kept.loop.context) and not loop.exits_early)
+        if (forward := next(outlived, None)) is not None and not is_ever_reset(facts, kept):
+            yield Diagnostic(
+                kept.site,
+                Severity.WARNING,
+                f"{quoted(Place(kept.holder_node, kept.site.module))} keeps this output of every batch on the GPU",
+                _HELP,
+                [Label(forward.site, "the hook runs here")],
+            )
 
 
 def _diagnose(facts: Facts, outputs: Outputs) -> Diagnostic:
     kept = outputs.kept
     is_unnamed = isinstance(kept.holder_node, n.Comprehension)
     holder = "this comprehension" if is_unnamed else quoted(Place(kept.holder_node, kept.site.module))
-    what = "an output of every round" if kept.is_of_first_passes else "the output of every batch"
+    is_of_rounds = kept.is_of_first_passes or _is_once_an_epoch(facts, kept)
+    what = "an output of every round" if is_of_rounds else "the output of every batch"
     needed_at = use_on_device(facts, kept)
     labels = [Label(outputs.forward.site, "it is computed here")]
     return Diagnostic(
         kept.site,
-        Severity.WARNING if facts.sizes.is_large(outputs.tensor) and not kept.is_of_first_passes else Severity.NOTE,
+        Severity.WARNING if facts.sizes.is_large(outputs.tensor) and not is_of_rounds else Severity.NOTE,
         f"{holder} keeps {what} on the GPU",
         _HELP_WHERE_NEEDED if needed_at else _HELP,
         [*labels, Label(needed_at, "this needs it on the GPU")] if needed_at else labels,
@@ -190,7 +249,7 @@ def _same_size(value: Value) -> Sequence[Value]:
             return value.inputs  # without targets, it computes no loss
         comes_after_loss = call is not None and "labels" in call.keywords
         is_output = (
-            key == int(comes_after_loss)
+            key in (int(comes_after_loss), -1)
             or (
                 key in operations.ATTACHED_OUTPUT_FIELDS | operations.LARGE_OUTPUT_FIELDS
                 and not hints.suggests(key, hints.LOSS)
@@ -207,7 +266,7 @@ def _is_field(key: object) -> bool:
 
 
 def _is_list_of_outputs(value: Value) -> bool:
-    return value.link is Link.APPLIED or key_name(value) in operations.LARGE_OUTPUT_FIELDS
+    return value.link is Link.APPLIED or value.effect is not None or key_name(value) in operations.LARGE_OUTPUT_FIELDS
 
 
 @exempt.when("scalar", "what is kept is a loss or another single number")
@@ -246,7 +305,12 @@ def not_over_a_data_set(facts: Facts, outputs: Outputs) -> bool:
     is_inside_batch = any(loops.is_batch_loop(each) or loops.feeds_model(each) for each in written_loops(loop.context))
     is_training_step = loops.trains(loop) and loops.is_batch_loop(loop)
     is_over_data = is_training_step or loops.feeds_model(loop) or _makes_fresh_inputs(facts, outputs)
+    is_over_data = is_over_data or _is_once_an_epoch(facts, outputs.kept)
     return not is_over_data or (is_inside_batch and not is_over_loader(loop))
+
+
+def _is_once_an_epoch(facts: Facts, kept: Retention) -> bool:
+    return facts.loops.kind(kept.loop) is LoopKind.EPOCHS and next(written_loops(kept.site.context), None) is kept.loop
 
 
 def _makes_fresh_inputs(facts: Facts, outputs: Outputs) -> bool:

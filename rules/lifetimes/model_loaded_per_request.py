@@ -58,6 +58,7 @@ from memlint.rulekit.terms import (
     Call,
     Closure,
     Frame,
+    Instance,
     Kind,
     Op,
     Reference,
@@ -176,6 +177,17 @@ def outside_the_app(facts: Facts, load: Load) -> bool:
 def cached(facts: Facts, load: Load) -> bool:
     functions = (each.context.frame.function for each in load.sites)
     return any(hints.suggests(n.last_name(one), _CACHES) for each in functions if each for one in each.decorators)
+
+
+@exempt.when("singleton", "a class on the way has a metaclass, a decorator or a `__new__` that may reuse one object")
+def singleton(facts: Facts, load: Load) -> bool:
+    built = (each.context.frame.receiver for each in load.sites if each.context.frame.name == "__init__")
+    for of in (one for each in built if isinstance(each, Instance) for one in each.of.lineage):
+        header = of.frame.module.document.text[of.definition.start : of.definition.header_end]
+        is_decorated = any(hints.suggests(n.last_name(each), _CACHES) for each in of.definition.decorators)
+        if is_decorated or "__new__" in of.members or ("metaclass" in header and "ABCMeta" not in header):
+            return True
+    return False
 
 
 @exempt.when("kept", "it is kept for later requests: in a global, an attribute, a table or the session's state")

@@ -36,6 +36,7 @@ from memlint.models.operations import Effect
 from memlint.models.schema import Kind, Tag
 
 _GIVEN_ATTACHED = (Op.ACTIVATION, Op.HOOKED)
+_PLAIN_NETWORKS = ("torch.nn.", "torchvision.models.", "timm.")
 _CUTTING_WORDS = ("detach", "data", "item", "numpy", "no_grad", "tolist")
 
 
@@ -221,14 +222,15 @@ class Autograd:
         key = key_name(part)
         if part in self._proven or part in self.used_as_scores or _output_slot(part) in self._proven_slots:
             return True
-        if isinstance(part.key, Item) and not isinstance(key, str) and not any(map(_has_unknown_parts, options(whole))):
+        is_position = isinstance(part.key, Item) and not isinstance(key, str)
+        if is_position and (_holds_only_activations(whole) or not any(map(_has_unknown_parts, options(whole)))):
             return True
         if isinstance(key, str):
             return key in operations.ATTACHED_OUTPUT_FIELDS or (
                 hints.suggests(key, hints.ATTACHED_OUTPUT) and self._has_no_other_objective(whole)
             )
         if part.key == ANY_ITEM:
-            return False
+            return whole in self.used_as_scores  # it is a tensor
         return (key == 0 and self._has_no_other_objective(whole)) or _is_recurrent(whole)
 
     @cached_property
@@ -290,6 +292,15 @@ def _has_unknown_parts(value: Value) -> bool:
         or value.op is Op.ACTIVATION
         or isinstance(value, Choice)
     )
+
+
+def _holds_only_activations(output: Value) -> bool:
+    """A library's plain network returns nothing else, and neither does a field that is named for them."""
+    if output.op is Op.PART:
+        return hints.suggests(key_name(output), hints.ACTIVATIONS)
+    model = output.call.receiver if output.link is Link.APPLIED and output.call and not output.call.method else None
+    made_by = identity(model).made_by if model is not None else ""
+    return made_by.startswith(_PLAIN_NETWORKS) and ".detection." not in made_by
 
 
 def _is_recurrent(output: Value) -> bool:

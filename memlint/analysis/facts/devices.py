@@ -93,6 +93,8 @@ class Devices:
     def _moved_modules(self) -> set[Value]:
         calls = [call for name in ("to", "cuda", "type") for call in self._trace.named(name)]
         moved = [each.receiver for each in calls if each.receiver and destination(each) is Device.ACCELERATOR]
+        placing = (each for each in self._trace.named(*self._trace.calls) if Tag.PICKS_GPU in each.model.tags)
+        moved += [value for each in placing if each.model.passes_all for value in each.arguments]
         return {each for receiver in moved for each in identities(receiver)}
 
 
@@ -120,7 +122,7 @@ def destination(call: Call) -> Device | None:
     if call.name == "torch.load":
         location = call.argument(1, "map_location")
         return None if isinstance(location, Closure | Container) else device_named(location)
-    return device_named(call.keywords.get("device")) if call.name.startswith("torch.") else None
+    return device_named(call.keywords.get("device")) if call.name.startswith(("torch.", "safetensors.")) else None
 
 
 def device_named(value: Value | None) -> Device | None:

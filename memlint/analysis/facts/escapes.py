@@ -11,7 +11,7 @@ from memlint.analysis.events import Backward, Call, Event, Trace
 from memlint.analysis.facts.roles import Roles, possible_forwards
 from memlint.analysis.index.queries import Index
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, options, plain, upstream
+from memlint.analysis.values import Instance, Link, Value, all_inputs, birth, identity, options, owners, plain, upstream
 from memlint.models import operations, torch_names
 from memlint.models.operations import Effect
 from memlint.models.schema import NO_MODEL, Kind
@@ -116,6 +116,7 @@ class Escapes:
     def _may_differentiate(self, call: Call) -> bool:
         """By its name or its namesakes in the project, or because it is also given the optimizer."""
         is_given_optimizer = any(each.kind is Kind.OPTIMIZER or identity(each) in self._zeroed for each in call.values)
+        is_given_optimizer |= call.method == "step" and _comes_with_an_optimizer(call.receiver)
         is_reverse_process = call.method == "backward" and call.eval_call is not None  # as a diffusion model's
         if is_given_optimizer or (hints.suggests(call.method, hints.DIFFERENTIATING) and not is_reverse_process):
             return True
@@ -139,6 +140,11 @@ class Escapes:
 
 def reach(values: Iterable[Value]) -> set[Value]:
     return set(upstream(list(values), open_inputs))
+
+
+def _comes_with_an_optimizer(value: Value | None) -> bool:
+    """As the differentiable one of an inner loop does, whose `step` is given the loss."""
+    return value is not None and any(each.kind is Kind.OPTIMIZER for each in owners(value))
 
 
 def _may_take_gradient(call: Call) -> bool:

@@ -15,12 +15,10 @@ from memlint.analysis.facts.autograd import forward_site
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.liveness import Cost, cost_of
 from memlint.analysis.facts.loops import is_called_each_step
+from memlint.analysis.facts.replay import ReplayBuffers
 from memlint.analysis.facts.retention import Accumulation, Retention
-from memlint.analysis.values import Instance, Value, nearby, options
+from memlint.analysis.values import Instance, Value, nearby
 from memlint.models.schema import Kind
-from memlint.source import nodes as n
-
-_DRAWS = ("sample", "choice", "choices", "randint")
 
 
 class Setting(Enum):
@@ -103,8 +101,7 @@ class KeptGraph:
 
 def find(flow: Dataflow) -> Iterator[KeptGraph]:
     autograd = flow.autograd
-    draws = (each for each in flow.trace.named(*_DRAWS) if each.name.startswith("random."))
-    sampled = {option for each in draws for value in each.arguments[:1] for option in options(value)}
+    replay = ReplayBuffers(flow.trace)
     for kept in (
         *retention.through_variables(flow.trace, autograd.parents, autograd.has_graph),
         *retention.through_containers(flow.trace, autograd.has_graph),
@@ -114,7 +111,7 @@ def find(flow: Dataflow) -> Iterator[KeptGraph]:
         if is_in_place and not _adds_a_graph(flow, kept):
             continue
         if not is_cut and (origin := autograd.recorded_in(kept.term, kept.loop)) is not None:
-            yield KeptGraph(flow, kept, origin, _setting(flow, kept, origin, sampled))
+            yield KeptGraph(flow, kept, origin, _setting(flow, kept, origin, replay))
 
 
 def _adds_a_graph(flow: Dataflow, kept: Retention) -> bool:
@@ -123,8 +120,8 @@ def _adds_a_graph(flow: Dataflow, kept: Retention) -> bool:
     return any(each in flow.autograd.sources for each in found)
 
 
-def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]) -> Setting:
-    loop, holder = kept.loop, kept.insert.holder if kept.insert else None
+def _setting(flow: Dataflow, kept: Retention, origin: Value, replay: ReplayBuffers) -> Setting:
+    loop = kept.loop
     if loop.repetition is Repetition.HOOK and not flow.loops.trains(loop):
         return Setting.HOOK
     is_training_loop = flow.loops.trains(loop) and bool(flow.trace.named_inside(loop, "step"))
@@ -132,20 +129,10 @@ def _setting(flow: Dataflow, kept: Retention, origin: Value, sampled: set[Value]
         return Setting.INSIDE_FORWARD
     if kept.site.context.forward and any(isinstance(each.holder, Instance | ClassValue) for each in kept.cells):
         return Setting.MODULE_STATE
-    is_sampled = (
-        holder is not None and holder.kind is Kind.CONTAINER and (holder in sampled or _is_sampled_by_a_method(holder))
-    )
-    if is_sampled and not kept.is_reset and loop.repetition is not Repetition.ROOT:
+    if replay.is_filled_by(kept):
         return Setting.REPLAY
     if loop.repetition is Repetition.ROOT and not is_called_each_step(loop):
         is_each_pass = flow.loops.is_batch_loop(loop)
     else:
         is_each_pass = origin.context.root is loop.context.root
     return Setting.TRAINING if is_each_pass and flow.loops.trains(loop) else Setting.NO_BACKWARD
-
-
-def _is_sampled_by_a_method(holder: Value) -> bool:
-    owner = holder.owner
-    methods = (method for _, method in owner.of.methods()) if isinstance(owner, Instance) else ()
-    draws = (call for each in methods if each.scope.mentions(str(holder.key)) for call in each.scope.calls)
-    return any("random." in (n.dotted_name(each.callee) or "") and n.last_name(each) in _DRAWS for each in draws)

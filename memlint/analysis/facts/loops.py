@@ -138,6 +138,8 @@ class Loops:
             events = (
                 self._trace.inside(loop, self.updates) if self.trains(loop) else self._forwards_by_loop.get(loop, ())
             )
+            # An epoch may begin or end by clearing the gradients too.
+            events = [each for each in events if getattr(each, "method", "") != "zero_grad"] or events
             self._batch_loops[loop] = any(next(repeating(each.context), None) is loop for each in events)
         return self._batch_loops[loop]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from memlint.analysis.context import Frame, Site
 from memlint.analysis.facts.dataflow import Dataflow
-from memlint.analysis.facts.retention import Retention
+from memlint.analysis.facts.retention import Retention, with_tables
 from memlint.source import nodes as n
 
 _EMPTYING = frozenset({"clear", "pop", "popleft", "detach_", "data", "zero_"})
@@ -12,7 +12,7 @@ _EMPTYING = frozenset({"clear", "pop", "popleft", "detach_", "data", "zero_"})
 
 def is_ever_reset(flow: Dataflow, kept: Retention) -> bool:
     """True if anything but a constructor empties, replaces or detaches the holder."""
-    if not flow.trace.removed.keys().isdisjoint(kept.contents):
+    if not flow.trace.removed.keys().isdisjoint([*kept.contents, *with_tables(kept.contents[0])]):
         return True
     for cell in kept.cells:
         if isinstance(cell.holder, Frame):

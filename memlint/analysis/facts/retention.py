@@ -179,7 +179,8 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
                 break
             if not is_in_last_pass(insert.site, loop) and (how := _accumulation_into(insert, loop)) is not None:
                 holder = insert.holder
-                contents, cells = [holder, holder.rest] if holder.rest else [holder], _lasting_homes(holder, loop)
+                contents = [holder, holder.rest] if holder.rest else [holder]
+                cells = [cell for each in with_tables(holder) for cell in _lasting_homes(each, loop)]
                 for each in [one for one in fills if loop.encloses(one.context)] or [insert]:
                     yield Retention(
                         how, loop, each.site, each.holder_node, each.value, contents, cells, bool(resets), insert=insert
@@ -187,9 +188,11 @@ def through_containers(trace: Trace, is_wanted: Callable[[Value], bool]) -> Iter
 
 
 def _is_bounded(insert: Insert) -> bool:
-    """By the holder's capacity, or by a test such as `if index < 4`."""
+    """By the holder's capacity, by a key such as `step % 4`, or by a test such as `if index < 4`."""
     holder = insert.holder
     bounds = [holder.capacity] if isinstance(holder, Container) else []
+    if insert.key is not None and isinstance(insert.key.node, n.Binary) and insert.key.node.operator == "%":
+        bounds += insert.key.inputs[1:]
     for test, holds in filter(None, (each.condition for each in insert.context.branches())):
         if isinstance(test, Comparison) and holds and test.operator in ("<", "<=", "=="):
             count = test.inputs[0]
@@ -200,7 +203,7 @@ def _is_bounded(insert: Insert) -> bool:
 
 
 def _is_few(bound: Value | None) -> bool:
-    return isinstance(most := literal(bound), int) and most <= FEW_ITEMS
+    return isinstance(most := literal(bound and (bound.default or bound)), int) and most <= FEW_ITEMS
 
 
 def _is_only_loop(count: Value, insert: Insert) -> bool:
@@ -211,14 +214,18 @@ def _is_only_loop(count: Value, insert: Insert) -> bool:
 
 def _resets(trace: Trace, holder: Value, loop: Loop) -> list[Context]:
     """Where, in the loop, the holder is emptied, shortened or replaced."""
-    found = [each.context for each in trace.removed.get(holder, ())]
-    wholes = [holder]
+    wholes = with_tables(holder)
+    found = [each.context for whole in wholes for each in trace.removed.get(whole, ())]
     for whole in wholes:
         for cell in _lasting_homes(whole, loop):
             found += [each.context for each in cell.writes if whole not in options(each.value)]
             if not isinstance(cell.holder, Frame) and cell.holder.kind is Kind.CONTAINER and cell.holder not in wholes:
                 wholes.append(cell.holder)
     return [each for each in found if loop.encloses(each)]
+
+
+def with_tables(holder: Value) -> list[Value]:
+    return [holder, *with_tables(holder.table)] if isinstance(holder, Container) and holder.table else [holder]
 
 
 def _lasting_homes(holder: Value, loop: Loop) -> list[Cell]:

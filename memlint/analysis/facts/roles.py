@@ -116,7 +116,8 @@ class Roles:
             if hints.suggests(callee.key, hints.LOSS):
                 if call.context.forward is None and self._is_forward_method(callee, call):
                     return Kind.MODULE
-                return Kind.LOSS if len(call.values) > 1 and not _is_method_of_model(callee) else Kind.UNKNOWN
+                may_get_a_target = len(call.values) > 1 or bool(call.spread)
+                return Kind.LOSS if may_get_a_target and not _is_method_of_model(callee) else Kind.UNKNOWN
             is_submodule = (
                 callee.op is not Op.PART and callee.owner is not None and plain(callee.owner).kind is Kind.MODULE
             )
@@ -133,6 +134,8 @@ class Roles:
                 return Kind.MODULE
             if callee.op is Op.PARAMETER and hints.names_a_model(given_name(callee)) and _is_given_a_moved_tensor(call):
                 return Kind.MODULE
+            if callee.is_moved and not _is_of_other_library(callee) and _is_given_a_moved_tensor(call):
+                return Kind.LOSS if _looks_like_criterion(call) else Kind.MODULE  # a tensor cannot be called
         return Kind.UNKNOWN
 
     def _is_helper(self, callee: Value) -> bool:
@@ -193,6 +196,7 @@ class Roles:
 def possible_forwards(call: Call) -> list[n.Function]:
     """The `forward` of each of the project's classes that the called object may have, and the methods that it calls."""
     objects = identities(call.receiver) if call.receiver else []
+    objects += [identity(layer) for each in objects if each.made_by == torch_names.SEQUENTIAL for layer in each.inputs]
     classes = (each.of for each in objects if isinstance(each, Instance))
     return [method for each in classes if each.forward for method in each.methods_reached_from(each.forward)]
 
@@ -237,7 +241,7 @@ def _is_given_a_moved_tensor(call: Call) -> bool:
 
 def _is_of_other_library(callee: Value) -> bool:
     """What an unknown library builds may be a pipeline that turns grad off itself."""
-    made = callee.made_by if callee.link is Link.OPAQUE else ""
+    made = callee.made_by if callee.link is Link.OPAQUE and callee.made_by != "pickle.load" else ""
     return "." in made and not made.startswith("torch.") and not hints.suggests(made, hints.MODEL_CODE)
 
 

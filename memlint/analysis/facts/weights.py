@@ -20,6 +20,7 @@ _BUILD_NO_LAYER = words(
     torch.tensor torch.Tensor torch.FloatTensor torch.zeros torch.ones torch.arange torch.linspace"""
 ) | {""}
 _WIDEST_TINY_LAYER, _WIDEST_PERCEPTRON = 256, 1024
+_TAKE_IMAGES = ("torch.nn.Conv2d", "torchvision.models.", "timm.")
 _DEEPEST_NESTING = 2
 _MAY_HAVE_WEIGHTS = (Kind.MODULE, Kind.CONTAINER)
 
@@ -163,6 +164,15 @@ def has_weights(module: Value) -> bool:
 
 def _may_be_layer(value: Value) -> bool:
     return value.kind is Kind.MODULE or value.op in (Op.ELEMENT, Op.INDEX, Op.PART)
+
+
+def is_convolutional(module: Value) -> bool:
+    """Then it takes images."""
+    layers = (identity(each) for each in nearby(identities(module), _layers_inside))
+    return any(
+        "Conv2d" in each.of.vocabulary if isinstance(each, Instance) else each.made_by.startswith(_TAKE_IMAGES)
+        for each in layers
+    )
 
 
 def is_tiny(module: Value | None) -> bool:

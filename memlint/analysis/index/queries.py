@@ -69,13 +69,19 @@ class Index:
         return any(each.owner == owner and "grad" in each.calls for each, owner in forwards)
 
     def has_a_model_of_forces(self) -> bool:
-        """A `forward` that takes a gradient in either mode, and keeps its graph only for training."""
+        """A `forward`, or its helper, takes a gradient in either mode, and keeps its graph only for training."""
         paths = self.files("create_graph", lambda record: record.calls("grad"))
-        forwards = (each for path in paths for each in self.record(path).defining("forward"))
-        return any(
-            "grad" in each.calls and "training" in each.attributes and not hints.suggests(each.owner, _NO_PREDICTOR)
-            for each in forwards
-        )
+        scopes = (each for path in paths for each in self.record(path).scopes)
+        takers = [each for each in scopes if "grad" in each.calls and each.mentions("training")]
+        if any(each.name != "forward" for each in takers):
+            forwards = (e for path in self._files_with("requires_grad_") for e in self.record(path).defining("forward"))
+            takers += [each for each in forwards if "requires_grad_" in each.calls]
+        return any(each.name == "forward" and not hints.suggests(each.owner, _NO_PREDICTOR) for each in takers)
+
+    def has_a_model_that_adapts(self) -> bool:
+        """A `forward` that takes a step of training on what it is given, as at test time."""
+        forwards = (each for path in self._files_with("backward") for each in self.record(path).defining("forward"))
+        return any({"backward", "step"} <= each.calls for each in forwards)
 
     def may_train(self, method: str, depth: int = 1) -> bool:
         """Some method of this name, other than `forward`, calls `backward`, itself or through another."""

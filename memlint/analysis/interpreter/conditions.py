@@ -102,4 +102,6 @@ def failing(test: Value, name: str) -> list[Value] | None:
         return None
     found = options(identity(call.arguments[0]))
     others = [each for each in found if is_instance(each, call.arguments[1]) is not True]
+    if isinstance(types := call.arguments[1], Reference) and types.name == "torch.Tensor":
+        others = [each for each in others if is_tensor(each) is False]
     return others if len(others) < len(found) else None

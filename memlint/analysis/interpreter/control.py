@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from memlint.analysis import hints
 from memlint.analysis.context import Branch, Condition, Context, Frame, Grad, Loop, Repetition
 from memlint.analysis.interpreter import conditions, expressions, items, paths, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
@@ -226,6 +227,7 @@ def _iterate(m: Machine, loop: Loop, target: n.Expression, body: Callable[[], ob
     assert loop.iterable is not None
     iterable = loop.iterable
     passes = _literal_passes(iterable, is_short) if m.unrolling < _MOST_UNROLLED_LOOPS else None
+    passes = None if passes and _is_a_sweep(m, loop.node, target) else passes
 
     def once() -> object:
         loop.element = items.element(m, iterable, target)
@@ -244,6 +246,13 @@ def _iterate(m: Machine, loop: Loop, target: n.Expression, body: Callable[[], ob
     if passes or (is_once and isinstance(iterable.inputs[0].node, n.Literal)):
         loop.repetition = Repetition.UNROLLED
     repeat(m, loop, each_pass if passes else once)
+
+
+def _is_a_sweep(m: Machine, loop: n.Node, target: n.Expression) -> bool:
+    """Each pass builds the model that it names. Such names are no flags, and the passes are runs."""
+    name, calls = n.dotted_name(target), (each for each in m.context.frame.scope.calls if loop.contains(each))
+    given_it = (each for each in calls if each.arguments and n.dotted_name(each.arguments[0].value) == name)
+    return name is not None and any(hints.names_a_builder(n.last_name(each)) for each in given_it)
 
 
 def _literal_passes(iterable: Value, is_short: bool) -> list[Value] | None:
@@ -265,10 +274,15 @@ def comprehension(m: Machine, node: n.Comprehension) -> Value:
     for name in own:
         m.variable(frame, name).written_in = m.context
 
+    made: list[Value] = []
+    loops: list[Loop] = []
+    is_one_for_each = len(node.clauses) == 1 and not node.clauses[0].conditions and node.shape in ("list", "iterator")
+
     def run(clauses: list[n.Clause]) -> None:
         if not clauses:
             key = expressions.evaluate(m, node.key) if node.key else None
-            items.collect(m, result, key, expressions.evaluate(m, node.element), node)
+            made.append(expressions.evaluate(m, node.element))
+            items.collect(m, result, key, made[-1], node)
             return
         iterable = expressions.evaluate(m, clauses[0].iterable)
 
@@ -277,13 +291,15 @@ def comprehension(m: Machine, node: n.Comprehension) -> Value:
                 expressions.evaluate(m, condition)
             run(clauses[1:])
 
-        _iterate(m, Loop(Repetition.WRITTEN, node, m.context, iterable=iterable), clauses[0].target, body, False)
+        loops.append(Loop(Repetition.WRITTEN, node, m.context, iterable=iterable))
+        _iterate(m, loops[-1], clauses[0].target, body, is_one_for_each and iterable.op is Op.TUPLE)
 
     run(node.clauses)
     for name in own:
         frame.cells.pop(name, None)
     frame.cells.update(hidden)
-    return result
+    is_unrolled = is_one_for_each and loops[0].repetition is Repetition.UNROLLED and len(made) > 1
+    return items.sequence(m, "list", made, node) if is_unrolled else result
 
 
 def _names_in(target: n.Expression) -> list[n.Name]:

@@ -11,7 +11,7 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Link, Value, identity
+from memlint.analysis.values import Closure, Instance, Link, Value, identity
 from memlint.models import torch_names
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
@@ -58,6 +58,8 @@ def _is_worth_another_file(m: Machine, closure: Closure, call: Call) -> bool:
     if root.module is not m.project.home or root.function.name.name == "__init__" or m.is_in_written_loop():
         return True
     if not closure.function.parameters:  # it sets something up, or builds it from nothing
+        return True
+    if not root.module.imported_packages.isdisjoint(torch_names.WEB_FRAMEWORKS):  # each request runs it
         return True
     return _leads_to_a_loop(m, root.function) or any(
         map(_is_tensor_or_model, filter(None, [closure.receiver, *call.values]))
@@ -203,6 +205,10 @@ def _may_run_without_grad(m: Machine, closure: Closure, call: Call) -> bool:
     if m.context.grad is not Grad.ON:
         return False
     is_wrapped = closure.function.name.name in closure.frame.module.wrapped_in_a_switch
+    if isinstance(closure.receiver, Instance) and (found := closure.receiver.of.find("__init_subclass__")):
+        is_wrapped |= isinstance(found[1], n.Function) and any(
+            map(found[1].scope.mentions, torch_names.GRAD_SWITCH_WORDS)
+        )
     return is_wrapped or (closure.function.scope.yields and _may_be_drawn_without_grad(m, call))
 
 

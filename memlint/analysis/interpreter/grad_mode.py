@@ -60,6 +60,8 @@ def _mode_of(m: Machine, manager: Value, node: n.Node) -> Grad | None:
         return Grad.UNKNOWN if _switches_grad(manager.of) else None
     if isinstance(manager, Closure | ClassValue):
         return Grad.UNKNOWN if _switches_grad(manager) else None
+    if manager.call is not None and manager.call.method == "disable_adapter":  # the weights that are left are frozen
+        return Grad.OFF
     is_suggestive = isinstance(node, n.Call | n.Attribute) and hints.suggests(n.last_name(node), hints.GRAD_MODE)
     # A manager that was handed in could be anything. `tqdm(loader)` only passes on what it is given.
     called = manager.call.receiver if manager.call and not manager.call.method else None

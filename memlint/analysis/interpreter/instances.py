@@ -70,6 +70,14 @@ def _fill_fields(m: Machine, instance: Instance, call: Call) -> None:
     m.trace.values.append(instance)
 
 
+def cut_fields(m: Machine, record: Instance, node: n.Node) -> None:
+    """It sets fields by name to what has no graph, so any of them may have lost its own."""
+    record.inputs = []
+    for cell in (record.cells or {}).values():
+        if cell.value.kind in (Kind.TENSOR, Kind.UNKNOWN):
+            cell.value = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.LATER, (cell.value,), node)
+
+
 def deep_copy(m: Machine, original: Value, node: n.Node) -> Value:
     if not isinstance(original, Instance):
         kind = Kind.UNKNOWN if original.kind in (Kind.CONTAINER, Kind.CALLABLE) else original.kind

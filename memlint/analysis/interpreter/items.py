@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from memlint.analysis.context import Repetition
 from memlint.analysis.events import Call, Insert, Insertion, Touch
 from memlint.analysis.interpreter import attributes, call_targets, control, functions, instances
 from memlint.analysis.interpreter.machine import Machine
@@ -249,7 +250,7 @@ def _container_part(m: Machine, container: Container, key: Hashable, node: n.Nod
     cell = m.slot(container, Item(key))
     if cell.value is m.unbound:
         if container.make_default is not None:
-            cell.value = container.make_default()
+            cell.value = _default_entry(container)
             container.inputs.append(cell.value)
         elif container.rest is not None and container.rest.inputs:
             cell.value = container.rest
@@ -260,6 +261,13 @@ def _container_part(m: Machine, container: Container, key: Hashable, node: n.Nod
         else:
             cell.value = Value(Kind.UNKNOWN, Link.OPAQUE, Op.MISSING, (m.rest_of(container),), node, m.context)
     return m.read(cell)
+
+
+def _default_entry(table: Container) -> Value:
+    assert table.make_default is not None
+    if isinstance(entry := table.make_default(), Container):
+        entry.table = table
+    return entry
 
 
 def contents(m: Machine, base: Value, node: n.Node) -> Value:
@@ -285,7 +293,7 @@ def _contents_of(m: Machine, holder: Value, node: n.Node) -> Value:
     if not isinstance(holder, Container):
         held.insert(0, attributes.opaque_part(m, holder, ANY_ITEM, node))
     elif holder.make_default is not None and not m.rest_of(holder).inputs:
-        add(m, holder, holder.make_default())
+        add(m, holder, _default_entry(holder))
     if holder.rest is not None or (isinstance(holder, Container) and holder.shape != "tuple"):
         held.append(m.rest_of(holder))
     return m.join(held, node, Op.MERGE)
@@ -313,12 +321,30 @@ def element(m: Machine, iterable: Value, node: n.Node) -> Value:
     method = instances.class_member(m, source.of, "__iter__", node, source) if isinstance(source, Instance) else None
     if isinstance(method, Closure) and method.function.scope.yields:
         iterable = source = functions.follow(m, method, Call(node, m.context, m.tick(), [], {}, []))
+    if isinstance(source, Container) and source.yields:
+        _draw_from(m, source)
     held = iterable if source.kind is Kind.TENSOR else contents(m, iterable, node)
     if isinstance(source, Container) and any(each.kind in _OBJECTS for each in options(held)):
         return held
     result = m.make(held.kind, Link.SAME, Op.ELEMENT, (held,), node)
     result.owner, result.alias = iterable, None if held is iterable else held
     return result
+
+
+def _draw_from(m: Machine, generator: Container) -> None:
+    """A generator was followed where it was made. But its loops run inside the one that draws from it."""
+    drawing, around = m.context.loop, generator.context.loop
+    if drawing is None or drawing.repetition is not Repetition.WRITTEN or generator.context.root is not m.context.root:
+        return
+    if drawing is around or (around is not None and not around.encloses(drawing.context)):
+        return
+    for loop in {each for write in generator.yields for each in write.context.loops()}:
+        if (
+            loop.context.loop is around
+            and loop.context.frame is generator.context.frame
+            and not loop.encloses(m.context)
+        ):
+            loop.context = loop.context._replace(loop=drawing)
 
 
 def _key_of(m: Machine, mapping: Value, node: n.Node) -> Value:
@@ -347,7 +373,7 @@ def _store_in(m: Machine, holder: Value, index: Value, value: Value, node: n.Sub
         write_in_place(m, holder, value, Insertion.UNDER_KEY, node, node.base, index)
     elif isinstance(key, str) or (isinstance(key, int) and (holder.op is Op.DICT or Item(key) in (holder.cells or ()))):
         put(m, holder, key, value, node)
-    elif index.op is Op.SLICE and isinstance(plain(value), Container):
+    elif index.op is Op.SLICE and (isinstance(plain(value), Container) or holder.op is Op.LIST):
         m.touch(m.trace.removals, holder, node)
     else:
         kept = snapshot(m, value)

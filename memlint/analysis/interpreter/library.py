@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from memlint.analysis import hints
 from memlint.analysis.events import Call
@@ -23,6 +23,7 @@ from memlint.analysis.values import (
     Closure,
     Constant,
     Container,
+    Instance,
     Link,
     Partial,
     RecordType,
@@ -30,11 +31,14 @@ from memlint.analysis.values import (
     Value,
     identities,
     literal,
+    nearby,
+    options,
     plain,
 )
 from memlint.models import operations, torch_names
 from memlint.models.operations import Effect
 from memlint.models.schema import Kind, Tag
+from memlint.source import nodes as n
 
 Handler = Callable[[Machine, Call], "Value | None"]
 _ANY_ATTRIBUTE = ...
@@ -208,6 +212,8 @@ def _mapping(m: Machine, call: Call) -> Value:
         result.make_default = make_default
     elif first is not None and plain(first).op in (Op.ZIP, Op.LIST, Op.ITERATOR, Op.ITEMS):
         items.add(m, result, items.part(m, items.element(m, first, call.node), 1, call.node))
+        if isinstance(first, Container):
+            items.gather_yields(m, result, first)
     elif first is not None:
         items.merge(m, result, first, call.node)
     for key, value in call.keywords.items():
@@ -232,9 +238,14 @@ def _aggregate(m: Machine, call: Call) -> Value | None:
 def _map(m: Machine, call: Call) -> Value | None:
     if len(call.arguments) < 2:
         return None
+    function, first = call.arguments[:2]
+    if len(call.arguments) == 2 and isinstance(first, Container) and first.op is Op.TUPLE and first.length:
+        parts = [items.part(m, first, each, call.node) for each in range(first.length)]
+        made = [calls.call_value(m, function, call.with_arguments([each])) for each in parts]
+        return items.sequence(m, "tuple", made, call.node)
     result = m.container("iterator", call.node)
     elements = [items.element(m, each, call.node) for each in call.arguments[1:]]
-    items.add(m, result, calls.call_value(m, call.arguments[0], call.with_arguments(elements)))
+    items.add(m, result, calls.call_value(m, function, call.with_arguments(elements)))
     return result
 
 
@@ -275,7 +286,44 @@ def _set_attribute(m: Machine, call: Call) -> Value:
             attributes.store(m, base, attribute, value, call.node)
         else:
             m.touch(m.trace.escapes, value, call.node)
+            if isinstance(record := plain(base), Instance) and any(map(_is_cut, nearby([value], _moved))):
+                instances.cut_fields(m, record, call.node)
     return m.constant(None, call.node)
+
+
+def _is_cut(value: Value) -> bool:
+    return value.op in ("detach", "item")
+
+
+def _moved(value: Value) -> Sequence[Value]:
+    return value.inputs if value.op in operations.MOVES or value.op is Op.CHOICE else ()
+
+
+def _gather_from_ranks(m: Machine, call: Call) -> Value:
+    """The list is filled with copies that have no graph."""
+    if len(call.values) > 1:
+        copy = m.make(Kind.TENSOR, Link.CUT, "detach", call.values[1:2], call.node)
+        for each in options(call.values[0]):
+            items.add(m, each, copy)
+    return m.constant(None, call.node)
+
+
+def _image_grid(m: Machine, call: Call) -> Value:
+    return m.make(Kind.TENSOR, Link.CUT, "detach", call.values[:1], call.node)
+
+
+def _push(m: Machine, call: Call) -> Value | None:
+    if len(call.arguments) != 2 or not isinstance(call.node, n.Call):
+        return None
+    items.append(m, call.arguments[0], call.arguments[1], call.node, call.node.arguments[0].value)
+    return m.constant(None, call.node)
+
+
+def _pop(m: Machine, call: Call) -> Value | None:
+    if not call.arguments:
+        return None
+    items.remove(m, call.arguments[0], None, call.node)
+    return items.contents(m, call.arguments[0], call.node)
 
 
 def _partial(m: Machine, call: Call) -> Value | None:
@@ -323,6 +371,10 @@ _HANDLERS: dict[str, Handler] = {
     "apex.amp.scale_loss": _scaled_loss,
     "copy.deepcopy": _deep_copy,
     "functools.partial": _partial,
+    "torch.distributed.all_gather": _gather_from_ranks,
+    "torchvision.utils.make_grid": _image_grid,
+    **dict.fromkeys(("heapq.heappush", "bisect.insort"), _push),
+    **dict.fromkeys(("heapq.heappop", "heapq.heappushpop", "heapq.heapreplace"), _pop),
     "next": _next,
     "map": _map,
     "isinstance": _is_instance,

@@ -143,6 +143,8 @@ def _container_method(m: Machine, base: Value, name: str, call: Call) -> Value |
     if first is not None and name in _EXTENDS:
         items.append(m, base, items.element(m, first, node), node, tensors.receiver_node(call))
         return m.constant(None, node)
+    if name in ("get", "get_nowait") and first is None and _is_queue(base):
+        return m.make(Kind.UNKNOWN, Link.CUT, Op.ELEMENT, (), node)
     if name in ("next", "__next__") and first is None:
         return items.element(m, base, node)
     if name in _VIEWS and first is None:
@@ -180,6 +182,7 @@ def _get(m: Machine, base: Value, key: Value, keeps_default: bool, call: Call) -
     default, holder = call.argument(1), plain(base)
     if keeps_default and isinstance(default, Container):
         default.node, default.context = holder.node, birth(holder)  # it is made once, and lives as long
+        default.table = holder
         items.add(m, holder, default)
         return default
     return items.load(m, base, key, call.node)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from memlint.analysis import hints
 from memlint.analysis.classes import is_abstract
-from memlint.analysis.context import Repetition, Site
+from memlint.analysis.context import Loop, Repetition, Site
 from memlint.analysis.events import Call
-from memlint.analysis.interpreter import attributes, conditions, functions, instances, items, modelled
+from memlint.analysis.interpreter import attributes, calls, conditions, control, functions, instances, items, modelled
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
@@ -17,6 +17,7 @@ from memlint.analysis.values import (
     Constant,
     Instance,
     Link,
+    Partial,
     Value,
     all_inputs,
     identities,
@@ -193,7 +194,7 @@ def _taken_from(layers: Value) -> Sequence[Value]:
 def _may_freeze(scope: n.Scope) -> bool:
     """All that it is applied to: one that tests the layer's type leaves the others to train."""
     is_selective = scope.mentions("isinstance") or scope.mentions("__class__") or scope.mentions("type")
-    return not is_selective and (scope.mentions("requires_grad") or scope.mentions("requires_grad_"))
+    return not is_selective and any(map(scope.mentions, ("requires_grad", "requires_grad_", "setattr")))
 
 
 def _is_flag(value: Value | None) -> bool:
@@ -222,4 +223,7 @@ def _register_hook(m: Machine, name: str, call: Call) -> Value:
         callables = [attributes.load(m, hook, "__call__", call.node)] if isinstance(hook, Instance) else options(hook)
         if (closure := next((each for each in callables if isinstance(each, Closure)), None)) is not None:
             functions.call_back(m, closure, call, Repetition.HOOK, arguments)
+        elif isinstance(hook, Partial):
+            loop = Loop(Repetition.HOOK, call.node, m.context, iterable=hook)
+            control.repeat(m, loop, lambda: calls.call_value(m, hook, call.with_arguments(arguments())))
     return m.make(Kind.OBJECT, Link.CUT, Op.METHOD, (), call.node)

@@ -43,6 +43,8 @@ def operate(m: Machine, name: str, effect: Effect, operands: list[Value], call: 
     result.call = call
     if name in operations.MOVES or name in operations.CASTS:
         result.alias = operands[0] if operands and operands[0].kind is Kind.UNKNOWN else None
+    if name in operations.MOVES and result.alias is not None:
+        identity(result).is_moved = True
     if name == "detach" and operands:
         m.trace.detached.append(operands[0])
     if "requires_grad" in call.keywords:
