@@ -44,6 +44,7 @@ STARTING_UP = words("init initialize setup")
 SETTINGS = words("self args opt opts options cfg conf config params hparams settings flags accelerator")
 HEAD = words("head heads fc classifier linear cls last final out output logits pooler weight bias")
 LENGTH = words("len length shape num n total count samples")
+REPLAY = words("buffer memory replay")
 QUEUE = words("queue")
 LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
@@ -96,8 +97,8 @@ def names_a_builder(name: str) -> bool:
 
 
 def freezes_all(method: str) -> bool:
-    """`freeze_all` does, and `freeze_backbone` does not."""
-    return method.startswith("freeze") and _FREEZES_ALL.issuperset(words_in(method))
+    """`freeze_all` does, and `freeze_backbone` does not. OpenCLIP's `lock_image_tower` may."""
+    return (method.startswith("freeze") and _FREEZES_ALL.issuperset(words_in(method))) or method.startswith("lock_")
 
 
 def names_an_action(name: str) -> bool:

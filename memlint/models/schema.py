@@ -44,6 +44,7 @@ class Tag(Enum):
     BUNDLED_DATA = "bundled-data"
     KEEPS_ROWS = "keeps-rows"
     NEEDS_NO_GRAPH = "needs-no-graph"
+    MAY_DIFFERENTIATE = "may-differentiate"
     RESIZES = "resizes"
     COUNTS = "counts"
     RECURRENT = "recurrent"

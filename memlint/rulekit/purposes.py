@@ -232,7 +232,12 @@ def _built_from(value: Value) -> Sequence[Value]:
 
 
 def _draws(value: Value) -> bool:
-    return hints.names_a_draw(n.last_name(value.node)) if isinstance(value.node, n.Call) else False
+    if not isinstance(call := value.node, n.Call):
+        return False
+    source = n.last_name(call.callee.base) if isinstance(call.callee, n.Attribute) else ""
+    return hints.names_a_draw(n.last_name(call)) or (
+        n.last_name(call) == "sample" and hints.suggests(source, hints.REPLAY)
+    )
 
 
 def is_made_up(value: Value) -> bool:

@@ -53,6 +53,7 @@ from memlint.rulekit.terms import (
     Kind,
     Link,
     Op,
+    Site,
     Tag,
     Value,
     extents,
@@ -100,13 +101,24 @@ def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
         for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
             source = extents.loaded_whole(move)
             is_loaded_there = move.made_by == "torch.load"
-            yield exempt(facts, move, move.site) or Diagnostic(
-                move.site,
+            site = _handed_over_at(move, source)
+            yield exempt(facts, move, site, move.site) or Diagnostic(
+                site,
                 Severity.WARNING if source is not None and _is_surely_data(move, source) else Severity.NOTE,
                 "the whole data set goes to the GPU, though it is used a batch at a time",
                 'pass `map_location="cpu"`, and move each batch inside the loop' if is_loaded_there else _HELP,
                 [Label(batched_at, "it is cut into batches here")],
             )
+
+
+def _handed_over_at(move: Value, source: Value | None) -> Site:
+    """A helper that moves whatever it is given and returns it serves batches too, so its caller has to change."""
+    for site in move.site.call_path():
+        frame = site.context.frame
+        is_returned = frame.result is not None and move in nearby([frame.result], extents.same_rows)
+        if source is None or not is_returned or source.context.is_under(frame):
+            break
+    return site
 
 
 def _is_surely_data(move: Value, source: Value) -> bool:
@@ -180,7 +192,7 @@ def _is_read_by_forward(holder: Value, target: n.Node) -> bool:
 def compared_whole(facts: Facts, move: Value) -> bool:
     outputs = {each.result for each in facts.trace.inside(move.context.root, facts.loops.forwards)}
     users = (*facts.autograd.users.get(move, ()), *facts.autograd.cutting_users.get(move, ()))
-    return any(each.effect is not None and not outputs.isdisjoint(each.inputs) for each in users)
+    return any(each.link is not Link.SAME and not outputs.isdisjoint(each.inputs) for each in users)
 
 
 @exempt.when("one-batch", "the tensor came out of a loader or a model, or is a piece of something larger")

@@ -63,6 +63,7 @@ from memlint.rulekit.terms import (
     identity,
     is_over_loader,
     is_tiny,
+    literal,
     nearby,
     open_inputs,
     owners,
@@ -168,8 +169,17 @@ def stateful_model(facts: Facts, found: Gathered) -> bool:
     forward = found.graph.forward
     assert forward is not None and forward.receiver is not None
     writes = facts.trace.inside(forward.context.root, facts.trace.attribute_writes)
-    detaching = (each for each in writes if each.value.op in ("detach", Op.DATA))
-    return any(identity(forward.receiver) in owners(each.holder) for each in detaching)
+    epoch = found.graph.retention.loop.context.loop
+    resets = [each for each in writes if literal(each.value) is None and epoch and each.context.loop is epoch]
+    resets += [each for each in writes if each.value.op in ("detach", Op.DATA)]
+    return any(identity(forward.receiver) in owners(each.holder) for each in resets)
+
+
+@exempt.when("inner-loop", "each batch's loss also updates the weights, and the total is differentiated through that")
+def inner_loop(facts: Facts, found: Gathered) -> bool:
+    kept = found.graph.retention
+    given = [value for call in facts.trace.named_inside(kept.loop, "step", "adapt") for value in call.values]
+    return found.graph.origin in reach(given)
 
 
 @exempt.when("shared-graph", "the batches share a state, or a graph that was built before the loop")

@@ -109,11 +109,18 @@ def built_out_of_view(facts: Facts, call: Retaining) -> bool:
 def later_backward(facts: Facts, call: Retaining) -> bool:
     own = call.backward
     others = facts.trace.inside(own.context.root, facts.trace.backwards)
-    later = [each for each in others if each.time > own.time and not each.context.excludes(own.context)]
+    # A generator is followed to its end at once, though a context manager runs its rest after the block.
+    later = [each for each in others if each.time > own.time or _is_in_a_manager(each, own)]
+    later = [each for each in later if not each.context.excludes(own.context)]
     if later and any(each.call and not each.call.values for each in call.nodes if each.link is Link.APPLIED):
         return True  # a call without arguments reads a graph that some object holds
     graphs = (reach(each.objectives) for each in later)
     return any(not call.nodes.isdisjoint(each) or not any(_may_be_node(facts, one) for one in each) for each in graphs)
+
+
+def _is_in_a_manager(backward: Backward, own: Backward) -> bool:
+    frames = (each for each in backward.context.frames() if not own.context.is_under(each))
+    return any(each.function and "contextmanager" in map(n.last_name, each.function.decorators) for each in frames)
 
 
 @exempt.when("older-graph", "part of the graph was built before this pass of the loop", vetoes=True)

@@ -73,6 +73,7 @@ from memlint.rulekit.terms import (
     Repetition,
     ReplayBuffers,
     Retention,
+    Site,
     Tag,
     Value,
     all_inputs,
@@ -82,6 +83,7 @@ from memlint.rulekit.terms import (
     has_stride,
     hints,
     identities,
+    identity,
     is_called_each_step,
     is_convolutional,
     is_ever_reset,
@@ -106,6 +108,7 @@ _HELP_WHERE_NEEDED = (
     "a later step needs the outputs on the GPU: do that step batch by batch, or keep them with `.cpu()` and move "
     "them back there with `.to(device)`"
 )
+_FROM_ARRAYS = ("from_numpy", "as_tensor", "tensor")
 _FEWEST_COSTLY_FRAMES = 5000
 _KEEPS_SIZE = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE)
 exempt = Exemptions["Outputs"]()
@@ -116,11 +119,19 @@ class Outputs(NamedTuple):
     tensor: Value
     forward: Call
 
+    @property
+    def site(self) -> Site:
+        """Where the function that runs the model hands the output over, to a list or to a helper."""
+        for site in self.kept.site.call_path():
+            if self.forward.context.is_under(site.context.frame):
+                break
+        return site
+
 
 @rule("MEM401", "device-accumulation", "warning or note", exempt)
 def check(facts: Facts) -> Verdicts:
     for outputs in _kept_outputs(facts) if facts.loops.forwards else ():
-        yield exempt(facts, outputs, outputs.kept.site) or _diagnose(facts, outputs)
+        yield exempt(facts, outputs, outputs.site, outputs.kept.site) or _diagnose(facts, outputs)
     if facts.loops.forwards:
         yield from _replayed_frames(facts)
         yield from _hooked_outputs(facts)
@@ -131,6 +142,8 @@ def _replayed_frames(facts: Facts) -> Iterator[Diagnostic]:
     moves, replay = set(facts.devices.moves), ReplayBuffers(facts.trace)
     for kept in filter(replay.is_filled_by, retention.through_containers(facts.trace, bool) if moves else ()):
         rows = list(nearby([kept.term], extents.same_rows))
+        if not any(each.op in _FROM_ARRAYS and kept.loop.encloses(each.context) for each in rows):
+            continue
         frames = [each for each in rows if each in moves and kept.loop.encloses(each.context)]
         takers = (each for each in facts.loops.forwards if each.receiver and is_convolutional(each.receiver))
         are_images = any(each.op == "permute" for each in rows) or any(takers)
@@ -181,8 +194,9 @@ def _diagnose(facts: Facts, outputs: Outputs) -> Diagnostic:
     what = "an output of every round" if is_of_rounds else "the output of every batch"
     needed_at = use_on_device(facts, kept)
     labels = [Label(outputs.forward.site, "it is computed here")]
+    labels += [Label(kept.site, "it is kept here")] if outputs.site.node is not kept.site.node else []
     return Diagnostic(
-        kept.site,
+        outputs.site,
         Severity.WARNING if facts.sizes.is_large(outputs.tensor) and not is_of_rounds else Severity.NOTE,
         f"{holder} keeps {what} on the GPU",
         _HELP_WHERE_NEEDED if needed_at else _HELP,
@@ -247,6 +261,9 @@ def _same_size(value: Value) -> Sequence[Value]:
             and _is_field(key)
         ):
             return value.inputs  # without targets, it computes no loss
+        model = identity(call.receiver).made_by if call is not None and call.receiver is not None else ""
+        if isinstance(key, str) and model.startswith(("transformers.", "diffusers.")):
+            return () if hints.suggests(key, hints.LOSS) else value.inputs
         comes_after_loss = call is not None and "labels" in call.keywords
         is_output = (
             key in (int(comes_after_loss), -1)

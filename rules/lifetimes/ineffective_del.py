@@ -163,11 +163,16 @@ def _still_held(facts: Facts, release: Release) -> Deletion | None:
             is_held
             and not is_on_another_path
             and not _is_one_weight(cell)
+            and not _may_be_emptied(facts, values[0])
             and cell is not release.cell
             and values[0] is not write.context.frame.receiver
         ):
             holders.append(cell)
     return Deletion(release, models, holders, next_work) if holders else None
+
+
+def _may_be_emptied(facts: Facts, holder: Value | None) -> bool:
+    return isinstance(holder, Container) and (holder in facts.trace.removed or holder in facts.escapes.handed_on)
 
 
 def _is_one_weight(cell: Cell) -> bool:

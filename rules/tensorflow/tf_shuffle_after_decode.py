@@ -48,6 +48,7 @@ from memlint.rulekit.terms import (
     Call,
     Choice,
     Closure,
+    Container,
     Link,
     Module,
     Op,
@@ -89,6 +90,8 @@ def _steps_before(call: Call) -> list[Call]:
     """The calls that built the data set, the last first."""
 
     def source(value: Value) -> list[Value]:
+        if value.made_by.endswith("Dataset.zip"):
+            return [part for each in value.inputs for part in (each.inputs if isinstance(each, Container) else [each])]
         if value.call is None or not value.call.method:
             return value.inputs if isinstance(value, Choice) else []
         return [value.inputs[-1 if value.link is Link.APPLIED else 0]] if value.inputs else []

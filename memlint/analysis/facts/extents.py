@@ -59,7 +59,9 @@ def same_rows(value: Value) -> Sequence[Value]:
         return [each for each in value.inputs if each.kind is not Kind.PLAIN or _is_toy_data(each)]
     if value.call is None or Tag.KEEPS_ROWS not in value.call.model.tags:
         return ()
-    return value.call.values[:1] if value.call.method.endswith("transform") else value.inputs[:1]
+    if value.call.method.endswith("transform"):
+        return value.call.values[:1]
+    return value.inputs[-1:] if value.link is Link.APPLIED else value.inputs[:1]
 
 
 def _is_toy_data(value: Value) -> bool:
@@ -80,6 +82,8 @@ def _takes_every_row(index: Value) -> bool:
     first = index.inputs[0] if index.op is Op.TUPLE and index.inputs else index
     if isinstance(first, Constant):
         return first.value is ... or first.value is None
+    if first.made_by in ("numpy.random.permutation", "torch.randperm"):
+        return True
     return first.op is Op.SLICE and all(literal(each) is None for each in first.inputs)
 
 
@@ -201,7 +205,7 @@ def batchings(flow: Dataflow) -> Iterator[tuple[Value, Site | Place]]:
         iterable = loop.iterable.inputs[0] if loop.iterable and loop.iterable.op is Op.ENUMERATE else loop.iterable
         if iterable is not None and flow.loops.trains(loop) and flow.loops.feeds_model(loop):
             wholes = nearby([iterable], lambda each: each.inputs if each.op in (Op.ZIP, "split", "chunk") else ())
-            cut = (each for each in wholes if each.op not in (Op.ZIP, "split", "chunk"))
+            cut = (each for each in wholes if each.op not in (Op.ZIP, Op.ITERATOR, "split", "chunk"))
             site = Site(loop.node, loop.context)
             yield from ((each, site) for each in cut if loop.context.root.counts and loaded_whole(each) is not None)
 

@@ -331,6 +331,8 @@ def _is_drawn_in(value: Value, loop: Loop) -> bool:
             return True
         if each is loop.element and _is_over_generator(loop) and any(one.index for one in options(each)):  # slices
             return True
+        if each.op == "from_numpy" and _is_over_generator(loop) and loop.encloses(each.context):  # frames, say
+            return True
         if each.context.loop is loop and _is_next_batch(each):
             return True
     return False

@@ -151,10 +151,14 @@ def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:
     looping = (each.context for each in flow.loops.forwards if next(written_loops(each.context), None))
     frames = [each.frame for each in (*keeping, *looping) if each.frame.name == "forward"]
     moves = (each for each in flow.trace.named("cuda", "to", "tensor", "as_tensor") if _may_go_to_accelerator(each))
-    frames += [each.context.frame for each in moves if is_in_dataset_constructor(each.site)]
+    frames += [each.context.frame for each in moves if is_in_dataset_constructor(each.site) or _moves_all(each)]
     frames += [each.context.frame for each in flow.calls_tagged(Tag.ENABLES_CHECKPOINTING)]
     own = (each.function for each in frames if each.module is flow.module)
     return [each for each in dict.fromkeys(own) if each and each.owner and each.name.name in ("forward", "__init__")]
+
+
+def _moves_all(move: Call) -> bool:
+    return move.result is not None and loaded_whole(move.result) is not None
 
 
 def _may_go_to_accelerator(move: Call) -> bool:

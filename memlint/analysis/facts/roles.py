@@ -33,6 +33,7 @@ from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
 _ENDS_A_GRAPH = (*torch_names.GRAD_SWITCH_WORDS, "detach", "numpy", "item", "data", "tolist", "backward", "grad")
+_MADE_FROM = (Link.SAME, Link.COMPUTED)
 _MOST_DEFINITIONS = 60
 
 
@@ -235,8 +236,10 @@ def _is_given_only_numbers(call: Call) -> bool:
 
 
 def _is_given_a_moved_tensor(call: Call) -> bool:
-    given = nearby(call.values, lambda each: all_inputs(each) if each.link is Link.SAME or each.rest else ())
-    return any(each.op in ("to", "cuda") for each in given)
+    given = nearby(call.values, lambda each: all_inputs(each) if each.link in _MADE_FROM or each.rest else ())
+    return any(
+        each.op in ("to", "cuda") or (each.effect and each.call and "device" in each.call.keywords) for each in given
+    )
 
 
 def _is_of_other_library(callee: Value) -> bool:

@@ -101,8 +101,15 @@ def opaque_part(m: Machine, holder: Value, key: Hashable, node: n.Node) -> Value
     return m.read(cell)
 
 
+def _is_plain_module(value: Value) -> bool:
+    """To one of these, `requires_grad` is an attribute like any other, and freezes nothing."""
+    if isinstance(value, Instance):
+        return value.kind is Kind.MODULE and not value.of.has_unseen_base and "requires_grad" not in value.of.vocabulary
+    return value.kind is Kind.MODULE and value.op is Op.LIBRARY
+
+
 def store(m: Machine, base: Value, name: str, value: Value, node: n.Node) -> None:
-    if name == "requires_grad":
+    if name == "requires_grad" and not _is_plain_module(identity(base)):
         tensors.set_requires_grad(m, base, value, node)
     is_wrapped = name == "forward" and value.call is not None and isinstance(value.call.receiver, GradScope)
     if is_wrapped or (name == "no_grad" and conditions.truth(value) is not False):  # a switch of the model's own

@@ -133,13 +133,17 @@ def _execute_arm(m: Machine, statement: n.If, test: Value, test_holds: bool) -> 
         return statements.execute_block(m, statement.body)
     name, is_none = conditions.tested_for_none(written) or ("", None)
     # `if state is not None: state = fresh(state)` leaves nothing of the old state on either path.
-    if is_none is False and name in cells and _assigns(statement.body, name):
+    if is_none is False and name in cells and name in _assigned_by(statement.body):
         m.set(cells[name], m.constant(None, statement.test))
+    for name in () if statement.orelse else _assigned_by(statement.body):
+        if name in cells and (others := conditions.failing(test, name)) is not None:
+            m.set(cells[name], m.join(others, statement.test))
     return statements.execute_block(m, statement.orelse)
 
 
-def _assigns(block: list[n.Statement], name: str) -> bool:
-    return any(isinstance(each, n.Assign) and name in map(n.dotted_name, each.targets) for each in block)
+def _assigned_by(block: list[n.Statement]) -> list[str]:
+    targets = (target for each in block if isinstance(each, n.Assign) for target in each.targets)
+    return [each.name for each in targets if isinstance(each, n.Name)]
 
 
 def _rule_out_tensor(m: Machine, test: n.Expression) -> None:

@@ -89,8 +89,12 @@ def _other(m: Machine, call: Call) -> Value:
     if kind is Kind.OBJECT and name.startswith("torch") and last_name.islower():
         kind = Kind.UNKNOWN
     if kind in (Kind.UNKNOWN, Kind.OBJECT) and not name.startswith("torch."):
-        for value in call.values if hints.suggests(last_name, hints.DIFFERENTIATING) else ():
+        may_differentiate = Tag.MAY_DIFFERENTIATE in call.model.tags or hints.suggests(last_name, hints.DIFFERENTIATING)
+        for value in call.values if may_differentiate else ():
             m.touch(m.trace.escapes, value, node)
+        if hints.suggests(last_name, hints.EVALUATION | {"evaluator"}):  # it may call them without grad
+            given = (each.made.arguments[0] if isinstance(each, Partial) else each for each in call.values)
+            m.called_back_in_any_mode.update(each.function for each in given if isinstance(each, Closure))
         for each in (
             identities(call.arguments[0]) if call.arguments and hints.suggests(last_name, hints.FREEZING) else ()
         ):
@@ -286,7 +290,7 @@ def _set_attribute(m: Machine, call: Call) -> Value:
             attributes.store(m, base, attribute, value, call.node)
         else:
             m.touch(m.trace.escapes, value, call.node)
-            if isinstance(record := plain(base), Instance) and any(map(_is_cut, nearby([value], _moved))):
+            if isinstance(record := plain(base), Instance) and any(map(_is_cut, nearby([value], _converted))):
                 instances.cut_fields(m, record, call.node)
     return m.constant(None, call.node)
 
@@ -295,8 +299,8 @@ def _is_cut(value: Value) -> bool:
     return value.op in ("detach", "item")
 
 
-def _moved(value: Value) -> Sequence[Value]:
-    return value.inputs if value.op in operations.MOVES or value.op is Op.CHOICE else ()
+def _converted(value: Value) -> Sequence[Value]:
+    return value.inputs if value.effect is Effect.CONVERT or value.op is Op.CHOICE else ()
 
 
 def _gather_from_ranks(m: Machine, call: Call) -> Value:

@@ -48,13 +48,14 @@ def apply_effects(m: Machine, call: Call) -> Value | None:
     if model.differentiates and (objectives := arguments(call, model.differentiates)):
         tensors.backward(m, objectives, call)
         return m.constant(None, call.node)
-    for callback in arguments(call, model.repeats):
+    is_voided = bool(model.unless) and is_void(model, call, identity(holder).call if holder else None)
+    for callback in () if is_voided else arguments(call, model.repeats):
         _repeat(m, callback, call)
     if (networks := arguments(call, model.applies)) and (inputs := arguments(call, (0, "inputs"))):
         return calls.call_value(m, networks[0], Call(call.node, m.context, m.tick(), inputs[:1], {}, []))
     if model.clears and holder is not None and not call.values:
         m.touch(m.trace.removals, plain(holder), call.node)
-    if (model.keeps or model.sums) and not is_void(model, call, identity(holder).call if holder else None):
+    if (model.keeps or model.sums) and not is_voided:
         _retain(m, call)
     if model.passes_all and call.arguments:
         return call.arguments[0] if len(call.arguments) == 1 else items.sequence(m, "tuple", call.arguments, call.node)
