@@ -100,6 +100,8 @@ class Loop:
     carried: dict[Cell, Carried] = field(default_factory=dict)
     exits: list[dict[Cell, Value]] = field(default_factory=list)
     """What had been assigned at each `break` and `continue`."""
+    generators: list[Loop] = field(default_factory=list)
+    """The loops of those that it draws from."""
     exits_early: bool = False
     """It has a `break`."""
     breaks_when: list[Condition] = field(default_factory=list)

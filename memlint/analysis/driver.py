@@ -82,12 +82,13 @@ class Analysis:
         return Facts(self._m.project, self._m.trace, self._proofs)
 
     def _run_with_subclasses(self, closure: Closure) -> None:
-        """A base class's loop runs again for each subclass that has its own version of a method that it calls."""
+        """A base class's loop or step runs again for each subclass with its own version of a method that it calls."""
         m, trace, receiver = self._m, self._m.trace, closure.receiver
-        loops = len(trace.loops)
+        loops, backwards = len(trace.loops), len(trace.backwards)
         root = roots.run_function(m, closure)
         is_looping = any(each.repetition is Repetition.WRITTEN for each in trace.loops[loops:])
-        if root is None or root.is_forward or not isinstance(receiver, Instance) or not (is_looping or root.hook):
+        is_repeated = is_looping or len(trace.backwards) > backwards
+        if root is None or root.is_forward or not isinstance(receiver, Instance) or not (is_repeated or root.hook):
             return
         own = closure.function.name.name
         methods = {name for each in receiver.of.methods_reached_from(closure.function) for name in calls_on_self(each)}

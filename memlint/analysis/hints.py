@@ -45,6 +45,7 @@ SETTINGS = words("self args opt opts options cfg conf config params hparams sett
 HEAD = words("head heads fc classifier linear cls last final out output logits pooler weight bias")
 LENGTH = words("len length shape num n total count samples")
 REPLAY = words("buffer memory replay")
+COLLECTING = words("accumulate add collect process push record remember store update")
 QUEUE = words("queue")
 LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")

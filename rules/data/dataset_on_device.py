@@ -97,7 +97,8 @@ def _is_same_file(one: Value, other: Value) -> bool:
 
 
 def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
-    for whole, batched_at in extents.batchings(facts):
+    # A statement gets one finding, so a caller that shows where the data comes from is heard first.
+    for whole, batched_at in sorted(extents.batchings(facts), key=lambda each: not extents.loaded_whole(each[0])):
         for move in (each for each in nearby([whole], extents.same_rows) if each in moves):
             source = extents.loaded_whole(move)
             is_loaded_there = move.made_by == "torch.load"
@@ -116,7 +117,8 @@ def _handed_over_at(move: Value, source: Value | None) -> Site:
     for site in move.site.call_path():
         frame = site.context.frame
         is_returned = frame.result is not None and move in nearby([frame.result], extents.same_rows)
-        if source is None or not is_returned or source.context.is_under(frame):
+        is_given = not set(frame.arguments).isdisjoint(nearby([move], extents.same_rows))
+        if source is None or not (is_given and is_returned):
             break
     return site
 

@@ -66,6 +66,7 @@ from memlint.rulekit.terms import (
     Backward,
     Call,
     Kind,
+    Op,
     Value,
     birth,
     hints,
@@ -133,7 +134,7 @@ def _diagnose(facts: Facts, found: Unfrozen, model: Value) -> Diagnostic:
     is_costly = is_sure and is_lasting and _steps(facts, backward) and not is_perceptron(call.receiver)
     fix = _freeze(facts, model) if backward.site.module is facts.module else None
     return Diagnostic(
-        backward.site,
+        backward.site if backward.call else call.site.within(backward.context.frame),
         Severity.WARNING if is_costly else Severity.NOTE,
         f"backward fills a gradient for each weight of {name}, which no optimizer holds",
         "call `.requires_grad_(False)` on it once it is built: the gradient still passes through to its input",
@@ -159,6 +160,13 @@ def _freeze(facts: Facts, model: Value) -> Fix | None:
 @exempt.when("only-some-inputs", "`backward` is told which inputs to fill")
 def only_some_inputs(facts: Facts, found: Unfrozen) -> bool:
     return found.backward.call is not None and "inputs" in found.backward.call.keywords
+
+
+@exempt.when("frozen-in-parts", "a library builds the network, and the program freezes parts that may be all it runs")
+def frozen_in_parts(facts: Facts, found: Unfrozen) -> bool:
+    assert found.forward.receiver is not None
+    built = (each for each in owners(found.forward.receiver) if each.op is Op.LIBRARY)
+    return any(cell.value.is_frozen for each in built for cell in (each.cells or {}).values())
 
 
 @exempt.when("watched", "the network's gradients are read or hooked, as for a class activation map")

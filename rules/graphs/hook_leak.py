@@ -47,10 +47,13 @@ from memlint.rulekit.terms import (
     Instance,
     KeptGraph,
     Kind,
+    Loop,
     Module,
+    Op,
     Repetition,
     Setting,
     Site,
+    Value,
     birth,
     identity,
     is_argument,
@@ -62,6 +65,7 @@ from memlint.rulekit.terms import (
 )
 from memlint.rulekit.terms import nodes as n
 
+_LIST_LAYERS = ("modules", "named_modules", "children", "named_children")
 exempt_hook = Exemptions[KeptGraph]()
 exempt_registration = Exemptions[Call]()
 
@@ -91,10 +95,14 @@ def check(facts: Facts) -> Verdicts:
 
 def _piling_up(facts: Facts, call: Call) -> Diagnostic | None:
     assert call.receiver is not None
-    context = call.context
+    context, model = call.context, call.receiver
     for loop in repeating(call.context):
+        if (whole := _model_gone_through(loop)) is not None:
+            context, model = loop.context, whole
+            continue
         is_step = is_called_each_step(loop) or (loop.repetition is Repetition.WRITTEN and facts.loops.runs_model(loop))
-        is_same_module = not varies_with(call.receiver, loop) and not loop.encloses(birth(identity(call.receiver)))
+        is_same_module = not varies_with(model, loop) and not loop.encloses(birth(identity(model)))
+        is_same_module |= model is not call.receiver and model.op is Op.PARAMETER and is_called_each_step(loop)
         if is_step and is_same_module and context.is_always_run_by(loop):
             site = call.site.within(loop.context.frame)
             return Diagnostic(
@@ -106,6 +114,14 @@ def _piling_up(facts: Facts, call: Call) -> Diagnostic | None:
             )
         context = loop.context
     return None
+
+
+def _model_gone_through(loop: Loop) -> Value | None:
+    """The `model` of `for layer in model.modules()`."""
+    call = loop.iterable.call if loop.iterable is not None else None
+    if call is None or call.method not in _LIST_LAYERS or call.receiver is None:
+        return None
+    return call.receiver.owner if call.receiver.key == call.method else call.receiver
 
 
 def _dropped_by_constructor(call: Call) -> Diagnostic | None:

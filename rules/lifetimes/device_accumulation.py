@@ -227,7 +227,12 @@ def _kept_outputs(facts: Facts) -> Iterator[Outputs]:
 
 def _forward_behind(facts: Facts, tensor: Value, loop: Loop) -> Call | None:
     """The call of which the tensor is the output, at much the same size."""
-    for each in nearby([tensor], lambda value: _same_size(value) if loop.encloses(value.context) else ()):
+
+    def behind(value: Value) -> Sequence[Value]:
+        is_yielded = value.op is Op.REST and value.context.frame.scope.yields
+        return _same_size(value) if is_yielded or loop.encloses(value.context) else ()
+
+    for each in nearby([tensor], behind):
         call = each.context.forward or (each.call if each.link is Link.APPLIED else None)
         if call is not None and call.receiver and facts.roles.of(call) is Kind.MODULE and loop.encloses(call.context):
             return call

@@ -78,6 +78,7 @@ from memlint.rulekit.terms import (
     consequences,
     contradict,
     destination,
+    identities,
     identity,
     is_model,
     is_tiny,
@@ -287,7 +288,8 @@ def freed_on_return(facts: Facts, found: Deletion) -> bool:
 def on_the_host(facts: Facts, found: Deletion) -> bool:
     write = found.release.write
     calls = facts.method_calls("cpu", "cuda", "to", inside=write.context.root)
-    moves = [each for each in calls if each.receiver and identity(each.receiver) in found.models]
+    held = {*found.models, *(one for each in found.holders for one in identities(each.value))}
+    moves = [each for each in calls if each.receiver and not held.isdisjoint(owners(each.receiver))]
     last = max((each for each in moves if each.time <= write.time), key=lambda each: each.time, default=None)
     if last is not None and destination(last) is not None:
         return destination(last) is Device.HOST

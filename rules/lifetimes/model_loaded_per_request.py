@@ -81,6 +81,7 @@ from memlint.rulekit.terms import nodes as n
 _ROUTES = frozenset({"route", "get", "post", "put", "patch", "delete", "websocket", "api_route"})
 _EVENTS = ("click", "submit", "change", "upload", "select", "input", "then", "success", "stream", "release", "on")
 _INTERFACES = ("gradio.Interface", "gradio.ChatInterface", "fastapi.Depends")
+_CHOICES = n.If | n.Try | n.Match | n.Conditional | n.Logical
 _CACHES = frozenset({"cache", "cached", "singleton", "memo", "memoize"})
 exempt = Exemptions["Load"]()
 
@@ -192,6 +193,8 @@ def singleton(facts: Facts, load: Load) -> bool:
 
 @exempt.when("kept", "it is kept for later requests: in a global, an attribute, a table or the session's state")
 def kept(facts: Facts, load: Load) -> bool:
+    if not any(map(_may_be_skipped, load.sites)):
+        return False
     frames = [each.context.frame for each in load.sites]
     written = [each for each in (*facts.trace.attribute_writes, *facts.trace.inserts) if each.context.frame in frames]
     values = [each.value for each in written if _outlives(each.holder, frames[-1])]
@@ -204,6 +207,13 @@ def kept(facts: Facts, load: Load) -> bool:
         one for each in values for value in (each, *(each.call.values if each.call else ())) for one in models_in(value)
     )
     return is_stored_by_key or load.model in held
+
+
+def _may_be_skipped(site: Site) -> bool:
+    """Only then can a request use what an earlier one has kept."""
+    function = site.context.frame.function
+    tests = (each for each in n.descendants(function) if isinstance(each, _CHOICES)) if function else None
+    return tests is None or any(each.start < site.node.end for each in tests)
 
 
 def _outlives(holder: Value, handler: Frame) -> bool:

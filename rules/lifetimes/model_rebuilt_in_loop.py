@@ -104,7 +104,8 @@ def _prepared_again(facts: Facts) -> Verdicts:
             continue
         for loop in (each for each in written_loops(call.context) if not each.encloses(birth(accelerator))):
             models = [each for value in call.values for each in _models_in(value) if loop.encloses(birth(each))]
-            if any(map(is_built_in_view, models)) and not facts.trace.named_inside(loop, "free_memory", "clear"):
+            is_freed = facts.trace.named_inside(loop, "free_memory", "clear") or _is_freed_by_a_callback(facts, loop)
+            if any(map(is_built_in_view, models)) and not is_freed:
                 yield Diagnostic(
                     call.site,
                     Severity.WARNING,
@@ -112,6 +113,11 @@ def _prepared_again(facts: Facts) -> Verdicts:
                     "call its `free_memory()` at the end of each pass",
                     [Label(models[0].site, "a new model is built here")],
                 )
+
+
+def _is_freed_by_a_callback(facts: Facts, loop: Loop) -> bool:
+    """The loop is a library's, which may be given more functions to call."""
+    return isinstance(loop.node, n.Call) and len(loop.node.arguments) > 1 and facts.module.mentions("free_memory")
 
 
 def _models_in(value: Value) -> list[Value]:

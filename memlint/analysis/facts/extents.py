@@ -38,6 +38,7 @@ from memlint.source import nodes as n
 
 _KEEPS_ROWS = (Effect.COMPUTE, Effect.CONVERT, Effect.VIEW, Effect.DETACH, Effect.CONCATENATE, Effect.MASK)
 _FEWEST_IN_A_SPLIT = 10_000
+_ARCHIVES = ("h5py.File", "scipy.io.loadmat")
 _DATA_ATTRIBUTES = ("data", "train_data", "test_data", "tensors")
 
 
@@ -49,7 +50,8 @@ def same_rows(value: Value) -> Sequence[Value]:
         return value.inputs
     if value.op is Op.INDEX:
         is_whole = value.index is not None and (_takes_every_row(value.index) or _picks_a_split(value.index))
-        return value.inputs if is_whole else ()
+        is_field = value.owner is not None and plain(value.owner).made_by in _ARCHIVES
+        return value.inputs if is_whole or is_field else ()
     if value.op is Op.PART:
         is_of_data = bool(value.inputs) and plain(value.inputs[0]).kind is not Kind.DATASET
         return value.inputs if is_of_data and not _is_one_row(value) else ()
@@ -244,7 +246,9 @@ def _is_batch_of(flow: Dataflow, piece: Value, is_fed: bool) -> bool:
         is_moving = any(varies_with(piece.index, each) for each in written_loops(piece.context))
         is_drawn = not is_lookup and (is_moving or any("rand" in each.made_by for each in history))
         return is_drawn and (is_fed or piece in flow.escapes.differentiated)
-    return is_fed and piece.index.op is Op.SLICE and varies_with(piece.index, loop) and is_handed_in(piece.owner)
+    is_cut = piece.index.op is Op.SLICE or (piece.index.owner is not None and piece.index.owner.op in operations.SPLITS)
+    is_moving = any(varies_with(piece.index, each) for each in (loop, *loop.generators))
+    return is_fed and is_cut and is_moving and is_handed_in(piece.owner)
 
 
 def is_handed_in(value: Value) -> bool:

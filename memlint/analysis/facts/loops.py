@@ -177,7 +177,8 @@ class Loops:
     def feeds_model(self, loop: Loop) -> bool:
         """Each pass gives the same model new data."""
         if loop not in self._feeding:
-            self._feeding[loop] = loop.repetition is Repetition.WRITTEN and self._draws_data(loop)
+            is_drawing = loop.repetition is Repetition.WRITTEN and self._draws_data(loop)
+            self._feeding[loop] = is_drawing or any(map(self.feeds_model, loop.generators))
         return self._feeding[loop]
 
     def _draws_data(self, loop: Loop, forwards: list[Call] | None = None) -> bool:

@@ -23,7 +23,7 @@ from memlint.analysis.index.records import FileRecord
 from memlint.analysis.module import Module
 from memlint.analysis.ops import Op
 from memlint.analysis.syntax import is_literal, words_in
-from memlint.analysis.values import Instance, Value, birth, identities, identity, nearby, owners
+from memlint.analysis.values import Instance, Value, birth, given_name, identities, identity, nearby, owners
 from memlint.models import torch_names
 from memlint.models.schema import Kind, Tag
 from memlint.source import nodes as n
@@ -34,6 +34,7 @@ _RUN_BY_LOADERS = ("__getitem__", "__call__")
 def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (each.context for each in flow.trace.applications if _may_be_a_model(flow, each))
     yield from (each.context for each in _untrained_forwards(flow) if _is_in_own_loop_or_function(flow, each))
+    yield from (each.context for each in flow.trace.applications if _may_collect_outputs(flow, each))
     yield from _optional_backwards(flow)
     variables = (each for each in flow.calls(torch_names.VARIABLE) if each.context.grad is Grad.ON)
     yield from (
@@ -158,7 +159,13 @@ def methods_called_through_their_class(flow: Dataflow) -> list[n.Function]:
 
 
 def _moves_all(move: Call) -> bool:
-    return move.result is not None and loaded_whole(move.result) is not None
+    """Of what it loads, or of an argument that is named for data."""
+    if move.result is None or move.context.frame.name != "__init__":
+        return False
+    is_data = any(
+        each.op is Op.PARAMETER and hints.suggests(given_name(each), hints.DATA) for each in sources(move.result)
+    )
+    return is_data or loaded_whole(move.result) is not None
 
 
 def _may_go_to_accelerator(move: Call) -> bool:
@@ -223,6 +230,17 @@ def _may_be_a_model(flow: Dataflow, call: Call) -> bool:
         return False
     is_moved = any(each.op in ("to", "cuda") for each in call.values)
     return (is_moved and (is_parameter or call.eval_call is not None)) or is_used
+
+
+def _may_collect_outputs(flow: Dataflow, call: Call) -> bool:
+    """A loop gives a model's output to a meter or a recorder that was handed in."""
+    if not hints.suggests(call.method, hints.COLLECTING) or call.receiver is None or not is_argument(call.receiver):
+        return False
+    loop = next(written_loops(call.context), None)
+    if loop is None or call.context.forward or call.context.frame.module is not flow.module:
+        return False
+    outputs = {each.result for each in flow.loops.forwards_in(loop)}
+    return any(map(flow.autograd.has_graph, call.values)) or not outputs.isdisjoint(nearby(call.values, same_rows))
 
 
 def _optional_backwards(flow: Dataflow) -> Iterator[Context]:

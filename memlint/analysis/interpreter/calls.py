@@ -176,7 +176,7 @@ def call_method(m: Machine, base: Value, name: str, call: Call) -> Value:
 
 def _loaded_from_checkpoint(m: Machine, of: Value, call: Call) -> Value:
     if isinstance(of, ClassValue) and of.instance_kind is Kind.MODULE:
-        return instances.typical_instance(m, of)
+        return instances.construct(m, of, Call(call.node, m.context, call.time, [], {}, [m.unknown(call.node)]))
     modules.mark_as_module(model := m.unknown(call.node))
     return model
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from memlint.analysis.classes import ClassValue
-from memlint.analysis.values import Constant, Container, Instance, Link, Reference, Value, identity, options
+from memlint.analysis.values import Constant, Container, Instance, Item, Link, Reference, Value, identity, options
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
 
@@ -73,6 +73,8 @@ def is_instance(value: Value, types: Value) -> bool | None:
     names = [each.name.rpartition(".")[2] if isinstance(each, Reference) else None for each in candidates]
     if isinstance(value, Container) and value.shape in _BUILTIN_TYPES:
         matching = _BUILTIN_TYPES[value.shape]
+    elif any(isinstance(key, Item) and isinstance(key.index_, str) for key in value.cells or ()):
+        return True if not set(names).isdisjoint(_BUILTIN_TYPES["dict"]) else None  # it has been read by a name
     elif is_tensor(value):
         matching = ("Tensor", "Variable")
     else:

@@ -11,7 +11,7 @@ from memlint.analysis.events import Call
 from memlint.analysis.interpreter import control, expressions, grad_mode, instances, items, names, statements
 from memlint.analysis.interpreter.machine import Flow, Machine
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Closure, Instance, Link, Value, identity
+from memlint.analysis.values import Closure, Container, Instance, Link, Value, identity
 from memlint.models import torch_names
 from memlint.models.schema import Kind
 from memlint.source import nodes as n
@@ -40,7 +40,8 @@ _ANNOTATED_KINDS = {
 
 def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
     function = closure.function
-    if any(each.scope is function.scope for each in m.context.frames()):
+    under_way = [each for each in m.context.frames() if each.scope is function.scope]
+    if under_way and not (len(under_way) == 1 and _goes_into_a_container(under_way[0])):
         return False
     if closure.frame.module is not m.project.home and not _is_worth_another_file(m, closure, call):
         return False
@@ -48,6 +49,11 @@ def can_follow(m: Machine, closure: Closure, call: Call) -> bool:
     if call.limit is not None and m.context.forward is None and any(map(_is_tensor_or_model, call.values)):
         m.reach_limit(call.limit, call.node)
     return call.limit is None
+
+
+def _goes_into_a_container(frame: Frame) -> bool:
+    """A converter calls itself for each entry, as `to_device` does."""
+    return frame.scope.mentions("isinstance") and any(isinstance(each, Container) for each in frame.arguments)
 
 
 def _is_worth_another_file(m: Machine, closure: Closure, call: Call) -> bool:
@@ -255,7 +261,10 @@ def _variadic(
         for name, value in keywords.items():
             items.put(m, container, name, value, parameter)
     for value in spread:
-        items.add(m, container, m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNKNOWN, (value,), parameter))
+        are_entries = value.op is Op.REST and parameter.star == "**"  # of a dict in view, under keys that are not
+        items.add(
+            m, container, value if are_entries else m.make(Kind.UNKNOWN, Link.OPAQUE, Op.UNKNOWN, (value,), parameter)
+        )
     return container
 
 

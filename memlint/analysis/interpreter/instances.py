@@ -10,7 +10,7 @@ from memlint.analysis.classes import ClassValue
 from memlint.analysis.context import Branch, Root
 from memlint.analysis.events import Call
 from memlint.analysis.freezing import freezes_all_of_itself
-from memlint.analysis.interpreter import attributes, expressions, functions
+from memlint.analysis.interpreter import attributes, expressions, functions, items
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.ops import Op
 from memlint.analysis.values import (
@@ -145,8 +145,16 @@ def class_member(
             value = statement.value
             factory = value.argument("default_factory") if isinstance(value, n.Call) else None
             made = n.Call(value.start, value.end, factory.value, []) if factory else value
-            attributes.store(m, owner, name, expressions.evaluate(m, made), statement)
+            attributes.store(m, owner, name, _share_of(m, name, statement, expressions.evaluate(m, made)), statement)
     return None if cell.value is m.unbound else cell.value
+
+
+def _share_of(m: Machine, name: str, statement: n.Assign, value: Value) -> Value:
+    """What the name gets, also of `low, high = 0, 1`."""
+    for target in statement.targets:
+        if isinstance(target, n.Display) and name in (names := [n.dotted_name(each) for each in target.elements]):
+            return items.part(m, value, names.index(name), target)
+    return value
 
 
 def attribute(m: Machine, instance: Instance, name: str, node: n.Node) -> Value:

@@ -338,13 +338,14 @@ def _draw_from(m: Machine, generator: Container) -> None:
         return
     if drawing is around or (around is not None and not around.encloses(drawing.context)):
         return
-    for loop in {each for write in generator.yields for each in write.context.loops()}:
+    for loop in dict.fromkeys(each for write in generator.yields for each in write.context.loops()):
         if (
             loop.context.loop is around
             and loop.context.frame is generator.context.frame
             and not loop.encloses(m.context)
         ):
             loop.context = loop.context._replace(loop=drawing)
+            drawing.generators.append(loop)
 
 
 def _key_of(m: Machine, mapping: Value, node: n.Node) -> Value:
