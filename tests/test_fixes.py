@@ -286,7 +286,7 @@ def test_a_loss_that_may_be_a_number_is_not_given_detach():
                     history.append(extra)
         """)
     ).findings
-    assert "`history.append(torch.as_tensor(extra).item())`" in finding.help
+    assert "`history.append(torch.as_tensor(extra).detach())`" in finding.help
 
 
 def test_what_a_metric_compares_with_labels_stays_on_its_device():

@@ -9,6 +9,7 @@ from memlint.analysis.callers import Callers
 from memlint.analysis.classes import calls_on_self, is_abstract
 from memlint.analysis.context import Context, Repetition
 from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.open_lifetimes import frames_that_a_program_settles
 from memlint.analysis.facts.open_questions import (
     contexts_with_unknowns,
     definitions_that_workers_may_run,
@@ -19,6 +20,7 @@ from memlint.analysis.facts.open_questions import (
 from memlint.analysis.interpreter import call_targets, instances, roots
 from memlint.analysis.interpreter.machine import Machine
 from memlint.analysis.module import Module
+from memlint.analysis.programs import run_scripts_that_lead_to
 from memlint.analysis.project import Project
 from memlint.analysis.proof.proofs import Proofs
 from memlint.analysis.unit_tests import TEST_FILE
@@ -46,6 +48,7 @@ class Analysis:
             self._callers.replace_by_users(method)
         for name in files_that_may_hold_tensors(self.facts):
             self._callers.run_savers(name)
+        run_scripts_that_lead_to(m, frames_that_a_program_settles(self.facts))
         if len(m.trace.roots) > roots_run:
             self.facts = self._derive_facts()
 

@@ -39,6 +39,8 @@ class Call(Event):
     result: Value | None = None
     eval_call: Site | None = None
     """Where the called module was put in eval mode, if it is in it."""
+    is_frozen: bool = False
+    """The called module was, at that time. An evaluation may thaw it again when it is done."""
     followed: n.Function | None = None
     skipped: n.Function | None = None
     """A function of the project that was not followed."""

@@ -18,6 +18,7 @@ MODEL = words(
     """model net network encoder decoder backbone generator discriminator classifier actor critic policy teacher
     student unet vae bert features head fc"""
 )
+REFERENCE = words("teacher ref reference reward ema target old")
 MODELS = words("models nets networks")
 MODEL_CODE = MODEL | MODELS | words("modeling cnn rnn lstm mlp resnet transformer")
 LOSS = words("loss losses criterion criteria criterions crit nll lpips")
@@ -51,6 +52,7 @@ LOOKUP = words("embedding embeddings")
 TOKEN_IDS = words("ids tokens")
 LOADER = words("loader dataloader")
 DATA = words("batches data dataset images samples examples")
+WHOLE_DATA = words("data dataset train_data train_set")
 SAMPLES = DATA | words("x train training test val inputs input features feats embeddings latents frames image img imgs")
 BATCHES = words("batches minibatches microbatches")
 LOADERS = words("loaders dataloaders")

@@ -114,7 +114,7 @@ ATTACHED_OUTPUT_FIELDS = words(
     """attentions end_logits hidden_states image_embeds last_hidden_state logits loss out pooler_output sample
     start_logits text_embeds"""
 )
-LARGE_OUTPUT_FIELDS = words("attentions hidden_states last_hidden_state masks out sample")
+LARGE_OUTPUT_FIELDS = words("attentions hidden_states last_hidden_state masks out prev_sample sample")
 ALSO_OF_ARRAYS = words(
     """all any argmax argmin clip dot flatten max mean min ravel reshape round size sort split squeeze std sum tolist
     transpose"""

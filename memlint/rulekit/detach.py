@@ -48,11 +48,11 @@ def cut_graph(facts: Facts, graph: KeptGraph) -> Cut:
         if outcome is Outcome.BROKEN:
             return Cut(None, at)
         if _may_be_a_number(value):
-            # `float()` would do too, but warns on a tensor with a graph.
-            wrapped = [Edit(node.start, node.start, "torch.as_tensor("), Edit(node.end, node.end, ").item()")]
+            # It stays a tensor, as later code may call `.item()` on the total.
+            wrapped = [Edit(node.start, node.start, "torch.as_tensor("), Edit(node.end, node.end, ").detach()")]
             is_enough = len(carriers) == 1 and facts.sizes.is_loss_like(value, facts.autograd.has_graph)
             is_possible = is_enough and facts.module.tree.scope.imports.get("torch") == "torch"
-            return Cut(Fix("Make it a number", wrapped, is_safe=False) if is_possible else None)
+            return Cut(Fix("Detach it, be it a tensor or a number", wrapped, is_safe=False) if is_possible else None)
         is_number = outcome is Outcome.UNCHANGED and facts.proofs.number_will_do(term, is_stored=is_stored)
         suffixes.append(".item()" if is_number else ".detach()" + ".cpu()" * _belongs_on_host(facts, graph, value))
         changes += edits.with_suffix(facts.module, node, suffixes[-1])

@@ -72,7 +72,7 @@ _MOST_FORWARDS = 20
 exempt = Exemptions[Value]()
 
 
-@rule("MEM301", "dataset-on-device", "warning or note", exempt, comes_before=("MEM401",))
+@rule("MEM301", "dataset-on-device", "warning or note", exempt, comes_before=("MEM401",), asks_callers=True)
 def check(facts: Facts) -> Verdicts:
     if moves := {*facts.devices.moves, *_saved_from_the_accelerator(facts)}:
         yield from _moved_then_batched(facts, moves)
@@ -109,6 +109,7 @@ def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
                 "the whole data set goes to the GPU, though it is used a batch at a time",
                 'pass `map_location="cpu"`, and move each batch inside the loop' if is_loaded_there else _HELP,
                 [Label(batched_at, "it is cut into batches here")],
+                hangs_on=move.context if _is_told_its_device(move) else None,
             )
 
 
@@ -121,6 +122,11 @@ def _handed_over_at(move: Value, source: Value | None) -> Site:
         if source is None or not (is_given and is_returned):
             break
     return site
+
+
+def _is_told_its_device(move: Value) -> bool:
+    device = move.call.argument(0 if move.call.method else None, "device") if move.call else None
+    return device is not None and device.op is Op.PARAMETER
 
 
 def _is_surely_data(move: Value, source: Value) -> bool:

@@ -64,8 +64,10 @@ from memlint.rulekit.terms import (
     Root,
     Site,
     Value,
+    hints,
     identity,
     is_argument,
+    is_built_in_view,
     is_perceptron,
     nearby,
     training_flag,
@@ -74,6 +76,7 @@ from memlint.rulekit.terms import (
 from memlint.rulekit.terms import nodes as n
 
 _MOST_CALLERS_SHOWN = 4
+_HELP_FOR_A_REFERENCE = "run this call under `with torch.no_grad():`, or freeze the model with `.requires_grad_(False)`"
 
 
 @rule("MEM201", "missing-no-grad", "warning or note", exempt, has_fix=True, asks_callers=True)
@@ -100,6 +103,28 @@ def check(facts: Facts) -> Verdicts:
         called_from = list(islice(callers.get(site.node, {}).values(), _MOST_CALLERS_SHOWN))
         yield _diagnose(facts, forward, outermost, called_from, repeats=None if first is site else first)
     yield from _detached_inside_a_forward(facts)
+    yield from _references_inside_a_forward(facts)
+
+
+def _references_inside_a_forward(facts: Facts) -> Verdicts:
+    """A wrapper holds both the student and its teacher."""
+    for call in facts.trace.applications if facts.optimizers.built else ():
+        whole = call.context.forward
+        if whole is None or whole.receiver is None or call.result not in facts.autograd.sources:
+            continue
+        model, context = call.receiver, call.context
+        if model is None or not context.root.counts or any(map(facts.autograd.has_graph, call.values)):
+            continue
+        is_beside = call.result in facts.escapes.differentiated and not facts.optimizers.leaves_out(whole.receiver)
+        is_reference = is_beside and hints.suggests(identity(model).key, hints.REFERENCE) and is_built_in_view(model)
+        if is_reference and facts.optimizers.leaves_out(model) and isinstance(call.node, n.Call):
+            yield Diagnostic(
+                call.site,
+                Severity.NOTE if is_perceptron(model) else Severity.WARNING,
+                Purpose.REFERENCE.value.format(quoted(Place(call.node.callee, call.site.module), "this model")),
+                _HELP_FOR_A_REFERENCE,
+                fix=no_grad.around_lone_call(facts, call.node) if call.site.module is facts.module else None,
+            )
 
 
 def _detached_inside_a_forward(facts: Facts) -> Verdicts:
@@ -168,7 +193,7 @@ def _hangs_on_callers(facts: Facts, call: Call) -> bool:
 
 def _help_without_fix(facts: Facts, forward: Forward) -> str:
     if forward.is_reference:
-        return "run this call under `with torch.no_grad():`, or freeze the model with `.requires_grad_(False)`"
+        return _HELP_FOR_A_REFERENCE
     if forward.site.node in facts.grad_needs.nodes_that_train | facts.escapes.differentiated_nodes:
         function = forward.site.context.frame.function
         if function is not None and (flag := training_flag(function)) is not None:

@@ -141,7 +141,7 @@ def _replayed_frames(facts: Facts) -> Iterator[Diagnostic]:
     """States of a few numbers cost nothing, so something must show that these are images."""
     moves, replay = set(facts.devices.moves), ReplayBuffers(facts.trace)
     for kept in filter(replay.is_filled_by, retention.through_containers(facts.trace, bool) if moves else ()):
-        rows = list(nearby([kept.term], extents.same_rows))
+        rows = list(nearby([kept.term], lambda each: () if each.op == "cpu" else extents.same_rows(each)))
         if not any(each.op in _FROM_ARRAYS and kept.loop.encloses(each.context) for each in rows):
             continue
         frames = [each for each in rows if each in moves and kept.loop.encloses(each.context)]
@@ -266,6 +266,8 @@ def _same_size(value: Value) -> Sequence[Value]:
             and _is_field(key)
         ):
             return value.inputs  # without targets, it computes no loss
+        if key == "prev_sample" and call is not None:  # of a diffusion scheduler's step
+            return call.values[:1]
         model = identity(call.receiver).made_by if call is not None and call.receiver is not None else ""
         if isinstance(key, str) and model.startswith(("transformers.", "diffusers.")):
             return () if hints.suggests(key, hints.LOSS) else value.inputs

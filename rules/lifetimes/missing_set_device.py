@@ -158,7 +158,9 @@ def _set_device(facts: Facts, set_up: Call, card: Value) -> Fix | None:
 def card_is_set(facts: Facts, set_up: Call) -> bool:
     if facts.trace.named_inside(set_up.context.root, *_SETTERS) or facts.calls("torch.cuda.device"):
         return True
-    setting = (path for name in _SETTERS for path in facts.index.mentioning(name))
+    setting = [path for name in _SETTERS for path in facts.index.mentioning(name)]
+    if not all(facts.index.record(each).calls("init_process_group") for each in setting):
+        return True  # a helper, which no other script has to itself
     return not {set_up.site.module.path, *facts.project.imported_files()}.isdisjoint(setting) or _hides_cards(facts)
 
 

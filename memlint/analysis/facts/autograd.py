@@ -175,7 +175,7 @@ class Autograd:
         assert call is not None and call.receiver is not None
         if value.context.grad is not Grad.ON or self._roles.of(call) is not Kind.MODULE:
             return False
-        if literal(call.keywords.get("no_grad")) is True:
+        if literal(call.keywords.get("no_grad")) is True or (value.context.forward or call).is_frozen:
             return False
         outermost = value.context.forward
         whole = outermost.receiver if outermost else None

@@ -236,7 +236,8 @@ def _feeding(value: Value) -> Sequence[Value]:
 def _is_batch_of(flow: Dataflow, piece: Value, is_fed: bool) -> bool:
     assert piece.owner is not None and piece.index is not None
     loop = next((each for each in written_loops(piece.context) if flow.loops.trains(each)), None)
-    if loop is None or piece.context.forward is not None or loop.encloses(plain(piece.owner).context):
+    wholes = [each for each in options(piece.owner) if not isinstance(each, Choice)] or [plain(piece.owner)]
+    if loop is None or piece.context.forward is not None or any(loop.encloses(each.context) for each in wholes):
         return False
     if loaded_whole(piece.owner) is not None:
         history = list(nearby([piece.index], lambda each: each.inputs if loop.encloses(each.context) else ()))

@@ -103,13 +103,20 @@ class HostOnly:
         return model.context.root.module is home and bool(self._flow.project.workspace.top_package(home.path))
 
     def _may_be_placed(self, models: list[Value], forwards: Sequence[Call]) -> bool:
-        """A file on the way to the model or to its call speaks of a device, or some code moves things to a GPU."""
+        """A file on the way to the model or to its call speaks of a device, or the model or its input may be moved."""
         contexts = [each.context for each in models] + [each.context for each in forwards]
         frames = (frame for each in contexts for frame in each.frames())
         if any(module.document.matches(_DEVICE_WORD) for module in {each.module for each in frames}):
             return True
-        is_moved = any(map(self._flow.devices.holds_module, models)) or self._matches(_MOVES_TO_A_GPU)
-        return is_moved or (not self._given_away.isdisjoint(models) and self._matches(_DEVICE_WORD))
+        classes = (one for each in models if isinstance(each, Instance) for one in each.of.lineage)
+        devices, given = self._flow.devices, (value for each in forwards for value in each.values)
+        is_moved = any(map(devices.holds_module, models)) or any(devices.of(e) is Device.ACCELERATOR for e in given)
+        is_moved = is_moved or any(each.frame.module.document.matches(_MOVES_TO_A_GPU) for each in classes)
+        return (
+            is_moved
+            or self._matches(_MOVES_EVERYTHING)
+            or (not self._given_away.isdisjoint(models) and self._matches(_DEVICE_WORD))
+        )
 
     def _is_moved_to_the_cpu(self, forward: Call) -> bool:
         """By the last move before this call, to a device that every caller leaves at "cpu"."""

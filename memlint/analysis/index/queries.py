@@ -12,6 +12,7 @@ from memlint.models.torch_names import GRAD_SWITCH_WORDS
 
 _CONSTRUCTORS = ("__init__", "setup", "__post_init__")
 _NO_PREDICTOR = hints.LOSS | hints.NEEDS_GRAD | {"penalty", "regularizer"}
+_FORCES = frozenset({"force", "forces"})
 _MOST_SUBCLASSES = 50
 _MOST_NAMESAKES = 10
 
@@ -73,6 +74,8 @@ class Index:
         paths = self.files("create_graph", lambda record: record.calls("grad"))
         scopes = (each for path in paths for each in self.record(path).scopes)
         takers = [each for each in scopes if "grad" in each.calls and each.mentions("training")]
+        if any(hints.suggests(each.name, _FORCES) for each in takers):
+            return True
         if any(each.name != "forward" for each in takers):
             forwards = (e for path in self._files_with("requires_grad_") for e in self.record(path).defining("forward"))
             takers += [each for each in forwards if "requires_grad_" in each.calls]

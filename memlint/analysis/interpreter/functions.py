@@ -63,8 +63,12 @@ def _is_worth_another_file(m: Machine, closure: Closure, call: Call) -> bool:
         return True
     if root.module is not m.project.home or root.function.name.name == "__init__" or m.is_in_written_loop():
         return True
+    if root.function.scope.mentions("backward"):  # a training step
+        return True
     if not closure.function.parameters:  # it sets something up, or builds it from nothing
         return True
+    if _size(closure.function) < _SMALL_FUNCTION and any(each.kind is Kind.ARRAY for each in call.values):
+        return "torch" in closure.frame.module.imported_packages  # it may make a tensor of it
     if not root.module.imported_packages.isdisjoint(torch_names.WEB_FRAMEWORKS):  # each request runs it
         return True
     return _leads_to_a_loop(m, root.function) or any(
@@ -204,7 +208,8 @@ def _run(m: Machine, closure: Closure, frame: Frame, call: Call, has_caller: boo
 def _converts_results(decorator: Value) -> bool:
     """Its wrapper is not followed."""
     scopes = decorator.function.scope.walk() if isinstance(decorator, Closure) else ()
-    return any(not each.attributes.isdisjoint(_CONVERSIONS) for each in scopes)
+    words = (word for each in scopes for word in each.attributes | each.names)
+    return any(each in _CONVERSIONS or hints.suggests(each, hints.CUTTING) for each in words)
 
 
 def _may_run_without_grad(m: Machine, closure: Closure, call: Call) -> bool:

@@ -275,6 +275,12 @@ def _get_attribute(m: Machine, call: Call) -> Value | None:
     if holder.kind is Kind.CALLABLE:
         is_model_zoo = isinstance(holder, Reference) and holder.name == "torchvision.models"
         return Reference("torchvision.models.any", call.node, m.context) if is_model_zoo else m.unknown(call.node)
+    prefix = literal(next(iter(call.arguments[1].inputs), None))
+    named = (
+        cell for key, cell in (holder.cells or {}).items() if isinstance(prefix, str) and str(key).startswith(prefix)
+    )
+    if prefix and (matching := [m.read(each) for each in named if each.writes]):  # `"loss_" + name`
+        return m.join(matching, call.node, Op.MERGE)
     # Any attribute may be the one, so what was stored in the object can flow out here.
     stored = [cell.value for cell in (holder.cells or {}).values() if not isinstance(cell.value, Constant)]
     result = m.make(Kind.UNKNOWN, Link.OPAQUE, Op.PART, stored, call.node)

@@ -86,9 +86,9 @@ class Machine:
             self.rebound_attributes |= module.rebound_attributes
         return self.module_frames[module.path]
 
-    def refuel(self, statements: int) -> None:
+    def refuel(self, statements: int, more_in_other_files: int = 0) -> None:
         self.fuel = statements
-        self.spent_in_other_files = {False: 0, True: 0}
+        self.spent_in_other_files = dict.fromkeys((False, True), -more_in_other_files)
 
     def is_in_written_loop(self) -> bool:
         """Or in a step that a framework repeats."""

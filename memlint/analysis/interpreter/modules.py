@@ -102,7 +102,7 @@ def run_forward(m: Machine, module: Instance, forward: Closure, call: Call) -> V
 def _record(m: Machine, call: Call, callee: Value) -> None:
     m.trace.applications.append(call)
     if m.context.forward is None:
-        call.eval_call = eval_call(callee)
+        call.eval_call, call.is_frozen = eval_call(callee), identity(callee).is_frozen_for(m.context)
 
 
 def eval_call(module: Value) -> Site | None:

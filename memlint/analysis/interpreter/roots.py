@@ -17,12 +17,12 @@ from memlint.models.schema import Hook, Kind
 from memlint.source import nodes as n
 
 
-def run_module(m: Machine, module: Module) -> Root:
+def run_module(m: Machine, module: Module, more_fuel: int = 0) -> Root:
     frame = m.module_frame(module)
     assert frame.start is not None
     root = Root(module, None)
     m.trace.roots.append(root)
-    m.refuel(functions.FUEL_FOR_ROOT + len(module.document.text) // 40)
+    m.refuel(functions.FUEL_FOR_ROOT + len(module.document.text) // 40, more_fuel)
     with m.back_in(frame.start._replace(root=root)):
         statements.execute_block(m, module.tree.body)
         if m.context.grad is not Grad.ON:  # turned off for good, so also for every function that runs later

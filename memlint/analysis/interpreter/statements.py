@@ -152,15 +152,20 @@ def _import(m: Machine, statement: n.Import) -> None:
 def _with(m: Machine, statement: n.With) -> Flow:
     grad_before: Grad | None = None
     entered_in = m.context.grad
+    exits: list[tuple[Closure, n.Expression]] = []
     for node, target in statement.items:
         manager = expressions.evaluate(m, node)
         if (mode := grad_mode.inside(m, manager, node)) is not None:
             grad_before = entered_in
             m.switch_grad(mode)
+        elif (leave := _own_method(m, manager, "__exit__", node)) is not None:
+            exits.append((leave, node))
         if target is not None:
             is_generator = isinstance(manager, Container) and manager.shape == "iterator"
             assign(m, target, items.element(m, manager, node) if is_generator else manager)
     flow = execute_block(m, statement.body)
+    for leave, node in reversed(exits):
+        functions.follow(m, leave, Call(node, m.context, m.tick(), [], {}, [m.unknown(node)]))
     if grad_before is not None or any(n.last_name(node) == "ExitStack" for node, _ in statement.items):
         m.switch_grad(entered_in)
     return flow
