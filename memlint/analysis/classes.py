@@ -135,8 +135,8 @@ def is_abstract(function: n.Function) -> bool:
 
 
 def calls_on_self(function: n.Function) -> set[str]:
-    callees = ((n.dotted_name(call.callee) or "").split(".") for call in function.scope.calls)
-    return {names[1] for names in callees if len(names) == 2 and names[0] == "self"}
+    methods = (call.callee for call in function.scope.calls if isinstance(call.callee, n.Attribute))
+    return {each.name for each in methods if isinstance(each.base, n.Name) and each.base.name == "self"}
 
 
 def _looks_up_a_method(call: n.Call) -> bool:

@@ -128,11 +128,15 @@ class Project:
         if importer not in self._search_paths:
             self._search_paths[importer] = self._search_path(importer)
         for folder in self._search_paths[importer]:
-            is_outside = not folder.is_relative_to(self.root) and names[0] != self.root.name
+            is_outside = not self._is_inside(folder) and names[0] != self.root.name
             found = None if is_outside else self.child(folder, names[0])
             if found and found != importer and (found.suffix == ".py" or self._could_hold(found, names[1:])):
                 return found, names[1:]
         return None
+
+    def _is_inside(self, folder: Path) -> bool:
+        """`is_relative_to` takes many times as long."""
+        return folder.parts[: len(self.root.parts)] == self.root.parts
 
     def child(self, folder: Path, name: str) -> Path | None:
         entries = self._entries(folder)
@@ -222,10 +226,10 @@ class Project:
         sources: Sources = shared[key]
         return sources if own.keys() <= sources.documents.keys() else Sources({**sources.documents, **own})
 
-    def _distance(self, path: Path) -> tuple[int, Path]:
+    def _distance(self, path: Path) -> tuple[int, tuple[str, ...]]:
         ours = self.home.path.parts
         shared = next((i for i, (a, b) in enumerate(zip(ours, path.parts, strict=False)) if a != b), len(ours))
-        return -shared, path
+        return -shared, path.parts
 
     def _entries(self, folder: Path) -> frozenset[str]:
         self.consulted.folders.add(folder)
@@ -243,7 +247,7 @@ class Project:
 
     def _search_path(self, importer: Path) -> list[Path]:
         # Scripts often put a folder above their own on `sys.path`, so each one up to the root is tried.
-        above = [folder for folder in importer.parents if folder.is_relative_to(self.root)]
+        above = [folder for folder in importer.parents if self._is_inside(folder)]
         scripts = [folder for folder in above if "__init__.py" not in self._entries(folder)]
         # A root that is itself a package is imported from the folder above it.
         beside = [self.root.parent] if self.root not in scripts else []

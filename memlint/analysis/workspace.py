@@ -220,10 +220,11 @@ class Workspace:
 
     def import_root(self, path: Path) -> Path:
         """The folder that holds the file's top package, or else the file itself."""
-        if (folder := path.parent) not in self._import_roots:
+        if (root := self._import_roots.get(path)) is None:
+            folder = path.parent
             is_package = "__init__.py" in self.entries(folder) and folder != folder.parent
-            self._import_roots[folder] = self.import_root(folder) if is_package else folder
-        return self._import_roots[folder]
+            root = self._import_roots[path] = self.import_root(folder) if is_package else folder
+        return root
 
     def top_package(self, path: Path) -> str:
         if (name := self._top_packages.get(path)) is None:

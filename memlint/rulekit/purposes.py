@@ -8,6 +8,7 @@ from enum import Enum
 from functools import cached_property
 
 from memlint.analysis.facts.facts import Facts
+from memlint.analysis.facts.weights import builds_no_layer
 from memlint.rulekit.terms import (
     Call,
     Effect,
@@ -124,7 +125,8 @@ class Forward:
             model is not None and not identity(model).made_by.startswith("torch.nn.") and bool(identity(model).made_by)
         )
         is_backpropagated = not self._facts.escapes.differentiated.isdisjoint(self.outputs)
-        return not is_perceptron(model) and (is_from_a_library or is_backpropagated)
+        is_small = is_perceptron(model) or (model is not None and builds_no_layer(identity(model)))
+        return not is_small and (is_from_a_library or is_backpropagated)
 
     @cached_property
     def purpose(self) -> Purpose:

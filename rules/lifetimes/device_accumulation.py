@@ -140,7 +140,8 @@ def check(facts: Facts) -> Verdicts:
 def _replayed_frames(facts: Facts) -> Iterator[Diagnostic]:
     """States of a few numbers cost nothing, so something must show that these are images."""
     moves, replay = set(facts.devices.moves), ReplayBuffers(facts.trace)
-    for kept in filter(replay.is_filled_by, retention.through_containers(facts.trace, bool) if moves else ()):
+    sampled = {each.value for each in facts.inserts if moves and replay.is_sampled(each.holder)}
+    for kept in filter(replay.is_filled_by, retention.through_containers(facts.trace, sampled.__contains__)):
         rows = list(nearby([kept.term], lambda each: () if each.op == "cpu" else extents.same_rows(each)))
         if not any(each.op in _FROM_ARRAYS and kept.loop.encloses(each.context) for each in rows):
             continue

@@ -21,8 +21,10 @@ class ReplayBuffers:
         holder = kept.insert.holder if kept.insert else None
         if holder is None or holder.kind is not Kind.CONTAINER or kept.is_reset:
             return False
-        is_sampled = holder in self._sampled or _is_sampled_by_a_method(holder)
-        return is_sampled and kept.loop.repetition is not Repetition.ROOT
+        return kept.loop.repetition is not Repetition.ROOT and self.is_sampled(holder)
+
+    def is_sampled(self, holder: Value) -> bool:
+        return holder in self._sampled or _is_sampled_by_a_method(holder)
 
 
 def _is_sampled_by_a_method(holder: Value) -> bool:

@@ -166,6 +166,15 @@ def _may_be_layer(value: Value) -> bool:
     return value.kind is Kind.MODULE or value.op in (Op.ELEMENT, Op.INDEX, Op.PART)
 
 
+def builds_no_layer(module: Value) -> bool:
+    """It has a few parameters at most, as an encoding of positions does."""
+    if not isinstance(module, Instance) or module.of.outside_bases != ["torch.nn.Module"]:
+        return False
+    calls = [call for _, method in module.of.methods() for call in method.scope.calls]
+    is_built = any(n.last_name(each)[:1].isupper() and n.last_name(each) != "Parameter" for each in calls)
+    return not is_built and all(n.last_name(e) == "register_buffer" for e in calls if _calls_submodule(module, e))
+
+
 def is_convolutional(module: Value) -> bool:
     """Then it takes images."""
     layers = (identity(each) for each in nearby(identities(module), _layers_inside))
