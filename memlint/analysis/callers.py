@@ -64,6 +64,7 @@ class Callers:
                 may_turn_grad_off |= is_switched and not self._are_calls_harmless(run, scope, function)
             elif run.is_guess and (not is_complete or self._has_many_namesakes(root, function)):
                 run.callers_unknown = not self._trains(run)
+        may_turn_grad_off |= function in m.called_back_in_any_mode
         # An earlier run of the function by itself is no caller, and followed fewer calls than this one.
         if any(each.counts and each.function is not function for each in m.trace.reached.get(function, ())):
             root.counts = is_complete and not may_turn_grad_off and self._alone_reaches_an_override(root)

@@ -35,6 +35,7 @@ def contexts_with_unknowns(flow: Dataflow) -> Iterator[Context]:
     yield from (each.context for each in flow.trace.applications if _may_be_a_model(flow, each))
     yield from (each.context for each in _untrained_forwards(flow) if _is_in_own_loop_or_function(flow, each))
     yield from (each.context for each in flow.trace.applications if _may_collect_outputs(flow, each))
+    yield from (each.context for each in _untrained_forwards(flow) if _is_named_as_a_reference(each))
     yield from _optional_backwards(flow)
     variables = (each for each in flow.calls(torch_names.VARIABLE) if each.context.grad is Grad.ON)
     yield from (
@@ -111,7 +112,7 @@ def _functions_that_may_serve_requests(flow: Dataflow) -> Iterator[Frame]:
     calls = (*flow.trace.named(*flow.trace.calls), *flow.trace.constructions)
     loads = (each for each in calls if each.result is not None and each.result.call is each and is_model(each.result))
     for frame in dict.fromkeys(each.context.root.frame for each in loads if each.context.root.counts):
-        if frame is not None and frame.receiver is None and any(flow.index.files(frame.name, _is_of_a_web_app)):
+        if frame is not None and frame.name != "__init__" and any(flow.index.files(frame.name, _is_of_a_web_app)):
             yield frame
 
 
@@ -241,6 +242,11 @@ def _may_collect_outputs(flow: Dataflow, call: Call) -> bool:
         return False
     outputs = {each.result for each in flow.loops.forwards_in(loop)}
     return any(map(flow.autograd.has_graph, call.values)) or not outputs.isdisjoint(nearby(call.values, same_rows))
+
+
+def _is_named_as_a_reference(call: Call) -> bool:
+    """The step that uses its output may lie in a base class."""
+    return call.receiver is not None and hints.suggests(identity(call.receiver).key, hints.REFERENCE)
 
 
 def _optional_backwards(flow: Dataflow) -> Iterator[Context]:

@@ -66,7 +66,7 @@ class Machine:
         self.followed_from: set[tuple[n.Function, n.Scope, Root | None]] = set()
         self.left_behind: dict[Cell, list[Value]] = {}
         self.called_back_in_any_mode: set[n.Function] = set()
-        """Handed to an object of the project that switches grad."""
+        """Handed to a library's evaluator, or to an object of the project that switches grad."""
         self.searched_tables: set[Container] = set()
         self.holds_only_frozen: dict[Value, bool] = {}
         """By container of modules, once it has been given one."""
