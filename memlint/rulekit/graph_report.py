@@ -109,8 +109,10 @@ def diagnose(facts: Facts, graph: KeptGraph, *, does: str, instead: str) -> Diag
 
 
 def doubt_of(facts: Facts, graph: KeptGraph) -> Context | None:
-    """A function that trains is called with grad on. Any other may not be."""
-    context = graph.origin.context
+    """A function that trains is called with grad on. Any other may not be, and what is handed in may be no list."""
+    context, insert = graph.origin.context, graph.retention.insert
+    if insert is not None and insert.holder.op is Op.PARAMETER:
+        return insert.context
     is_open = graph.cost[0] is Cost.NO_BACKWARD and not facts.trace.inside(context.root, facts.loops.updates)
     return context if is_open else None
 

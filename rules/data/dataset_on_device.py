@@ -61,6 +61,7 @@ from memlint.rulekit.terms import (
     identity,
     nearby,
     operations,
+    owners,
     plain,
     retention,
     written_loops,
@@ -109,7 +110,7 @@ def _moved_then_batched(facts: Facts, moves: set[Value]) -> Verdicts:
                 "the whole data set goes to the GPU, though it is used a batch at a time",
                 'pass `map_location="cpu"`, and move each batch inside the loop' if is_loaded_there else _HELP,
                 [Label(batched_at, "it is cut into batches here")],
-                hangs_on=move.context if _is_told_its_device(move) else None,
+                hangs_on=move.context if source is None or _is_told_its_device(move) else None,
             )
 
 
@@ -158,7 +159,14 @@ def _may_be_a_forward(call: Call, moves: set[Value]) -> bool:
 def _is_moved_batch(value: Value, moves: set[Value]) -> bool:
     """Of a pair from a loader, the first is the data; the second may be only labels."""
     found = [each for each in nearby([value], extents.same_rows) if each in moves and not extents.is_small(each)]
+    found = [each for each in found if not _is_a_list_of_results(each)]
     return any(plain(each.inputs[0]).key in (None, Item(0)) for each in found if each.inputs)
+
+
+def _is_a_list_of_results(move: Value) -> bool:
+    """Such as the scores of a batch's samples."""
+    is_drawn = any(one.op is Op.ELEMENT for each in extents.sources(move) for one in owners(each))
+    return not is_drawn and any(each.op is Op.LIST for each in nearby([move], extents.same_rows))
 
 
 @exempt.when("graph-network", "the file trains a graph network, which sees all its data at once")

@@ -6,7 +6,7 @@ Each sum links to the graph of every term so far. Where no `backward()` has run,
 activation of every batch. After a plain `backward()` only graph nodes are left, in host memory, and the finding is a
 warning. It is an error again if the graph is retained, the input requires grad, or the term is a metric that
 `backward()` did not pass through. It is a note in a loop that only counts, which may go over the time steps of one
-sequence.
+sequence, and for a total that is reset at each update.
 
 ## Example
 

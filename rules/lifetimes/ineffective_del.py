@@ -166,7 +166,7 @@ def _still_held(facts: Facts, release: Release) -> Deletion | None:
             and not _is_one_weight(cell)
             and not _may_be_emptied(facts, values[0])
             and cell is not release.cell
-            and values[0] is not write.context.frame.receiver
+            and not (values[0] and write.context.frame.receiver in identities(values[0]))
         ):
             holders.append(cell)
     return Deletion(release, models, holders, next_work) if holders else None
@@ -289,8 +289,12 @@ def on_the_host(facts: Facts, found: Deletion) -> bool:
     write = found.release.write
     calls = facts.method_calls("cpu", "cuda", "to", inside=write.context.root)
     held = {*found.models, *(one for each in found.holders for one in identities(each.value))}
-    moves = [each for each in calls if each.receiver and not held.isdisjoint(owners(each.receiver))]
+    moves = [each for each in calls if each.receiver and not held.isdisjoint(_moved_with(each.receiver))]
     last = max((each for each in moves if each.time <= write.time), key=lambda each: each.time, default=None)
     if last is not None and destination(last) is not None:
         return destination(last) is Device.HOST
     return not facts.calls("torch.cuda.empty_cache") and not any(map(facts.devices.holds_module, found.models))
+
+
+def _moved_with(receiver: Value) -> list[Value]:
+    return [*owners(receiver), *models_in(receiver)]

@@ -202,7 +202,7 @@ def kept(facts: Facts, load: Load) -> bool:
         names = {*frame.scope.declared}
         cells = (cell for cell in cells_in_reach(load.call.context) if cell.key in names)
         values += [write.value for cell in cells for write in cell.writes]
-    is_stored_by_key = any(_is_stored_by_key(each) for each in load.sites)
+    is_stored_by_key = any(_is_stored_by_key(each, frames[-1]) for each in load.sites)
     held = (
         one for each in values for value in (each, *(each.call.values if each.call else ())) for one in models_in(value)
     )
@@ -221,7 +221,7 @@ def _outlives(holder: Value, handler: Frame) -> bool:
     return is_foreign or not birth(holder).is_under(handler)
 
 
-def _is_stored_by_key(site: Site) -> bool:
+def _is_stored_by_key(site: Site, handler: Frame) -> bool:
     around = site.module.tree.statements_around(site.node.start)
     statement = around[-2] if len(around) > 1 and isinstance(around[-2], n.Try) else around[-1]
     tests = (test for each in site.context.branches() for test in each.tests if each.node.contains(site.node))
@@ -229,7 +229,10 @@ def _is_stored_by_key(site: Site) -> bool:
     later = (statement, *(each for each in site.module.statements_after(statement) if site.context.frame.function))
     targets = (each.targets[0] for each in later if isinstance(each, n.Assign))
     tables = {n.dotted_name(each.base) for each in targets if isinstance(each, n.Subscript)}
-    scope = site.context.frame.scope
+    scope, receiver = site.context.frame.scope, site.context.frame.receiver
+    if isinstance(receiver, Instance) and not _outlives(receiver, handler):
+        own = (name for name, cell in (receiver.cells or {}).items() if cell.writes)
+        tables -= {f"self.{each}" for each in own}
     return is_first_run or any(each and (scope.parent is None or each not in scope.bound) for each in tables)
 
 

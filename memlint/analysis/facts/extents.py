@@ -129,9 +129,16 @@ def loaded_whole(value: Value) -> Value | None:
             return each
         collecting = [loop for loop in written_loops(each.context) if not loop.encloses(value.context)]
         is_collected = any(each.op is not Op.INDEX or not _counts_a_few(loop) for loop in collecting)
-        if is_collected and (Tag.READS_SAMPLE in each.model.tags or _is_sample_of_a_data_set(each)):
+        if is_collected and (_is_read_sample(each) or _is_sample_of_a_data_set(each)):
             return each
     return None
+
+
+def _is_read_sample(value: Value) -> bool:
+    """Also one that is taken from a list of them, to be converted."""
+    is_listed = value.op is Op.ELEMENT and value.owner is not None and plain(value.owner).op is Op.LIST
+    reads = [one for each in value.inputs for one in sources(each)] if is_listed else [value]
+    return any(Tag.READS_SAMPLE in each.model.tags for each in reads)
 
 
 def _counts_a_few(loop: Loop) -> bool:

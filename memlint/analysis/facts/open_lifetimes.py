@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from memlint.analysis import hints
-from memlint.analysis.context import Context, Frame, Repetition
+from memlint.analysis.context import Context, Frame, Grad, Repetition
 from memlint.analysis.events import Insert
 from memlint.analysis.facts.dataflow import Dataflow
 from memlint.analysis.facts.extents import loaded_whole, same_rows, sources
 from memlint.analysis.facts.loops import written_loops
 from memlint.analysis.facts.open_questions import is_argument
 from memlint.analysis.ops import Op
-from memlint.analysis.values import Instance, Link, Value, birth, given_name, identities, identity, nearby
+from memlint.analysis.values import Instance, Link, Value, birth, given_name, identities, identity, nearby, options
 from memlint.models.schema import Tag
 
 
@@ -23,6 +23,9 @@ def frames_that_a_program_settles(flow: Dataflow) -> Iterator[Frame]:
         _moves_much,
         _keeps_an_output,
         _keeps_an_unknown_term,
+        _keeps_what_an_argument_returns,
+        _tells_listeners,
+        _returns_a_checkpoint,
         _runs_a_reference,
     )
     contexts = (each for search in searches for each in search(flow) if each.root.counts and each.root.function)
@@ -89,6 +92,32 @@ def _keeps_an_unknown_term(flow: Dataflow) -> Iterator[Context]:
                 each.receiver and is_argument(each.receiver) and any(map(has_graph, each.values)) for each in makers
             ):
                 yield call.context
+
+
+def _keeps_what_an_argument_returns(flow: Dataflow) -> Iterator[Context]:
+    """In a loop without grad. That argument may be a model."""
+    for insert in flow.trace.inserts:
+        if insert.context.grad is Grad.OFF and next(written_loops(insert.context), None):
+            calls = (each.call for each in nearby([insert.value], same_rows) if each.link is Link.APPLIED)
+            if any(each and each.receiver and each.receiver.op is Op.PARAMETER for each in calls):
+                yield insert.context
+
+
+def _tells_listeners(flow: Dataflow) -> Iterator[Context]:
+    """A loop runs a model, and calls objects that were handed in, which may keep its outputs."""
+    for call in flow.trace.applications:
+        is_event = call.method.startswith(("on_", "after_")) and call.values and not call.context.root.hook
+        if is_event and any(map(flow.loops.runs_model, written_loops(call.context))):
+            yield call.context
+
+
+def _returns_a_checkpoint(flow: Dataflow) -> Iterator[Context]:
+    """As it was saved. Its caller may resume from it on every rank."""
+    for load in flow.calls("torch.load"):
+        returned = load.context.frame.result
+        is_resumed = load.context.frame.module.mentions("state_dict")
+        if is_resumed and returned and load.result in options(returned) and not load.argument(1, "map_location"):
+            yield load.context
 
 
 def _runs_a_reference(flow: Dataflow) -> Iterator[Context]:

@@ -50,7 +50,9 @@ class Optimizers:
             return False  # its users out of view may give it to an optimizer
         if is_built_in_view(model):
             return True
-        return wholes[0].op is Op.PARAMETER and bool(self.built) and not self._has_unknown_step
+        # A script's optimizer cannot be seen to hold the argument of a function that ran without that script.
+        is_comparable = any(each.context.root.module is birth(wholes[0]).root.module for each in self.built)
+        return wholes[0].op is Op.PARAMETER and is_comparable and not self._has_unknown_step
 
     def _wraps_what_trains(self, model: Value) -> bool:
         """It was built around a network that may be trained, as a loss is around a discriminator."""

@@ -35,6 +35,7 @@ from memlint.source import nodes as n
 _ENDS_A_GRAPH = (*torch_names.GRAD_SWITCH_WORDS, "detach", "numpy", "item", "data", "tolist", "backward", "grad")
 _MADE_FROM = (Link.SAME, Link.COMPUTED)
 _MOST_DEFINITIONS = 60
+_PREPARING = frozenset({"tokenizer", "tokenize", "transform", "processor", "preprocess"})
 
 
 class Roles:
@@ -66,12 +67,18 @@ class Roles:
         return self._declared(call) is Kind.MODULE or identity(call.receiver) in self._learned
 
     def learn(self, call: Call, kind: Kind) -> None:
-        if call.receiver is not None:
+        if call.receiver is not None and not self._only_prepares(call.method):
             self._learned.setdefault(identity(call.receiver), kind)
 
     def suspect(self, call: Call) -> None:
         if call.receiver is not None:
             self._suspected.add(identity(call.receiver))
+
+    def _only_prepares(self, method: str) -> bool:
+        """The project's methods of this name call a tokenizer or a transform of their own, and no layer."""
+        found = islice(self._index.definitions(method), _MOST_DEFINITIONS) if method else ()
+        own = [call for _, each in found if each.owner for call in each.calls if call.startswith("self")]
+        return any(hints.suggests(each, _PREPARING) for each in own) and not any(map(_may_run_a_layer, own))
 
     def _is_defined_without_grad(self, call: Call) -> bool:
         """`model.module.recognize(x)`, whichever of the project's classes it means."""

@@ -158,7 +158,7 @@ def _with(m: Machine, statement: n.With) -> Flow:
         if (mode := grad_mode.inside(m, manager, node)) is not None:
             grad_before = entered_in
             m.switch_grad(mode)
-        elif (leave := _own_method(m, manager, "__exit__", node)) is not None:
+        if (leave := _own_method(m, manager, "__exit__", node)) is not None:
             exits.append((leave, node))
         if target is not None:
             is_generator = isinstance(manager, Container) and manager.shape == "iterator"
