@@ -68,6 +68,7 @@ from memlint.rulekit.terms import (
     Context,
     Device,
     Frame,
+    Kind,
     Release,
     Tag,
     Value,
@@ -297,4 +298,6 @@ def on_the_host(facts: Facts, found: Deletion) -> bool:
 
 
 def _moved_with(receiver: Value) -> list[Value]:
-    return [*owners(receiver), *models_in(receiver)]
+    """A batch moves nothing of the trainer that holds its loader."""
+    wholes = list(owners(receiver))
+    return [] if any(each.kind is Kind.LOADER for each in wholes) else [*wholes, *identities(receiver)]
